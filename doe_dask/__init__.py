@@ -1,0 +1,1 @@
+"""Dispute Outcome Expectations scores, computed with Dask."""

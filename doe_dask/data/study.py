@@ -1,0 +1,103 @@
+"""Everything a job reads, validated and joined: what the rest of the package starts from."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.job.schema import Kind, Transform
+
+COMPONENTS = ("irst", "milex", "milper", "pec", "tpop", "upop")
+CODE_LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of inputs. Values are floats: NaN in a gap, a position in `levels` if categorical."""
+
+    name: str
+    kind: Kind = "numeric"
+    transform: Transform = "none"
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The classes. Class `k` seen from B's side is class `mirror[k]`."""
+
+    classes: tuple[str, ...]
+    ordered: bool
+    mirror: tuple[int, ...]
+
+
+DISPUTE_OUTCOMES = Outcomes(("win_b", "stalemate", "win_a"), ordered=True, mirror=(2, 1, 0))
+
+
+def dyad_keys(ccode_a: Ints, ccode_b: Ints, year: Ints | int) -> Ints:
+    """One sortable integer a dyad-year, which keeps each dyad's years together."""
+    return (np.asarray(ccode_a, np.int64) * CODE_LIMIT + ccode_b) * CODE_LIMIT + year
+
+
+@dataclass(frozen=True)
+class DyadColumn:
+    """A dyadic covariate on its raw scale. An undirected one holds both orders of each pair."""
+
+    variable: Variable
+    directed: bool
+    keys: Ints  # sorted `dyad_keys`, lag applied; the year is 0 in a static table
+    values: Floats
+    absent: float  # the value of a row that is not there; NaN makes it a gap
+    first_year: int  # coverage, lag applied; both are 0 in a static table
+    last_year: int
+    carry_forward: bool = False
+
+    def lookup(self, ccode_a: Ints, ccode_b: Ints, year: Ints) -> Floats:
+        """Values for these dyad-years; NaN in gaps and outside the years covered."""
+        if self.last_year == 0:
+            year = np.zeros_like(year)
+        elif self.carry_forward:
+            year = np.minimum(year, self.last_year)
+        wanted = dyad_keys(ccode_a, ccode_b, year)
+        at = np.searchsorted(self.keys, wanted).clip(max=len(self.keys) - 1)
+        values = np.where(self.keys[at] == wanted, self.values[at], self.absent)
+        return np.where((year >= self.first_year) & (year <= self.last_year), values, np.nan)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input file."""
+
+    role: str  # its key in the job, such as "data.capabilities" or "covariates.gdp"
+    name: str
+    sha256: str
+    release: str = ""
+    citation: str = ""
+
+
+@dataclass(frozen=True)
+class Study:
+    """
+    `panel` has a row a state-year, sorted by year and ccode: `ccode`, `year`, the six components,
+    `cinc` and the country covariates, on their raw scale. `events` has a row a training event:
+    `event`, `ccode_a`, `ccode_b`, `year`, `end_year` and `outcome`, a position in the classes.
+    """
+
+    panel: pd.DataFrame
+    events: pd.DataFrame
+    outcomes: Outcomes
+    scoring_years: tuple[int, int]
+    left_out: dict[str, int]  # events by the reason they are not in the sample
+    states: pd.DataFrame  # `ccode`, `abbreviation`, `name`; text is empty where it is not known
+    sources: tuple[Source, ...]
+    simulated: bool = False
+    country_covariates: tuple[Variable, ...] = ()
+    dyad_covariates: tuple[DyadColumn, ...] = ()
+    coverage: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a covariate column
+
+    def dyad_years(self) -> int:
+        """The number of directed dyad-years in the scoring years."""
+        states = (
+            self.panel.groupby("year").size().loc[self.scoring_years[0] : self.scoring_years[1]]
+        )
+        return int((states * (states - 1)).sum())

@@ -1,0 +1,1 @@
+"""Multiple imputation of gaps in the inputs."""

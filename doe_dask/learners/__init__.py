@@ -1,0 +1,1 @@
+"""The candidate algorithms, each a scikit-learn classifier."""

@@ -1,0 +1,97 @@
+"""What every algorithm shares, with the plain way to tune and to score a grid."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.learners.grid import StateGrid
+
+Setting = dict[str, Any]
+
+
+class Learner(ClassifierMixin, BaseEstimator):
+    """
+    A classifier whose fitted attributes are all numbers or numeric arrays, so that it is stored
+    without pickling. Subclasses see float64 features and class codes 0..K-1, each present, K >= 2.
+    """
+
+    # Raise it whenever the same inputs would give other numbers: stored fits are keyed by it.
+    version: ClassVar[int] = 1
+
+    def check_params(self) -> None:
+        """Raise ValueError for a setting that no data could make valid."""
+
+    def _fit(self, X: Floats, y: Ints) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _predict_grid(self, grid: StateGrid) -> Floats:
+        return self._predict(grid.rows()).reshape(*grid.shape, len(self.classes_))
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self.check_params()
+        features, labels = validate_data(self, X, y, dtype=np.float64, order="C")
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) > 1:
+            self._fit(features, codes)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Probabilities of shape (rows, classes)."""
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        if len(self.classes_) == 1:
+            return np.ones((len(features), 1))
+        return self._predict(features)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def predict_grid(self, grid: StateGrid) -> Floats:
+        """`predict_proba` of every cell, of shape (states A, states B, classes)."""
+        if len(self.classes_) == 1:
+            return np.ones((*grid.shape, 1))
+        return self._predict_grid(grid)
+
+    def tuning_predictions(
+        self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
+    ) -> Floats:
+        """
+        Held-out probabilities of shape (settings, rows, classes), used only to choose a setting.
+
+        `y` holds codes 0..K-1, each present, and `folds` each row's fold. A class may be missing
+        from a fold's training rows; it then gets probability zero.
+        """
+        held_out = np.zeros((len(settings), len(y), y.max() + 1))
+        for fold in np.unique(folds):
+            test = folds == fold
+            for index, setting in enumerate(settings):
+                model = clone(self).set_params(**setting).fit(X[~test], y[~test])
+                held_out[index][np.ix_(test, model.classes_)] = model.predict_proba(X[test])
+        return held_out
+
+
+def require(holds: bool, name: str, allowed: str, given: object) -> None:
+    """The one form of a learner's complaint about a setting."""
+    if not holds:
+        raise ValueError(f"{name} must be {allowed}, not {given!r}")
+
+
+def require_count(name: str, given: object, least: int = 1) -> None:
+    whole = isinstance(given, int | np.integer) and not isinstance(given, bool) and given >= least
+    require(bool(whole), name, f"a whole number of at least {least}", given)
+
+
+def standardisation(X: Floats) -> tuple[Floats, Floats]:
+    """Column means and n-1 standard deviations, as R has them; a constant column keeps scale 1."""
+    return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0, ddof=1), 1.0)
