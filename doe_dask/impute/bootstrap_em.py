@@ -1,0 +1,160 @@
+"""
+The paper's imputer (appendix A.3): Amelia's bootstrap and EM, with a cubic in time for each state.
+
+Amelia treats the state-by-time columns as variables of one large normal distribution. They have
+no gaps and each belongs to one state, so the same model is a small ridge regression a state with
+a shared residual covariance, which is what is fitted here.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.data.study import COMPONENTS
+from doe_dask.impute.block import Block, neighbours, standardise
+
+RIDGE_SHARE = 0.001
+TERMS = 4
+TOLERANCE = 1e-4
+MAX_ITERATIONS = 200
+MAX_REDRAWS = 100
+OBSERVED, ZERO_PRIOR, MISSING = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class _Design:
+    """Standardised data, in which a zero prior is an observation of zero with variance 1."""
+
+    data: Floats
+    terms: Floats
+    state_rows: list[slice]
+    patterns: Ints
+    pattern_of_row: Ints
+
+
+def draws(block: Block, rng: np.random.Generator) -> Iterator[Floats]:
+    """Completed copies of the block's values, each from a bootstrap sample of its own."""
+    centre, spread = np.nanmean(block.values, axis=0), np.nanstd(block.values, axis=0, ddof=1)
+    design = _design(block, centre, spread)
+    width = len(block.names)
+    floor = np.full(design.data.shape[1], -np.inf)
+    floor[:width] = np.where(np.isin(block.names, COMPONENTS), -centre / spread, -np.inf)
+    while True:
+        mean, covariance = _fit(design, bootstrap_weights(block.state, rng))
+        yield _draw(design, mean, covariance, floor, rng)[:, :width] * spread + centre
+
+
+def zero_prior_cells(block: Block) -> Bools:
+    """Gaps in a component with nothing but zeros before them and a zero next after them."""
+    nonzero_before, _ = neighbours(block.state, np.where(block.values > 0, 1.0, np.nan))
+    _, after = neighbours(block.state, block.values)
+    is_component = np.isin(block.names, COMPONENTS)
+    return np.isnan(block.values) & np.isnan(nonzero_before) & (after == 0) & is_component
+
+
+def bootstrap_weights(state: Ints, rng: np.random.Generator) -> Floats:
+    """How often each row is drawn. A state left too few rows for its cubic keeps them all."""
+    counts = np.bincount(rng.integers(len(state), size=len(state)), minlength=len(state))
+    too_few = np.bincount(state, counts > 0) < TERMS
+    return np.where(too_few[state], 1.0, counts)
+
+
+def _design(block: Block, centre: Floats, spread: Floats) -> _Design:
+    status = np.where(zero_prior_cells(block), ZERO_PRIOR, np.isnan(block.values) * MISSING)
+    status = np.pad(status, ((0, 0), (0, block.predictors.shape[1])))
+    patterns, pattern_of_row = np.unique(status, axis=0, return_inverse=True)
+    data = np.hstack(
+        [(np.nan_to_num(block.values) - centre) / spread, standardise(block.predictors)]
+    )
+    # As in Amelia, the powers are of the calendar year itself, scaled over the whole panel.
+    # They are nearly collinear, so the ridge leaves each state's curve close to a line.
+    terms = np.vander(block.year.astype(float), TERMS)
+    state_rows = block.state_rows()
+    for rows in state_rows:
+        terms[rows] /= np.sqrt((terms[rows] ** 2).sum(axis=0) / len(terms))
+    return _Design(data, terms, state_rows, patterns, pattern_of_row)
+
+
+def _fit(design: _Design, weights: Floats) -> tuple[Floats, Floats]:
+    """Each row's mean and the residual covariance, at the mode of the posterior."""
+    count, width = design.data.shape
+    ridge = RIDGE_SHARE * count
+    pattern_weights = np.bincount(design.pattern_of_row, weights)
+    groups = [_state_moments(design, rows, weights) for rows in design.state_rows]
+    state = np.repeat(np.arange(len(groups)), [r.stop - r.start for r in design.state_rows])
+    centre, covariance = np.zeros(width), np.eye(width)
+    for _ in range(MAX_ITERATIONS):
+        precisions = _observed_precisions(design.patterns, covariance)
+        penalty = np.kron(ridge * np.eye(TERMS), np.linalg.inv(covariance))
+        cubics = np.array([_state_cubic(*group, centre, precisions, penalty) for group in groups])
+        mean = centre + np.einsum("nt,ntv->nv", design.terms, cubics[state])
+        residuals = _expected_residuals(design, mean, covariance, precisions)
+        unexplained = covariance - covariance @ precisions @ covariance
+        squares = (
+            (residuals.T * weights) @ residuals
+            + np.tensordot(pattern_weights, unexplained, 1)
+            + ridge * (np.eye(width) + np.einsum("stv,stw->vw", cubics, cubics))
+        )
+        previous = covariance
+        covariance = (squares + squares.T) / (2 * (weights.sum() + ridge))
+        centre = np.average(mean + residuals, axis=0, weights=weights)
+        if np.abs(covariance - previous).max() < TOLERANCE:
+            break
+    return mean, covariance
+
+
+def _state_moments(design: _Design, rows: slice, weights: Floats) -> tuple[Ints, Floats, Floats]:
+    """A state's patterns, and for each the cross-products of its terms with terms and data."""
+    present = np.unique(design.pattern_of_row[rows])
+    member = (design.pattern_of_row[rows] == present[:, None]) * weights[rows]
+    weighted = member[:, None, :] * design.terms[rows].T
+    with_ones = np.column_stack([np.ones(rows.stop - rows.start), design.data[rows]])
+    return present, weighted @ design.terms[rows], weighted @ with_ones
+
+
+def _state_cubic(
+    present: Ints, gram: Floats, cross: Floats, centre: Floats, precisions: Floats, penalty: Floats
+) -> Floats:
+    """Generalised ridge regression on the observed cells: where EM would creep in many steps."""
+    left = np.einsum("gtu,gvw->tvuw", gram, precisions[present]).reshape(penalty.shape)
+    right = ((cross[..., 1:] - cross[..., :1] * centre) @ precisions[present]).sum(axis=0)
+    return np.linalg.solve(left + penalty, right.ravel()).reshape(TERMS, -1)
+
+
+def _observed_precisions(patterns: Ints, covariance: Floats) -> Floats:
+    """For each pattern, the inverse covariance of what is seen, with zeros for what is not."""
+    seen = patterns != MISSING
+    both = seen[:, :, None] & seen[:, None, :]
+    noise = (patterns != OBSERVED)[:, :, None] * np.eye(len(covariance))
+    return np.linalg.inv(covariance * both + noise) * both
+
+
+def _expected_residuals(
+    design: _Design, mean: Floats, covariance: Floats, precisions: Floats
+) -> Floats:
+    residuals = design.data - mean
+    for pattern in np.flatnonzero(design.patterns.any(axis=1)):
+        rows = design.pattern_of_row == pattern
+        residuals[rows] = residuals[rows] @ precisions[pattern] @ covariance
+    return residuals
+
+
+def _draw(
+    design: _Design, mean: Floats, covariance: Floats, floor: Floats, rng: np.random.Generator
+) -> Floats:
+    """Rows that fall below the floor are drawn again; the caller clips the few that persist."""
+    precisions = _observed_precisions(design.patterns, covariance)
+    expected = mean + _expected_residuals(design, mean, covariance, precisions)
+    completed = expected.copy()
+    for pattern in np.flatnonzero(design.patterns.any(axis=1)):
+        gaps = np.flatnonzero(design.patterns[pattern])
+        unexplained = covariance - covariance @ precisions[pattern] @ covariance
+        root = np.linalg.cholesky(unexplained[np.ix_(gaps, gaps)])
+        rows = np.flatnonzero(design.pattern_of_row == pattern)
+        for _ in range(MAX_REDRAWS):
+            cells = np.ix_(rows, gaps)
+            completed[cells] = expected[cells] + rng.normal(size=(len(rows), len(gaps))) @ root.T
+            rows = rows[(completed[cells] < floor[gaps]).any(axis=1)]
+    return completed
