@@ -1,0 +1,77 @@
+"""Militarized Interstate Disputes: the sample of bilateral disputes with a clear outcome."""
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.data.capabilities import COW_MISSING
+from doe_dask.data.keys import first_of_each_key
+from doe_dask.data.sample import leave_out, require_capabilities, year_reasons
+from doe_dask.data.study import DISPUTE_OUTCOMES
+from doe_dask.data.table import Table
+
+_ID = ("dispnum3", "dispnum")
+# Victory for A, victory for B, yield by A, yield by B, stalemate.
+_CLASSES = {1: "win_a", 2: "win_b", 3: "win_b", 4: "win_a", 5: "stalemate"}
+_POSITIONS = {code: DISPUTE_OUTCOMES.classes.index(name) for code, name in _CLASSES.items()}
+
+
+def read_disputes(
+    disputes: Table, participants: Table, panel: pd.DataFrame, years: list[int] | None
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The training events, sorted by dispute number, and the disputes left out by reason."""
+    events, members = _disputes(disputes), _members(participants)
+    _require_same_disputes(disputes, participants)
+    sides = members.groupby(["event", "side"])["ccode"].agg(["nunique", "first"]).unstack("side")
+    sides = sides.reindex(
+        index=events["event"], columns=pd.MultiIndex.from_product([["nunique", "first"], [1, 0]])
+    )
+    states = sides["nunique"].to_numpy(float)
+    events[["ccode_a", "ccode_b"]] = sides["first"].fillna(0).to_numpy(np.int64)
+    unknown_side = events["event"].isin(members["event"][members["side"].isna()]).to_numpy()
+    reasons = {
+        "a participant's side is missing": unknown_side,
+        "no state on one side": np.isnan(states).any(axis=1),
+        "more than one state on a side": (states > 1).any(axis=1),
+        "the same state on both sides": (events["ccode_a"] == events["ccode_b"]).to_numpy(),
+        "outcome is missing": events["outcome"].isna().to_numpy(),
+        "outcome is not a victory, yield or stalemate": ~np.isin(events["outcome"], list(_CLASSES)),
+        **year_reasons(events["year"].to_numpy(), panel, years),
+    }
+    keep, left_out = leave_out(disputes.name, reasons)
+    events = events[keep].reset_index(drop=True)
+    events["outcome"] = events["outcome"].map(_POSITIONS)
+
+    year = members["event"].map(events.set_index("event")["year"])
+    used = year.notna().to_numpy()
+    require_capabilities(participants.where(used), "ccode", year[used].to_numpy(np.int64), panel)
+    return events[["event", "ccode_a", "ccode_b", "year", "end_year", "outcome"]], left_out
+
+
+def _disputes(table: Table) -> pd.DataFrame:
+    identifier = table.column(*_ID)
+    event, year, end = table.integers(identifier), table.years("styear"), table.years("endyear")
+    table.refuse(end < year, "endyear", "is before the year in which the dispute starts")
+    outcome = table.numbers("outcome", missing=COW_MISSING)
+    unknown = ~np.isin(outcome, range(1, 10)) & ~np.isnan(outcome)
+    table.refuse(unknown, "outcome", "is not one of COW's outcome codes, 1 to 9 and -9")
+    values = np.column_stack([year, end, outcome])
+    rows = first_of_each_key(table, event, values, [identifier, "styear", "endyear", "outcome"])
+    events = pd.DataFrame({"event": event, "year": year, "end_year": end, "outcome": outcome})
+    return events.iloc[rows].reset_index(drop=True)
+
+
+def _members(table: Table) -> pd.DataFrame:
+    side = table.numbers("sidea", missing=COW_MISSING)
+    table.refuse(~np.isin(side, (0, 1)) & ~np.isnan(side), "sidea", "is neither 1 (A) nor 0 (B)")
+    event = table.integers(table.column(*_ID))
+    return pd.DataFrame({"event": event, "ccode": table.codes("ccode"), "side": side})
+
+
+def _require_same_disputes(disputes: Table, participants: Table) -> None:
+    for one, other in ((disputes, participants), (participants, disputes)):
+        column = one.column(*_ID)
+        one.refuse(
+            ~np.isin(one.integers(column), other.integers(other.column(*_ID))),
+            column,
+            f"is a dispute that {other.name} lacks. The two files must be whole and of one release",
+        )

@@ -1,0 +1,23 @@
+"""Abbreviations and names of the states, from whichever tables have them."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from doe_dask.data import cells
+from doe_dask.data.table import Table
+
+STATE_LISTS = ("statelist2024.csv", "COW-country-codes.csv")
+_HEADERS = {"abbreviation": ("stateabb", "stabb"), "name": ("statenme",)}
+
+
+def name_states(panel: pd.DataFrame, tables: Iterable[Table]) -> pd.DataFrame:
+    """A row a state of the panel. An earlier table's word goes before a later one's."""
+    states = pd.DataFrame(index=pd.Index(sorted(panel["ccode"].unique()), name="ccode"))
+    states[list(_HEADERS)] = None
+    for table in tables:
+        for field, headers in _HEADERS.items():
+            if header := table.find(*headers):
+                known = cells.as_text(table.frame[header]).groupby(table.codes("ccode")).last()
+                states[field] = states[field].fillna(known)
+    return states.fillna("").astype("str").reset_index()
