@@ -15,6 +15,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=60)]
 Years = Annotated[list[int], Field(min_length=2, max_length=2), AfterValidator(_in_order)]
 Kind = Literal["numeric", "binary", "categorical"]
 Transform = Literal["none", "log", "log1p", "asinh"]
+Scheme = Literal["random", "dyad", "forward"]
 Unit = Literal[
     "country-year",
     "directed-dyad-year",
@@ -111,12 +112,38 @@ class Candidates(Section):
     features: list[str] = Field(min_length=1)
     params: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
 
 
 class Scoring(Section):
     years: Years | None = None
     imputations: int | None = Field(default=None, ge=1, le=100)
     universe: bool = True  # false: fit only, and score one's own rows with `doe score`
+
+
+class PastOnly(Section):
+    """Score each year from the events that had ended before it."""
+
+    refit: int = Field(default=5, ge=1)
+    min_events: int = Field(default=100, ge=20)
+
+
+class Evaluation(Section):
+    schemes: list[Scheme] = Field(default=["random", "dyad", "forward"], min_length=1)
+    folds: int = Field(default=5, ge=2, le=100)
+    repeats: int = Field(default=3, ge=1, le=100)
+    imputations: int = Field(default=1, ge=1, le=100)
+    first_year: int = 1900  # of the forward scheme's blocks
+    block: int = Field(default=5, ge=1)
+    min_events: int = Field(default=100, ge=20)
+
+
+class Importance(Section):
+    scheme: Scheme = "dyad"
+    folds: int = Field(default=5, ge=2, le=100)
+    repeats: int = Field(default=1, ge=1, le=100)
+    sides: list[Literal["a", "b", "both"]] = Field(default=["a", "b", "both"], min_length=1)
+    groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = {}  # none: each variable alone
 
 
 class Job(Section):
@@ -132,6 +159,9 @@ class Job(Section):
     features: dict[Name, FeatureSet] = {}
     candidates: dict[Name, Candidates] = {}
     scoring: Scoring = Scoring()
+    past_only: PastOnly | None = None
+    evaluation: Evaluation = Evaluation()
+    importance: Importance = Importance()
 
     @model_validator(mode="after")
     def _never_simulate_named_files(self) -> Self:

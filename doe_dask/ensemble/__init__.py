@@ -1,0 +1,1 @@
+"""Folds, losses, weights and the fitted super learner."""

@@ -1,0 +1,1 @@
+"""States and dyads in, feature matrices out."""

@@ -1,0 +1,108 @@
+"""From a feature set, as a job declares it, to its terms."""
+
+from dataclasses import replace
+
+from doe_dask.data.study import COMPONENTS, Study, Variable
+from doe_dask.errors import InputError
+from doe_dask.features.scales import CAPABILITIES, CINC
+from doe_dask.features.terms import Term
+from doe_dask.job.schema import FeatureSet
+from doe_dask.wording import nearest
+
+_COMPONENTS = FeatureSet(columns=["capabilities", "covariates"])
+_SHARES = FeatureSet(shares=["capabilities"], columns=["covariates"])
+_WITH_YEAR = {"year": True}
+_BY_YEAR = {"year": True, "year_interactions": True}
+
+BUILT_IN = {
+    "constant": FeatureSet(),
+    "capability_ratio": FeatureSet(capability_ratio=True),
+    "year": FeatureSet(year=True),
+    "trend": FeatureSet(trend=True),
+    "components": _COMPONENTS,
+    "components_year": _COMPONENTS.model_copy(update=_WITH_YEAR),
+    "components_by_year": _COMPONENTS.model_copy(update=_BY_YEAR),
+    "shares": _SHARES,
+    "shares_year": _SHARES.model_copy(update=_WITH_YEAR),
+    "shares_by_year": _SHARES.model_copy(update=_BY_YEAR),
+}
+
+
+def variable_groups(study: Study) -> dict[str, list[Variable]]:
+    """Every name a job may list, and the variables it stands for."""
+    covariates = [*study.country_covariates, *(each.variable for each in study.dyad_covariates)]
+    singles = {each.name: [each] for each in (*CAPABILITIES, CINC, *covariates)}
+    return {**singles, "capabilities": list(CAPABILITIES), "covariates": covariates}
+
+
+def named_variables(names: list[str], study: Study, where: str) -> list[Variable]:
+    groups = variable_groups(study)
+    for name in names:
+        if name not in groups:
+            raise InputError(f"{where}: there is no variable '{name}'. {nearest(name, groups)}")
+    return list(dict.fromkeys(variable for name in names for variable in groups[name]))
+
+
+def _value_terms(variable: Variable, side: str) -> list[Term]:
+    if variable.kind == "categorical":
+        return [Term("level", variable.name, side, k) for k in range(len(variable.levels))]
+    return [Term("value", variable.name, side)]
+
+
+def _state_numbers(names: list[str], study: Study, where: str, *, amounts: bool) -> list[str]:
+    """The names, once each is known to be a state's number and, for `amounts`, not negative."""
+    variables = named_variables(names, study, where)
+    for variable in variables:
+        if variable.name not in study.panel or variable.kind == "categorical":
+            raise InputError(
+                f"{where}: '{variable.name}' is not a number that each state has. "
+                "List it under 'columns' instead."
+            )
+        if amounts and (study.panel[variable.name] < 0).any():
+            raise InputError(
+                f"{where}: '{variable.name}' has negative values, so it has no shares or ratios. "
+                "List it under 'columns' or 'differences' instead."
+            )
+    return [variable.name for variable in variables]
+
+
+def _require_totals(names: list[str], study: Study, where: str) -> None:
+    year = study.panel["year"]
+    used = study.panel[year.between(*study.scoring_years) | year.isin(study.events["year"])]
+    for name in names:
+        observed = used.groupby("year")[name].count()
+        if (observed == 0).any():
+            remedy = "Fill it in" if name in COMPONENTS else "List it under 'columns'"
+            raise InputError(
+                f"{where}: no state has a value of '{name}' in {observed.idxmin()}, so that year "
+                f"has no total to take shares of. {remedy}, or leave the year out with "
+                "data.years and scoring.years."
+            )
+
+
+def resolve_terms(name: str, declared: FeatureSet, study: Study) -> tuple[Term, ...]:
+    """A's columns, B's, those of the pair, and then time."""
+    where = f"features.{name}"
+    columns = named_variables(declared.columns, study, f"{where}.columns")
+    shares = _state_numbers(declared.shares, study, f"{where}.shares", amounts=True)
+    ratios = _state_numbers(declared.ratios, study, f"{where}.ratios", amounts=True)
+    differences = _state_numbers(declared.differences, study, f"{where}.differences", amounts=False)
+    _require_totals(shares, study, f"{where}.shares")
+
+    terms = []
+    for side in sorted(set(declared.sides)):
+        terms += [t for v in columns if v.name in study.panel for t in _value_terms(v, side)]
+        terms += [Term("share", variable, side) for variable in shares]
+    terms += [t for v in columns if v.name not in study.panel for t in _value_terms(v, "pair")]
+    terms += [Term("difference", variable, "pair") for variable in differences]
+    terms += [Term("ratio", variable, "pair") for variable in ratios]
+    if declared.capability_ratio:
+        terms.append(Term("log_ratio", CINC.name, "pair"))
+    if declared.year_interactions:
+        terms += [replace(term, times_year=True) for term in terms]
+    if declared.trend:
+        terms += [Term("trend", degree=power) for power in (1, 2, 3)]
+        terms += [Term("postwar_trend", degree=power) for power in (0, 1, 2, 3)]
+    if declared.year or declared.year_interactions:
+        terms.append(Term("year"))
+    return tuple(terms)

@@ -1,0 +1,96 @@
+"""The completed inputs: every state-year under each of several imputations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.data.study import CODE_LIMIT, DyadColumn
+from doe_dask.features.scales import Scales
+from doe_dask.impute.dyads import DyadImputer
+
+
+@dataclass(frozen=True)
+class World:
+    """Rows are state-years, sorted by year and ccode."""
+
+    scales: Scales
+    ccode: Ints
+    year: Ints
+    gaps: Bools  # (rows, variables): what was not observed
+    draws: Floats  # (imputations, rows, variables), transformed
+    totals: Floats  # (imputations, years, variables), raw: what a share is a share of
+    first_year: int
+    dyad_columns: tuple[DyadColumn, ...] = ()
+    dyad_imputers: tuple[tuple[DyadImputer, ...], ...] = ()  # by imputation, then by column
+    projected: bool = False
+
+    def find(self, ccode: Ints, year: Ints) -> Ints:
+        """The row of each state-year, or -1."""
+        keys, wanted = self.year * CODE_LIMIT + self.ccode, year * CODE_LIMIT + ccode
+        rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[rows] == wanted, rows, -1)
+
+    def dyad_gaps(self, a: Ints, b: Ints) -> Bools:
+        """Whether any dyadic covariate is missing between rows `a` and `b`."""
+        gaps = np.zeros(len(a), bool)
+        for column in self.dyad_columns:
+            gaps |= np.isnan(column.lookup(self.ccode[a], self.ccode[b], self.year[a]))
+        return gaps & (a != b)
+
+    def pairs(self, a: Ints, b: Ints, draw: Ints) -> "Pairs":
+        dyads = np.zeros((len(a), len(self.dyad_columns)))
+        for imputation in np.unique(draw) if self.dyad_columns else ():
+            at = np.flatnonzero((draw == imputation) & (a != b))
+            keys = self.ccode[a[at]], self.ccode[b[at]], self.year[a[at]]
+            states = self.draws[imputation, a[at]], self.draws[imputation, b[at]]
+            for j, column in enumerate(self.dyad_columns):
+                dyads[at, j] = self.dyad_imputers[imputation][j].fill(column, *keys, *states)
+        return Pairs(self, a, b, draw, dyads)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Directed dyad-years, each two rows of a world under one of its imputations."""
+
+    world: World
+    a: Ints
+    b: Ints
+    draw: Ints
+    dyads: Floats  # (pairs, dyadic covariates), raw
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    def __getitem__(self, at: Ints | slice) -> "Pairs":
+        return Pairs(self.world, self.a[at], self.b[at], self.draw[at], self.dyads[at])
+
+    @property
+    def year(self) -> Ints:
+        return self.world.year[self.a]
+
+    def value(self, variable: str, side: str) -> Floats:
+        """A variable on its transformed scale; `side` is "a", "b", or "pair" for a dyadic one."""
+        scales = self.world.scales
+        if side == "pair":
+            j = [scale.variable.name for scale in scales.dyads].index(variable)
+            return scales.dyads[j].apply(self.dyads[:, j])
+        rows = self.a if side == "a" else self.b
+        return self.world.draws[self.draw, rows, scales.names.index(variable)]
+
+    def amount(self, variable: str, side: str) -> Floats:
+        """A state variable on its raw scale, where an imputed value below zero counts as none."""
+        scales = self.world.scales
+        raw = scales.states[scales.names.index(variable)].invert(self.value(variable, side))
+        return np.maximum(raw, 0.0)
+
+    def total(self, variable: str) -> Floats:
+        j = self.world.scales.names.index(variable)
+        return self.world.totals[self.draw, self.year - self.world.first_year, j]
+
+
+def yearly_totals(raw: Floats, year: Ints) -> Floats:
+    """Sums of the observed values, of shape (years from first to last, variables)."""
+    totals = np.zeros((year.max() - year.min() + 1, raw.shape[1]))
+    np.add.at(totals, year - year.min(), np.nan_to_num(raw))
+    return totals

@@ -1,0 +1,143 @@
+"""From a name or a TOML file, and any overrides, to a validated job."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from doe_dask.errors import InputError
+from doe_dask.job.schema import Job
+from doe_dask.wording import nearest
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel carries the jobs inside the package; a checkout has them beside it.
+_JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
+_NAMED_TABLES = ("candidates", "covariates", "features")
+
+Document = dict[str, Any]
+
+
+def built_in_jobs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_JOBS.glob("*.toml"))}
+
+
+def init_job(name: str, out: str | Path | None = None) -> Path:
+    """Write a commented copy of a built-in job, by default to NAME.toml. It overwrites nothing."""
+    jobs = built_in_jobs()
+    if name not in jobs:
+        raise InputError(f"there is no built-in job '{name}'. {nearest(name, jobs)}")
+    path = Path(out or f"{name}.toml")
+    try:
+        with path.open("xb") as file:
+            file.write(jobs[name].read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another --out.") from error
+    return path
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, Any]:
+    """`KEY=VALUE` pairs, where a value that is not TOML is taken as a string."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as --set folds=5.")
+        try:
+            overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key.strip()] = text
+    return overrides
+
+
+def file_slots(document: Document) -> list[tuple[Document, str]]:
+    """Each table and key of a job that names an input file."""
+    covariates = document.get("covariates")
+    tables = [document.get("events"), *(covariates.values() if isinstance(covariates, dict) else [])]
+    slots = [(document.get("data"), key) for key in ("capabilities", "disputes", "participants")]
+    slots += [(table, "file") for table in tables]
+    return [(t, key) for t, key in slots if isinstance(t, dict) and isinstance(t.get(key), str)]
+
+
+def _anchored(document: Document, folder: Path) -> Document:
+    """Files found from `folder` get their full path; other names are left for the data folder."""
+    for table, key in file_slots(document):
+        path = folder / Path(table[key]).expanduser()
+        if path.is_file():
+            table[key] = str(path.absolute())
+    return document
+
+
+def _merged(base: Document, changes: Document) -> Document:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and value and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged
+
+
+def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
+    jobs = built_in_jobs()
+    path = jobs.get(name, folder / Path(name).expanduser()).resolve()
+    if not path.is_file():
+        raise InputError(f"'{name}' is neither a job file nor a built-in job. {nearest(name, jobs)}")
+    if path in seen:
+        raise InputError(f"{path} extends itself; take out its 'extends' line.")
+    try:
+        document = _anchored(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file saved as UTF-8: {error}") from error
+    if "extends" in document:
+        parent = _read(str(document.pop("extends")), path.parent, (*seen, path))
+        return _merged(parent, document)
+    if "candidates" not in document:
+        default = _read("latest", folder)
+        return _merged({key: default.get(key, {}) for key in ("features", "candidates")}, document)
+    return document
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    """The keys allowed in the table that holds `location`."""
+    model: Any = Job
+    for part in location[:-1]:
+        if part in model.model_fields:
+            pending = [model.model_fields[part].annotation]
+            while pending:
+                kind = pending.pop()
+                pending += get_args(kind)
+                if isinstance(kind, type) and issubclass(kind, BaseModel):
+                    model = kind
+    return [*model.model_fields, *(["extends"] if model is Job else [])]
+
+
+def _explain(problem: ErrorDetails) -> str:
+    location = problem["loc"]
+    key = ".".join(str(part) for part in location if part != "[key]")
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key '{key}'. {nearest(str(location[-1]), _keys_at(location))}"
+    if problem["type"] == "missing":
+        return f"'{key}' is missing."
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{key}: a name starts with a letter and holds only letters, digits and _."
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}, not {problem['input']!r}." if key else f"{message}."
+
+
+def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) -> Job:
+    """`overrides` go by dotted key, as in `{"scoring.years": [1950, 2000]}`."""
+    given = isinstance(job, Job)
+    document = job.model_dump() if isinstance(job, Job) else _read(str(job), Path.cwd())
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        document = _merged(document, _anchored(value, Path.cwd()))
+    for name in _NAMED_TABLES:
+        if isinstance(document.get(name), dict):
+            document[name] = {k: v for k, v in document[name].items() if v is not False}
+    try:
+        return Job.model_validate(document)
+    except ValidationError as error:
+        problems = "\n  ".join(dict.fromkeys(_explain(problem) for problem in error.errors()))
+        raise InputError(f"{'the job' if given else job}: {problems}") from None

@@ -1,0 +1,27 @@
+"""The algorithms that a job can name."""
+
+from pkgutil import resolve_name
+
+from doe_dask.learners.base import Learner
+
+# By path, so that a task imports only the kernels it runs.
+ALGORITHMS = {
+    "class_shares": "null:ClassShares",
+    "ordered_logit": "ordered_logit:OrderedLogit",
+    "c50": "c50:C50",
+    "svm": "svm:RbfSvm",
+    "knn": "knn:NearestNeighbours",
+    "cart": "cart:Cart",
+    "forest": "forest:RandomForest",
+    "nets": "nets:AveragedNets",
+    "xgboost": "boosting:BoostedTrees",
+}
+
+
+def learner_class(algorithm: str) -> type[Learner]:
+    return resolve_name(f"doe_dask.learners.{ALGORITHMS[algorithm]}")
+
+
+def algorithm_name(learner: Learner) -> str:
+    by_class = {path.partition(":")[2]: name for name, path in ALGORITHMS.items()}
+    return by_class[type(learner).__name__]

@@ -1,0 +1,18 @@
+"""Phrases that many messages share."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+
+def nearest(given: str, allowed: Iterable[str]) -> str:
+    """What the user may have meant, or else the choices."""
+    choices = sorted(allowed)
+    close = difflib.get_close_matches(given.lower(), choices, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def without_credentials(text: str) -> str:
+    """`text` with the user, password and query string taken out of any URL in it."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?\"']*)\?[^\s\"']*", r"\1", text)
