@@ -14,9 +14,7 @@ from doe_dask.learners.nets_lanes import LANES, in_blocks
 
 START_RANGE = 0.7
 TOLERANCE = 1e-4
-# Rough curvature of the error per row and unit of squared input. They steer the search only.
-HIDDEN_CURVATURE = 0.003
-OUTPUT_CURVATURE = 0.01
+CURVATURE = 0.005  # of the error, roughly, per unit of squared input; it only steers the search
 
 
 class AveragedNets(Learner):
@@ -124,6 +122,6 @@ class _TrainingSet:
 
     def search_units(self, size: int, decay: float) -> Floats:
         """For each weight of a net, its expected curvature to the power -1/2."""
-        hidden = np.tile(HIDDEN_CURVATURE * self.squares.clip(1), size)
-        output = np.full(self.n_classes * (size + 1), OUTPUT_CURVATURE * self.n_rows)
-        return (np.concatenate([hidden, output]) + 2 * decay) ** -0.5
+        hidden = np.tile(self.squares.clip(1), size)
+        output = np.full(self.n_classes * (size + 1), self.n_rows)
+        return (CURVATURE * np.concatenate([hidden, output]) + 2 * decay) ** -0.5

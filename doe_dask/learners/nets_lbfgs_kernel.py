@@ -11,6 +11,7 @@ from doe_dask.learners.nets_lanes import LANES, load, spread, store, total
 MEMORY = 10  # steps whose curvature is remembered
 WINDOW = 10  # progress is judged over this many steps, since single steps vary widely
 BACKTRACKS = 12
+LONGEST_STEP = 2.0  # a longer leap can land where the logistics are flat, and stay there
 
 
 @njit(cache=True, nogil=True)
@@ -78,7 +79,10 @@ def minimise(
             store(direction, at, spread(0.0) - load(previous, at))
         _find_direction(direction, steps, changes, inverse, shares, count, scale)
         slope = _dot(direction, previous, np.intp(0))
-        stride, reached = 1.0, value
+        for at in range(0, length, LANES):
+            store(trial, at, load(direction, at) * load(units, at))
+        stride = min(1.0, LONGEST_STEP / np.sqrt(_dot(trial, trial, np.intp(0))))
+        reached = value
         for _ in range(BACKTRACKS):
             for at in range(0, length, LANES):
                 move = spread(stride) * load(direction, at) * load(units, at)
