@@ -6,14 +6,13 @@ no gaps and each belongs to one state, so the same model is a small ridge regres
 a shared residual covariance, which is what is fitted here.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
-from doe_dask.impute.block import Block, neighbours, standardise
+from doe_dask.impute.series import Layout
 
 RIDGE_SHARE = 0.001
 TERMS = 4
@@ -29,29 +28,40 @@ class _Design:
 
     data: Floats
     terms: Floats
-    state_rows: list[slice]
+    layout: Layout
     patterns: Ints
     pattern_of_row: Ints
 
 
-def draws(block: Block, rng: np.random.Generator) -> Iterator[Floats]:
-    """Completed copies of the block's values, each from a bootstrap sample of its own."""
-    centre, spread = np.nanmean(block.values, axis=0), np.nanstd(block.values, axis=0, ddof=1)
-    design = _design(block, centre, spread)
-    width = len(block.names)
-    floor = np.full(design.data.shape[1], -np.inf)
-    floor[:width] = np.where(np.isin(block.names, COMPONENTS), -centre / spread, -np.inf)
-    while True:
-        mean, covariance = _fit(design, bootstrap_weights(block.state, rng))
-        yield _draw(design, mean, covariance, floor, rng)[:, :width] * spread + centre
+def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) -> Floats:
+    """The six components and log CINC, completed together."""
+    return _complete(layout, values, np.arange(values.shape[1]) < len(COMPONENTS), rng)
 
 
-def zero_prior_cells(block: Block) -> Bools:
-    """Gaps in a component with nothing but zeros before them and a zero next after them."""
-    nonzero_before, _ = neighbours(block.state, np.where(block.values > 0, 1.0, np.nan))
-    _, after = neighbours(block.state, block.values)
-    is_component = np.isin(block.names, COMPONENTS)
-    return np.isnan(block.values) & np.isnan(nonzero_before) & (after == 0) & is_component
+def draw_numbers(
+    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+) -> Floats:
+    """A numeric column, completed."""
+    values = np.column_stack([column, predictors])
+    return _complete(layout, values, np.zeros(values.shape[1], dtype=bool), rng)[:, 0]
+
+
+def draw_levels(
+    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+) -> Floats:
+    """A column of levels, completed with the level whose dummy is drawn largest."""
+    levels = np.unique(column[~np.isnan(column)])
+    dummies = np.where(np.isnan(column)[:, None], np.nan, column[:, None] == levels)
+    values = np.column_stack([dummies, predictors])
+    drawn = _complete(layout, values, np.zeros(values.shape[1], dtype=bool), rng)
+    return levels[drawn[:, : len(levels)].argmax(axis=1)]
+
+
+def zero_prior_cells(layout: Layout, values: Floats) -> Bools:
+    """Gaps with nothing but zeros before them and a zero next after them."""
+    nonzero_before, _ = layout.neighbours(np.where(values > 0, 1.0, np.nan))
+    _, after = layout.neighbours(values)
+    return np.isnan(values) & np.isnan(nonzero_before) & (after == 0)
 
 
 def bootstrap_weights(state: Ints, rng: np.random.Generator) -> Floats:
@@ -61,20 +71,33 @@ def bootstrap_weights(state: Ints, rng: np.random.Generator) -> Floats:
     return np.where(too_few[state], 1.0, counts)
 
 
-def _design(block: Block, centre: Floats, spread: Floats) -> _Design:
-    status = np.where(zero_prior_cells(block), ZERO_PRIOR, np.isnan(block.values) * MISSING)
-    status = np.pad(status, ((0, 0), (0, block.predictors.shape[1])))
+def _complete(
+    layout: Layout, values: Floats, is_component: Bools, rng: np.random.Generator
+) -> Floats:
+    low = np.nanmin(values, axis=0)
+    varies = np.nanmax(values, axis=0) > low
+    completed = np.where(varies, values, low)
+    if not np.isnan(completed).any():
+        return completed
+    values, is_component = values[:, varies], is_component[varies]
+    centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1)
+    zero_prior = zero_prior_cells(layout, values) & is_component
+    status = np.where(zero_prior, ZERO_PRIOR, np.isnan(values) * MISSING)
+    design = _design(layout, (np.nan_to_num(values) - centre) / spread, status)
+    mean, covariance = _fit(design, bootstrap_weights(layout.state, rng))
+    floor = np.where(is_component, -centre / spread, -np.inf)
+    completed[:, varies] = _draw(design, mean, covariance, floor, rng) * spread + centre
+    return completed
+
+
+def _design(layout: Layout, data: Floats, status: Ints) -> _Design:
     patterns, pattern_of_row = np.unique(status, axis=0, return_inverse=True)
-    data = np.hstack(
-        [(np.nan_to_num(block.values) - centre) / spread, standardise(block.predictors)]
-    )
     # As in Amelia, the powers are of the calendar year itself, scaled over the whole panel.
     # They are nearly collinear, so the ridge leaves each state's curve close to a line.
-    terms = np.vander(block.year.astype(float), TERMS)
-    state_rows = block.state_rows()
-    for rows in state_rows:
+    terms = np.vander(layout.year.astype(float), TERMS)
+    for rows in layout.state_rows():
         terms[rows] /= np.sqrt((terms[rows] ** 2).sum(axis=0) / len(terms))
-    return _Design(data, terms, state_rows, patterns, pattern_of_row)
+    return _Design(data, terms, layout, patterns, pattern_of_row)
 
 
 def _fit(design: _Design, weights: Floats) -> tuple[Floats, Floats]:
@@ -82,14 +105,13 @@ def _fit(design: _Design, weights: Floats) -> tuple[Floats, Floats]:
     count, width = design.data.shape
     ridge = RIDGE_SHARE * count
     pattern_weights = np.bincount(design.pattern_of_row, weights)
-    groups = [_state_moments(design, rows, weights) for rows in design.state_rows]
-    state = np.repeat(np.arange(len(groups)), [r.stop - r.start for r in design.state_rows])
+    groups = [_state_moments(design, rows, weights) for rows in design.layout.state_rows()]
     centre, covariance = np.zeros(width), np.eye(width)
     for _ in range(MAX_ITERATIONS):
         precisions = _observed_precisions(design.patterns, covariance)
         penalty = np.kron(ridge * np.eye(TERMS), np.linalg.inv(covariance))
         cubics = np.array([_state_cubic(*group, centre, precisions, penalty) for group in groups])
-        mean = centre + np.einsum("nt,ntv->nv", design.terms, cubics[state])
+        mean = centre + np.einsum("nt,ntv->nv", design.terms, cubics[design.layout.state])
         residuals = _expected_residuals(design, mean, covariance, precisions)
         unexplained = covariance - covariance @ precisions @ covariance
         squares = (
@@ -157,4 +179,6 @@ def _draw(
             cells = np.ix_(rows, gaps)
             completed[cells] = expected[cells] + rng.normal(size=(len(rows), len(gaps))) @ root.T
             rows = rows[(completed[cells] < floor[gaps]).any(axis=1)]
+            if len(rows) == 0:
+                break
     return completed

@@ -1,76 +1,78 @@
-"""Complete a panel: the capabilities together, then each covariate given what is complete."""
-
-from collections.abc import Callable, Iterator
+"""Complete a panel: the capabilities first, then each covariate given what is complete."""
 
 import numpy as np
 
-from doe_dask.arrays import Floats
-from doe_dask.data.study import COMPONENTS, Variable
+from doe_dask.arrays import Floats, Ints
 from doe_dask.errors import InputError
-from doe_dask.impute import bootstrap_em
-from doe_dask.impute.block import Block
+from doe_dask.impute import bootstrap_em, state_space
 from doe_dask.impute.panel import Panel
+from doe_dask.impute.series import CAPABILITIES, Layout, standardise
 
-Sampler = Callable[[Block, np.random.Generator], Iterator[Floats]]
-
+METHODS = {"bootstrap-em": bootstrap_em, "state-space": state_space}
 # Raise a method's version when its draws change, so that stored imputations are not reused.
-VERSION = {"bootstrap-em": 1}
-SAMPLERS: dict[str, Sampler] = {"bootstrap-em": bootstrap_em.draws}
-CAPABILITIES = len(COMPONENTS) + 1
+VERSION = {"bootstrap-em": 2, "state-space": 1}
 RELATED_COVARIATES = 3
 
 
 def impute_panel(panel: Panel, method: str, seed: int) -> Floats:
-    """One completed copy of `panel.values`, the same for the same seed."""
-    if method not in SAMPLERS:
-        raise InputError(f"The imputer must be one of {', '.join(SAMPLERS)}, not {method!r}.")
-    rng = np.random.default_rng(seed)
-    order = np.lexsort((panel.year, panel.ccode))
-    state, year = np.unique(panel.ccode[order], return_inverse=True)[1], panel.year[order]
+    """
+    One completed copy of `panel.values`, the same for the same seed.
+
+    The capabilities' draws do not depend on the covariates, so jobs that differ only in
+    covariates can be compared on the same imputations.
+    """
+    _check(panel, method)
+    imputer, rng = METHODS[method], np.random.default_rng(seed)
+    layout, order = Layout.sort(panel.ccode, panel.year)
     values = panel.values[order]
-    gaps = np.isnan(values).sum(axis=0)
-    for variable, count in zip(panel.variables, gaps, strict=True):
-        if count == len(values):
-            raise InputError(f"Column {variable.name!r} has no values to impute its gaps from.")
-    names = tuple(v.name for v in panel.variables[:CAPABILITIES])
-    block = Block(state, year, values[:, :CAPABILITIES], names, values[:, :0])
-    drawn = _complete(block, SAMPLERS[method], rng)
-    low = np.append(np.zeros(len(COMPONENTS)), -np.inf)
-    high = np.append(np.full(len(COMPONENTS), np.inf), 0.0)
-    values[:, :CAPABILITIES] = np.where(np.isnan(block.values), drawn.clip(low, high), block.values)
-    for column in CAPABILITIES + np.argsort(gaps[CAPABILITIES:], kind="stable"):
-        if gaps[column]:
-            variable = panel.variables[column]
-            encoded = _encode(values[:, column], variable)
-            block = Block(state, year, encoded, ("",) * encoded.shape[1], values[:, :CAPABILITIES])
-            drawn = _decode(
-                _complete(block, SAMPLERS[method], rng), values[:, column], variable, rng
-            )
-            values[:, column] = np.where(np.isnan(values[:, column]), drawn, values[:, column])
+    gaps = np.isnan(values)
+
+    capabilities = values[:, :CAPABILITIES]
+    drawn = imputer.draw_capabilities(layout, capabilities, rng)
+    drawn = np.column_stack([drawn[:, :-1].clip(min=0), drawn[:, -1].clip(max=0)])
+    np.copyto(capabilities, drawn, where=gaps[:, :CAPABILITIES])
+
+    covariates = CAPABILITIES + np.argsort(gaps[:, CAPABILITIES:].sum(axis=0), kind="stable")
+    for done, index in enumerate(covariates):
+        column = values[:, index]
+        low, high = np.nanmin(column), np.nanmax(column)
+        if low == high:
+            column[gaps[:, index]] = low
+        elif gaps[:, index].any():
+            related = _related(panel, values, index, covariates[:done])
+            numeric = panel.variables[index].kind == "numeric"
+            draw = imputer.draw_numbers if numeric else imputer.draw_levels
+            drawn = draw(layout, column, np.hstack([capabilities, related]), rng)
+            np.copyto(column, drawn.clip(low, high), where=gaps[:, index])
     return values[np.argsort(order)]
 
 
-def _complete(block: Block, sampler: Sampler, rng: np.random.Generator) -> Floats:
-    low, high = np.nanmin(block.values, axis=0), np.nanmax(block.values, axis=0)
-    varies = high > low
-    values = np.where(varies, block.values, low)
-    if np.isnan(values).any():
-        names = tuple(np.array(block.names)[varies])
-        values[:, varies] = next(
-            sampler(Block(block.state, block.year, values[:, varies], names, block.predictors), rng)
-        )
-    return values
+def _check(panel: Panel, method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"The imputer must be one of {', '.join(METHODS)}, not {method!r}.")
+    for variable, empty in zip(panel.variables, np.isnan(panel.values).all(axis=0), strict=True):
+        if empty:
+            raise InputError(
+                f"Column {variable.name!r} has no value in any state-year, so its gaps cannot be "
+                "imputed. Check its missing codes, its keys and the years it covers."
+            )
 
 
-def _encode(column: Floats, variable: Variable) -> Floats:
-    if variable.kind == "numeric":
-        return column[:, None]
-    levels = np.unique(column[~np.isnan(column)])
-    return np.where(np.isnan(column)[:, None], np.nan, column[:, None] == levels)
+def _related(panel: Panel, values: Floats, index: int, complete: Ints) -> Floats:
+    """The few completed covariates, or dummies of them, that go most closely with this one."""
 
+    def encode(column: int, rows: slice | Ints) -> Floats:
+        cells = values[rows, column, None]
+        if panel.variables[column].kind == "categorical":
+            return (cells == np.unique(cells)).astype(float)
+        return cells
 
-def _decode(drawn: Floats, column: Floats, variable: Variable, rng: np.random.Generator) -> Floats:
-    levels = np.unique(column[~np.isnan(column)])
-    if variable.kind == "numeric":
-        return drawn[:, 0].clip(levels[0], levels[-1])
-    return levels[drawn.argmax(axis=1)]
+    seen = np.flatnonzero(~np.isnan(values[:, index]))
+    target = standardise(encode(index, seen))
+    best: list[tuple[float, Floats]] = []
+    for other in complete:
+        columns = encode(other, slice(None))
+        strength = np.abs(standardise(columns[seen]).T @ target).max(axis=1)
+        best += zip(strength, columns.T, strict=True)
+        best = sorted(best, key=lambda pair: -pair[0])[:RELATED_COVARIATES]
+    return np.column_stack([values[:, :0], *(column for _, column in best)])
