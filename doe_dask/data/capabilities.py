@@ -22,7 +22,9 @@ def read_panel(table: Table) -> pd.DataFrame:
         if np.isnan(column).all():
             raise InputError(f"{table.name}: the column {name!r} has no values.")
     table.refuse(values[:, -1] > 1, "cinc", "is above 1, but CINC is a share of the world's total")
-    rows = first_of_each_key(table, year * CODE_LIMIT + ccode, values, ["ccode", "year", *names])
+    rows = first_of_each_key(
+        table, year * CODE_LIMIT + ccode, list(values.T), ["ccode", "year", *names]
+    )
     panel = pd.DataFrame(values[rows], columns=names)
     panel.insert(0, "ccode", ccode[rows])
     panel.insert(1, "year", year[rows])

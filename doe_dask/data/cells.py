@@ -37,9 +37,8 @@ def _number(mark: str) -> str:
 
 
 def _grouped(mark: str) -> str:
-    return (
-        rf"^[+-]?[1-9]\d{{0,2}}([{_OTHER_MARK[mark]} '\x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?$"
-    )
+    separators = _OTHER_MARK[mark] + " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+    return rf"^[+-]?[1-9]\d{{0,2}}([{separators}]\d{{3}})+([{mark}]\d*)?$"
 
 
 def _matches(text: pa.Array, pattern: str) -> Bools:
@@ -69,17 +68,17 @@ def _proven_marks(text: pa.Array) -> set[str]:
 
 
 def decimal_marks(frame: pd.DataFrame, delimiter: str) -> set[str]:
-    """The decimal marks a table is seen to use. Semicolons leave the question open."""
+    """The decimal marks a table is seen to use. Between commas, a point needs no proof."""
     sample = frame.iloc[:: max(1, len(frame) // _ROWS_SAMPLED)]
     marks: set[str] = set()
     for _, column in sample.items():
         if not pd.api.types.is_numeric_dtype(column):
             marks |= _proven_marks(_trimmed(column))
-    return marks if marks or delimiter == ";" else {"."}
+    return marks or ({"."} if delimiter in ("", ",") else set())
 
 
 def parse_numbers(column: pd.Series, gaps: Sequence[str], table_marks: set[str]) -> Parsed:
-    """Read a column of text. A cell such as 1,234 is read only if other cells settle its meaning."""
+    """Read a column of text. 1,234 is read only if other cells settle its meaning."""
     text = _trimmed(column, gaps)
     if table_marks == {"."}:
         try:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -54,6 +55,7 @@ def read_delimited(name: str, raw: bytes) -> tuple[pd.DataFrame, Ints, str]:
     if start == len(text):
         raise InputError(f"{name} has a header but no rows.")
     body, lines = _body(name, pa.py_buffer(text)[start:], delimiter, headers, header_line)
+    _refuse_swallowed_rows(name, body, lines, text)
     return body.to_pandas().set_axis(headers, axis=1), lines, delimiter
 
 
@@ -94,7 +96,7 @@ def _header(name: str, records: list[Record]) -> Record:
     if rows and all(len(row) == len(headers) + 1 for row in rows):
         if not any(row[-1].strip() for row in rows):
             return line, [*headers, ""]
-        if len({row[0] for row in rows}) == len(rows) and _are_row_names(rows):
+        if _are_row_names(rows):
             return line, ["", *headers]
     return line, headers
 
@@ -135,12 +137,7 @@ def _body(
             raise _ragged_row(name, text, delimiter, headers, header_line, ragged[0]) from None
         raise InputError(f"{name} cannot be read as a table: {error}") from error
     records = np.delete(np.arange(1, len(body) + len(blank) + 1), np.array(blank, int) - 1)
-    return body, header_line + records + _breaks_above(name, body, text, header_line + records)
-
-
-def _reader(text: pa.Buffer, delimiter: str) -> "csv.Reader":  # type: ignore[name-defined]
-    lines = io.TextIOWrapper(pa.BufferReader(text), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=delimiter)
+    return body, header_line + records + _breaks_above(body)
 
 
 def _ragged_row(
@@ -151,9 +148,10 @@ def _ragged_row(
     header_line: int,
     row: pyarrow.csv.InvalidRow,
 ) -> InputError:
-    reader = _reader(text, delimiter)
-    for _ in islice(reader, row.number - 1):
-        pass
+    lines = io.TextIOWrapper(pa.BufferReader(text), encoding="utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter)
+    with suppress(csv.Error):  # a huge cell above; its line is then the one to look at
+        deque(islice(reader, row.number - 1), maxlen=0)
     place = f"{name}, row {header_line + reader.line_num + 1}"
     counts = f"has {row.actual_columns} field(s) and the header has {len(headers)}"
     if row.actual_columns < len(headers):
@@ -164,18 +162,18 @@ def _ragged_row(
     return InputError(f"{place}: the row {counts}. Put quotes around text that has {delimiter!r}.")
 
 
-def _breaks_above(name: str, body: pa.Table, text: pa.Buffer, rows: Ints) -> Ints:
+def _breaks_above(body: pa.Table) -> Ints:
     """For each row, the line breaks inside quoted cells of the rows above it."""
     breaks = np.zeros(len(body), np.int64)
-    if re.search(b'"', memoryview(text)):
-        for column in body.columns:
-            if any(re.search(b"[\r\n]", chunk.buffers()[2] or b"") for chunk in column.chunks):
-                breaks += np.asarray(pc.count_substring_regex(column, r"\r\n|\r|\n"))
-    above = np.cumsum(breaks) - breaks
+    for column in body.columns:
+        characters = (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+        if any(b"\n" in chunk or b"\r" in chunk for chunk in characters):
+            breaks += np.asarray(pc.count_substring_regex(column, r"\r\n|\r|\n"))
+    return np.cumsum(breaks) - breaks
+
+
+def _refuse_swallowed_rows(name: str, body: pa.Table, lines: Ints, text: bytes) -> None:
+    """An open quotation mark in the last column makes one cell of the rest of the file."""
     last_cell = body.columns[-1][-1].as_py() if len(body) else ""
-    if len(body) and breaks[-1] and last_cell and not re.search(rb'"\s*$', text[-64:].to_pybytes()):
-        if re.search("[\r\n]", last_cell):
-            raise InputError(
-                f"{name}, row {rows[-1] + above[-1]}: a quotation mark is never closed."
-            )
-    return above
+    if re.search(r"[\r\n]", last_cell) and text.count(b'"') % 2:
+        raise InputError(f"{name}, row {lines[-1]}: a quotation mark is never closed.")

@@ -5,7 +5,7 @@ import pandas as pd
 
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.keys import first_of_each_key
-from doe_dask.data.sample import leave_out, require_capabilities, year_reasons
+from doe_dask.data.sample import leave_out, require_capabilities, require_two_classes, year_reasons
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.data.table import Table
 
@@ -40,6 +40,7 @@ def read_disputes(
     keep, left_out = leave_out(disputes.name, reasons)
     events = events[keep].reset_index(drop=True)
     events["outcome"] = events["outcome"].map(_POSITIONS)
+    require_two_classes(disputes.name, events["outcome"].to_numpy())
 
     year = members["event"].map(events.set_index("event")["year"])
     used = year.notna().to_numpy()
@@ -54,7 +55,7 @@ def _disputes(table: Table) -> pd.DataFrame:
     outcome = table.numbers("outcome", missing=COW_MISSING)
     unknown = ~np.isin(outcome, range(1, 10)) & ~np.isnan(outcome)
     table.refuse(unknown, "outcome", "is not one of COW's outcome codes, 1 to 9 and -9")
-    values = np.column_stack([year, end, outcome])
+    values = [year, end, outcome]
     rows = first_of_each_key(table, event, values, [identifier, "styear", "endyear", "outcome"])
     events = pd.DataFrame({"event": event, "year": year, "end_year": end, "outcome": outcome})
     return events.iloc[rows].reset_index(drop=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.arrays import Ints
 from doe_dask.data.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Keys
@@ -17,7 +17,6 @@ _USUAL_PAIRS = (
     ("statea", "stateb"),
     ("state1no", "state2no"),
 )
-_ROWS_SHOWN = 6
 
 
 def dyad_columns(table: Table, keys: Keys | None = None) -> tuple[str, str]:
@@ -51,26 +50,21 @@ def dyad_columns(table: Table, keys: Keys | None = None) -> tuple[str, str]:
 
 
 def first_of_each_key(
-    table: Table, keys: Ints, values: Floats, columns: Sequence[str], rows: Ints | None = None
+    table: Table, keys: Ints, values: Sequence[np.ndarray], shown: Sequence[str]
 ) -> Ints:
-    """
-    Positions that sort `keys` and drop exact repeats; a key with two sets of values is an error.
-
-    `values` has a row a key. `rows` gives each key's row in the table, if not its own position.
-    """
+    """The rows sorted by key, without exact repeats. A key with two sets of values is an error."""
     order = np.argsort(keys, kind="stable")
     repeats = np.flatnonzero(np.diff(keys[order]) == 0) + 1
-    this, previous = values[order[repeats]], values[order[repeats - 1]]
-    differs: Bools = (this != previous) & ~(np.isnan(this) & np.isnan(previous))
-    conflicts = repeats[differs if differs.ndim == 1 else differs.any(axis=1)]
-    if len(conflicts):
-        same_key = np.flatnonzero(keys == keys[order[conflicts[0]]])
-        pair = order[[conflicts[0] - 1, conflicts[0]]]
-        shown = np.union1d(same_key[: _ROWS_SHOWN - 2], pair)
+    differs = np.zeros(len(repeats), bool)
+    for column in values:
+        this, previous = column[order[repeats]], column[order[repeats - 1]]
+        differs |= (this != previous) & ~(np.isnan(this) & np.isnan(previous))
+    if differs.any():
+        conflicts = repeats[differs]
         raise InputError(
             f"{table.name} gives different values for the same key, in {len(conflicts):,} "
-            "case(s). Keep one row for each. The first:\n"
-            + show_rows(table, shown if rows is None else np.unique(rows[shown]), columns)
+            "case(s). Keep one row for each. The first case:\n"
+            + show_rows(table, order[[conflicts[0] - 1, conflicts[0]]], shown)
         )
     return np.delete(order, repeats)
 

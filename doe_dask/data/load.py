@@ -1,62 +1,95 @@
 """From a job to a Study: every input read, validated and joined."""
 
-import os
+from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from doe_dask.data import releases, simulate
 from doe_dask.data.capabilities import read_panel
+from doe_dask.data.covariates import add_covariates, check_covariates
 from doe_dask.data.disputes import read_disputes
-from doe_dask.data.locations import find_in_folder, is_url
-from doe_dask.data.states import name_states
+from doe_dask.data.events import read_events
+from doe_dask.data.inputs import Inputs
+from doe_dask.data.states import name_states, state_lists
 from doe_dask.data.study import DISPUTE_OUTCOMES, Source, Study
-from doe_dask.data.tables import Table, parse_table, read_table
+from doe_dask.data.tables import Table, parse_table
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Job
 
 
 def load_study(job: Job, data_dir: str | None) -> Study:
-    roles = ["data.capabilities", "data.disputes", "data.participants"]
+    """
+    Read and check everything that the job names.
+
+    A file is an absolute path, an fsspec URL, or a name in `data_dir`. Without a `data_dir`, the
+    publishers' files are downloaded to the user's cache.
+    """
+    check_covariates(job.covariates)
+    roles = ["capabilities"] if job.events else ["capabilities", "disputes", "participants"]
+    names = [] if job.simulation else [getattr(job.data, role) for role in roles]
+    names += [spec.file for spec in (job.events, *job.covariates.values()) if spec]
+    inputs = Inputs(names, data_dir)
     if job.simulation:
-        tables = [parse_table(*file) for file in simulate.simulated_files(job.simulation).items()]
+        files = list(simulate.simulated_files(job.simulation).items())[: len(roles)]
+        tables = [parse_table(name, raw) for name, raw in files]
     else:
-        names = [job.data.capabilities, job.data.disputes, job.data.participants]
-        tables = [_read(name, data_dir) for name in names]
-    for role, table in zip(roles, tables, strict=True):
-        releases.check_role(table, role)
-    nmc, mida, midb = tables
-    panel = read_panel(nmc)
+        tables = [inputs.read(name) for name in names[: len(roles)]]
+    study = _without_covariates(job, inputs, dict(zip(roles, tables, strict=True)), data_dir)
+    sources = list(study.sources)
+
+    def covariate_tables() -> Iterator[tuple[str, Table]]:
+        for key, spec in job.covariates.items():  # one at a time, since each may be large
+            table = inputs.read(spec.file)
+            sources.append(releases.other_source(f"covariates.{key}", table))
+            yield key, releases.without_published_repeats(table)
+
+    study = add_covariates(study, job, covariate_tables())
+    return replace(study, sources=tuple(sources))
+
+
+def _without_covariates(
+    job: Job, inputs: Inputs, tables: dict[str, Table], data_dir: str | None
+) -> Study:
+    for role, table in tables.items():
+        releases.check_role(table, f"data.{role}")
+    panel = read_panel(tables["capabilities"])
+    sources = [releases.capabilities_source(tables["capabilities"], panel)]
+    if job.events:
+        table = inputs.read(job.events.file)
+        sources.append(releases.other_source("events", table))
+        events, outcomes, left_out = read_events(table, job.events, panel, job.data.years)
+    else:
+        pair = tables["disputes"], tables["participants"]
+        sources += releases.dispute_sources(*pair)
+        events, left_out = read_disputes(*pair, panel, job.data.years)
+        outcomes = DISPUTE_OUTCOMES
+    naming = [table for role, table in tables.items() if role != "disputes"]
     if job.simulation:
-        sources = [Source(r, t.name, t.sha256, "simulated") for r, t in zip(roles, tables)]
-    else:
-        sources = [releases.capabilities_source(nmc), *releases.dispute_sources(mida, midb)]
-    events, left_out = read_disputes(mida, midb, panel, job.data.years)
+        sources[: len(tables)] = [
+            Source(source.role, source.name, source.sha256, "simulated")
+            for source in sources[: len(tables)]
+        ]
+    elif data_dir:
+        naming += state_lists(data_dir)
     return Study(
         panel=panel,
         events=events,
-        outcomes=DISPUTE_OUTCOMES,
+        outcomes=outcomes,
         scoring_years=_scoring_years(job, panel),
         left_out=left_out,
-        states=name_states(panel, [nmc, midb]),
+        states=name_states(panel, naming),
         sources=tuple(sources),
         simulated=job.simulation is not None,
     )
 
 
-def _read(name: str, data_dir: str | None) -> Table:
-    if is_url(name) or os.path.isabs(name):
-        return read_table(name)
-    if data_dir and (location := find_in_folder(data_dir, name)):
-        return read_table(location)
-    raise InputError(f"Put {name!r} in a folder and name that folder with --data.")
-
-
 def _scoring_years(job: Job, panel: pd.DataFrame) -> tuple[int, int]:
     start, end = int(panel["year"].min()), int(panel["year"].max())
     first, last = job.scoring.years or (start, end)
-    if first < start or last > end:
+    if first < start or last > end or not panel["year"].between(first, last).any():
         raise InputError(
             f"scoring.years is [{first}, {last}], but the capabilities cover {start} to {end}. "
-            "Choose years inside that range."
+            "Choose years for which they have rows."
         )
     return first, last

@@ -8,8 +8,6 @@ import fsspec
 from doe_dask.data import limits
 from doe_dask.errors import InputError
 
-_CHUNK_BYTES = 2**24
-
 
 def is_url(location: str) -> bool:
     return "://" in location
@@ -19,10 +17,9 @@ def without_secrets(location: str) -> str:
     """A URL without its user, password, query and fragment."""
     if not is_url(location):
         return location
-    return "::".join(
-        re.split(r"[?#]", re.sub(r"://[^/]*@|://[^/@]*:[^?#]*@", "://", part))[0]
-        for part in location.split("::")
-    )
+    # A password may hold any character, so all up to the last "@" before the query goes.
+    hidden = (re.sub(r"://(?:[^/:]*:[^/]*|[^?]*)@", "://", part) for part in location.split("::"))
+    return "::".join(re.split(r"[?#]", part)[0] for part in hidden)
 
 
 def display_name(location: str) -> str:
@@ -47,17 +44,12 @@ def read_bytes(location: str) -> bytes:
     name = display_name(location)
     try:
         filesystem, path = fsspec.core.url_to_fs(location)
-        size = filesystem.size(path)
-        limits.check_bytes(name, size or 0)
+        size = filesystem.size(path) or 0
+        limits.check_bytes(name, size)
         # A block size of 0 streams, which also suits servers that cannot send ranges.
         streaming = {"block_size": 0} if "http" in filesystem.protocol else {}
         with filesystem.open(path, "rb", **streaming) as file:
-            chunks, total = [], 0
-            while chunk := file.read(max(size or 0, _CHUNK_BYTES)):
-                chunks.append(chunk)
-                total += len(chunk)
-                limits.check_bytes(name, total)
-        return b"".join(chunks)
+            return limits.read_all(name, file, size)
     except InputError:
         raise
     except Exception as error:  # each file system has errors of its own

@@ -1,8 +1,9 @@
 """Which release a Correlates of War file is, and what its users must cite."""
 
+import numpy as np
 import pandas as pd
 
-from doe_dask.data.study import COMPONENTS, Source
+from doe_dask.data.study import COMPONENTS, Source, dyad_keys
 from doe_dask.data.table import Table
 from doe_dask.errors import InputError
 
@@ -19,13 +20,19 @@ _MID_CITATIONS = {
     '"An Analysis of the Militarized Interstate Dispute (MID) Dataset, 1816-2001." '
     "International Studies Quarterly 60(4).",
 }
-_NMC_BY_VERSION = {"4": "4.0", "2011": "5.0", "2021": "6.0"}
-_NMC_BY_EXTENT = {
-    (14_199, 2007): "4.0",
-    (15_171, 2012): "5.0",
-    (15_951, 2016): "6.0",
-    (17_121, 2022): "7.0",
+_NMC_BY_VERSION = {"4": "NMC 4.0", "2011": "NMC 5.0", "2021": "NMC 6.0"}
+_NMC_EXTENTS = {  # rows and last year
+    "NMC 4.0": (14_199, 2007),
+    "NMC 5.0": (15_171, 2012),
+    "NMC 6.0": (15_951, 2016),
+    "NMC 7.0": (17_121, 2022),
 }
+_MID_ROWS = {"MID 4.01": (2_586, 6_132), "MID 5.0": (2_436, 5_883), "GML 2.1": (2_199, 5_300)}
+_CONTIGUITY = (
+    "Stinnett, Douglas M., Jaroslav Tir, Paul F. Diehl, Philip Schafer and Charles Gochman. 2002. "
+    '"The Correlates of War (COW) Project Direct Contiguity Data, Version 3.0." '
+    "Conflict Management and Peace Science 19(2)."
+)
 _ROLES = {
     "data.capabilities": ("capabilities (NMC)", COMPONENTS),
     "data.disputes": ("disputes (MIDA)", ("outcome", "styear")),
@@ -52,11 +59,48 @@ def _version(table: Table) -> str:
     return version if pd.isna(number) else f"{number:g}"
 
 
-def capabilities_source(table: Table) -> Source:
-    last_year = int(table.years("year").max())
-    number = _NMC_BY_VERSION.get(_version(table)) or _NMC_BY_EXTENT.get((len(table), last_year))
-    release = f"NMC {number}" if number else "NMC, release not recognised"
+def _with_rows(release: str, rows: int, published: int) -> str:
+    return release if rows == published else f"{release}, altered: {rows:,} of {published:,} rows"
+
+
+def capabilities_source(table: Table, panel: pd.DataFrame) -> Source:
+    extent = len(panel), int(panel["year"].max())
+    by_extent = [release for release, known in _NMC_EXTENTS.items() if known == extent]
+    release = by_extent[0] if by_extent else _NMC_BY_VERSION.get(_version(table))
+    if release:
+        rows, last_year = _NMC_EXTENTS[release]
+        # As published, the file runs state by state and ends in the release's last year.
+        ccode, year = table.codes("ccode"), table.years("year")
+        stops_early = (np.diff(ccode) >= 0).all() and year[-1] < extent[1] == last_year
+        if len(panel) < rows and stops_early:
+            raise InputError(
+                f"{table.name} seems cut short: it ends at row {table.lines[-1]}, with state "
+                f"{ccode[-1]} in {year[-1]}, and {release} has {rows:,} rows. Fetch it again, or "
+                "delete its column 'version' if rows were left out on purpose."
+            )
+        release = _with_rows(release, len(panel), rows)
+    release = release or "NMC, release not recognised"
     return Source("data.capabilities", table.name, table.sha256, release, _SINGER)
+
+
+def _is_contiguity(table: Table) -> bool:
+    return all(map(table.find, ("state1no", "state2no", "year", "conttype")))
+
+
+def other_source(role: str, table: Table) -> Source:
+    if _is_contiguity(table):
+        release = f"COW Direct Contiguity {_version(table)}".strip() + ", closest type of a year"
+        return Source(role, table.name, table.sha256, release, _CONTIGUITY)
+    return Source(role, table.name, table.sha256)
+
+
+def without_published_repeats(table: Table) -> Table:
+    """COW lists a pair twice in a year in which its contiguity changes. The closer type holds."""
+    if not _is_contiguity(table):
+        return table
+    keys = dyad_keys(table.codes("state1no"), table.codes("state2no"), table.years("year"))
+    types = pd.Series(table.numbers("conttype"))
+    return table.where(~(types > types.groupby(keys).transform("min")).to_numpy())
 
 
 def _mid_release(table: Table) -> str:
@@ -68,7 +112,7 @@ def _mid_release(table: Table) -> str:
     return "MID 5.0" if table.find("ongo2014") else ""
 
 
-def dispute_sources(disputes: Table, participants: Table) -> tuple[Source, Source]:
+def dispute_sources(disputes: Table, participants: Table) -> list[Source]:
     first, second = _mid_release(disputes), _mid_release(participants)
     if first and second and first != second:
         raise InputError(
@@ -77,7 +121,9 @@ def dispute_sources(disputes: Table, participants: Table) -> tuple[Source, Sourc
         )
     release = first or second or "MID, release not recognised"
     citation = next((text for key, text in _MID_CITATIONS.items() if release.startswith(key)), "")
-    return (
-        Source("data.disputes", disputes.name, disputes.sha256, release, citation),
-        Source("data.participants", participants.name, participants.sha256, release, citation),
-    )
+    tables = {"data.disputes": disputes, "data.participants": participants}
+    published = _MID_ROWS.get(release, (len(disputes), len(participants)))
+    return [
+        Source(role, table.name, table.sha256, _with_rows(release, len(table), rows), citation)
+        for (role, table), rows in zip(tables.items(), published, strict=True)
+    ]

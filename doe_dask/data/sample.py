@@ -32,6 +32,14 @@ def leave_out(name: str, reasons: dict[str, Bools]) -> tuple[Bools, dict[str, in
     return keep, counts
 
 
+def require_two_classes(name: str, outcome: Ints) -> None:
+    if len(np.unique(outcome)) < 2:
+        raise InputError(
+            f"All {len(outcome):,} usable rows of {name} have the same outcome, so there is "
+            "nothing to learn. Check the outcome column, or widen data.years."
+        )
+
+
 def require_capabilities(table: Table, column: str, year: Ints, panel: pd.DataFrame) -> None:
     """Refuse a row whose state is not in the panel in its year."""
     lacking = ~in_panel(panel, table.codes(column), year)

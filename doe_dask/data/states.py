@@ -5,10 +5,17 @@ from collections.abc import Iterable
 import pandas as pd
 
 from doe_dask.data import cells
-from doe_dask.data.table import Table
+from doe_dask.data.locations import find_in_folder
+from doe_dask.data.tables import Table, read_table
 
 STATE_LISTS = ("statelist2024.csv", "COW-country-codes.csv")
 _HEADERS = {"abbreviation": ("stateabb", "stabb"), "name": ("statenme",)}
+
+
+def state_lists(data_dir: str) -> list[Table]:
+    """Those of COW's lists of states that the folder has. They give names, and nothing else."""
+    locations = [find_in_folder(data_dir, name) for name in STATE_LISTS]
+    return [read_table(location) for location in locations if location]
 
 
 def name_states(panel: pd.DataFrame, tables: Iterable[Table]) -> pd.DataFrame:

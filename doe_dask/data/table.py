@@ -1,7 +1,7 @@
 """A user's table, whose columns come out validated and whose errors name file, row and column."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -122,11 +122,41 @@ class Table:
         header = self.column(name)
         values = cells.as_text(self.frame[header])
         self._refuse_undecoded(values, header)
-        labels = {str(code): label for code, label in self.labels.values.get(header, {}).items()}
-        codes = cells.as_text(pd.Series(list(missing), dtype=object)).dropna()
-        values = values.mask(values.isin(codes))
-        values = values.map(labels).fillna(values).astype("str") if labels else values
-        return values.mask(values.isin(codes))
+        if labels := self._value_labels(header):
+            values = values.map(labels).fillna(values).astype("str")
+        return values.mask(values.isin([self.label(header, code) for code in missing]))
+
+    def label(self, name: str, value: float | str) -> str:
+        """A value named in a job, spelled as `text` spells it."""
+        text = cells.as_text(pd.Series([value], dtype=object)).fillna(str(value)).iloc[0]
+        return self._value_labels(self.column(name)).get(text, text)
+
+    def in_order(self, name: str, labels: Iterable[str]) -> list[str]:
+        """Distinct labels by Stata code, factor level or number, and failing that by alphabet."""
+        ranks = self._ranks(name, set(labels))
+        return sorted(ranks, key=lambda label: (np.nan_to_num(ranks[label], nan=np.inf), label))
+
+    def has_order(self, name: str, labels: Iterable[str]) -> bool:
+        """Whether `in_order` gives an order that the file's author meant."""
+        dtype = self.frame[self.column(name)].dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return bool(dtype.ordered)
+        return not np.isnan(list(self._ranks(name, set(labels)).values())).any()
+
+    def _ranks(self, name: str, labels: set[str]) -> dict[str, float]:
+        header = self.column(name)
+        column = self.frame[header]
+        known = {label: code for code, label in self.labels.values.get(header, {}).items()}
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            levels = cells.as_text(pd.Series(column.cat.categories))
+            known = {level: position for position, level in enumerate(levels)}
+        listed = pd.Series(sorted(labels), dtype="str")
+        numbers = pd.to_numeric(listed.str.replace(",", "."), errors="coerce")
+        return {label: known.get(label, rank) for label, rank in zip(listed, numbers, strict=True)}
+
+    def _value_labels(self, header: str) -> dict[str, str]:
+        labels = self.labels.values.get(header, {})
+        return {str(code): label.strip() for code, label in labels.items() if label.strip()}
 
     def require_intact_text(self) -> None:
         """For callers that write the table back: refuse it if any letter was lost in reading."""
@@ -162,7 +192,11 @@ class Table:
         values[np.isin(values, codes.to_numpy(stored))] = np.nan
         self.refuse(np.isinf(values), name, "is not a finite number")
         if required:
-            self.refuse(np.isnan(values), name, "stands where a value is needed; fill it in")
+            self.refuse(
+                np.isnan(values),
+                name,
+                "stands where a value is needed; fill it in or delete the row",
+            )
         return values
 
     def _whole(self, name: str, values: Floats) -> Ints:
