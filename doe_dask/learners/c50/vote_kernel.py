@@ -1,0 +1,115 @@
+"""
+Let a committee vote on rows or on a grid of states. Every member is a list of rules, a tree's
+being its leaves, and `support[rule]` holds a rule's backing for each class in thousandths.
+"""
+
+import numpy as np
+from numba import njit, uint64
+
+from doe_dask.arrays import Bools, Floats, Ints
+
+
+@njit(cache=True, nogil=True)
+def match(
+    rule_start: Ints, test: Ints, threshold: Floats, columns: Floats, applies: Bools
+) -> Bools:
+    """Whether each rule's conditions on the features that apply hold, of shape (rules, rows)."""
+    holds = np.empty((len(rule_start) - 1, columns.shape[1]), np.bool_)
+    for r in range(len(holds)):
+        for row in range(columns.shape[1]):
+            holds[r, row] = True
+        for d in range(rule_start[r], rule_start[r + 1]):
+            f, above, cut = test[d] >> 1, test[d] & 1 == 1, threshold[d]
+            if applies[f]:
+                for row in range(columns.shape[1]):
+                    holds[r, row] &= (columns[f, row] > cut) == above
+    return holds
+
+
+@njit(cache=True, nogil=True)
+def _group(holds: Bools, first: int, end: int, group: Ints, example: Ints, renamed: Ints) -> int:
+    """Group the states that rules first..end cannot tell apart; count the groups."""
+    n_groups = 1
+    for i in range(len(group)):
+        group[i] = 0
+    for r in range(first, end):
+        for key in range(2 * n_groups):
+            renamed[key] = -1
+        n_groups = 0
+        for i in range(len(group)):
+            key = 2 * group[i] + holds[r, i]
+            if renamed[uint64(key)] < 0:
+                renamed[key] = n_groups
+                n_groups += 1
+            group[i] = renamed[uint64(key)]
+    for i in range(len(group)):
+        example[group[i]] = i
+    return n_groups
+
+
+@njit(cache=True, nogil=True)
+def add_votes(
+    votes: Floats,
+    member_start: Ints,
+    default: Ints,
+    label: Ints,
+    support: Floats,
+    cover: Floats,
+    holds_a: Bools,
+    holds_b: Bools,
+    alone: bool,
+) -> None:
+    """
+    Add to `votes[a, b]` each member's confidence in its class, or if `alone` in every class.
+    A rule fires on a cell if it holds on both sides, so states alike to a member share the work.
+    """
+    n_a, n_b, n_classes = votes.shape
+    group_a, example_a = np.empty(n_a, np.int64), np.empty(n_a, np.int64)
+    group_b, example_b = np.empty(n_b, np.int64), np.empty(n_b, np.int64)
+    renamed, possible = np.empty(2 * (n_a + n_b + 1), np.int64), np.empty(len(label), np.int64)
+    summed, narrowest = np.empty(n_classes), np.empty(n_classes, np.int64)
+    verdict, line = np.empty((n_b, n_classes)), np.empty((n_a, n_b, n_classes))
+    for member in range(len(default)):
+        first, end = member_start[member], member_start[member + 1]
+        groups_a = _group(holds_a, first, end, group_a, example_a, renamed)
+        groups_b = _group(holds_b, first, end, group_b, example_b, renamed)
+        for a in range(groups_a):
+            n_possible = 0
+            for r in range(first, end):
+                possible[n_possible] = r
+                n_possible += holds_a[r, example_a[a]]
+            for b in range(groups_b):
+                for c in range(n_classes):
+                    summed[c] = verdict[b, c] = 0.0
+                fired = 0
+                for i in range(n_possible):
+                    r = possible[i]
+                    if holds_b[r, example_b[b]]:
+                        c = label[r]
+                        rival = narrowest[c] if summed[c] else r
+                        tied = cover[r] == cover[rival] and support[r, c] >= support[rival, c]
+                        if cover[r] < cover[rival] or tied:
+                            narrowest[c] = r
+                        summed[c] += support[r, c]
+                        fired += 1
+                best = default[member]
+                for c in range(n_classes):
+                    if summed[c] > summed[best]:
+                        best = c
+                for c in range(n_classes):
+                    if not fired:
+                        verdict[b, c] = 500.0 if alone or c == best else 0.0
+                    elif alone and fired == 1:
+                        verdict[b, c] = support[narrowest[best], c]
+                    elif c == best:
+                        verdict[b, c] = max(summed[c] / fired, support[narrowest[c], c])
+                    elif alone and summed[c]:
+                        verdict[b, c] = min(summed[c] / fired, support[narrowest[c], c])
+            for j in range(n_b):
+                for c in range(n_classes):
+                    line[a, j, c] = verdict[uint64(group_b[j]), c]
+        flat_votes, flat_line = votes.reshape(n_a, -1), line.reshape(n_a, -1)
+        for i in range(n_a):
+            a = group_a[i]
+            for j in range(n_b * n_classes):
+                flat_votes[i, j] += flat_line[a, j]
