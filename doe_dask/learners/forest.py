@@ -50,13 +50,13 @@ class RandomForest(ShareLearner):
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
 
-    def _grow(self, grower: Grower) -> Iterator[tuple[GrownTree, Floats]]:
+    def _grow(self, grower: Grower) -> Iterator[tuple[GrownTree, Ints]]:
         """Each tree, with how often it drew each row."""
         n_features, n_rows = grower.columns.shape
         mtry = min(self.mtry or isqrt(n_features), n_features)
         state = np.random.SeedSequence(self.random_state).generate_state(1, np.uint64)
         for _ in range(self.n_trees):
-            weight = np.empty(n_rows)
+            weight = np.empty(n_rows, np.uint32)
             draw_bootstrap(state, weight)
             yield grower.grow_random(weight, mtry, self.min_leaf, state), weight
 

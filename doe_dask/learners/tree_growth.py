@@ -27,8 +27,8 @@ class Grower:
 
     def __init__(self, X: Floats, y: Ints, n_classes: int) -> None:
         self.columns = np.array(X.T, dtype=np.float64, order="C")
-        order = self.columns.argsort(axis=1, kind="stable")
-        self._ranks = order.argsort(axis=1).astype(np.uint32)
+        ranks = [np.unique(column, return_inverse=True)[1] for column in self.columns]
+        self._ranks = np.array(ranks, np.uint32)
         self._y = y.astype(np.uint32)
         most = 2 * len(y)
         self._nodes = GrownTree(
@@ -40,17 +40,15 @@ class Grower:
 
     def grow_cart(self, min_split: int, min_leaf: int, max_depth: int) -> GrownTree:
         """Try every feature, and split only where impurity falls."""
-        rules = (0, int(min_split), int(min_leaf), int(max_depth), True)
-        return self._grow(np.ones(len(self._y)), rules, np.zeros(1, np.uint64))
+        rules = (0, int(min_split), int(min_leaf), int(max_depth))
+        return self._grow(np.ones_like(self._y), rules, np.zeros(1, np.uint64))
 
-    def grow_random(self, weight: Floats, mtry: int, min_leaf: int, state: Ints) -> GrownTree:
+    def grow_random(self, weight: Ints, mtry: int, min_leaf: int, state: Ints) -> GrownTree:
         """Try `mtry` features drawn anew at each node, and split wherever one of them can."""
-        rules = (int(mtry), 2 * int(min_leaf), int(min_leaf), len(weight), False)
+        rules = (int(mtry), 2 * int(min_leaf), int(min_leaf), len(weight))
         return self._grow(weight, rules, state)
 
-    def _grow(
-        self, weight: Floats, rules: tuple[int, int, int, int, bool], state: Ints
-    ) -> GrownTree:
+    def _grow(self, weight: Ints, rules: tuple[int, int, int, int], state: Ints) -> GrownTree:
         feature, threshold, left, counts = self._nodes
         n = grow_tree(self.columns, self._ranks, self._y, weight, *rules, state, *self._nodes)
         return GrownTree(

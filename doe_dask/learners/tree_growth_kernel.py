@@ -5,22 +5,14 @@ A grown tree lists every node, parents first: `left[node]` is 0 at a leaf, and t
 follows the left one. Indices in hot loops are unsigned, which spares numba's test for negatives.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit, types, uint32, uint64
-from numba.extending import intrinsic
+from numba import njit, uint32, uint64
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.learners.tree_kernel import popcount
 
 # Splits whose scores differ by rounding alone are tied, and the first one found is kept.
 TIE_MARGIN = 1 + 1e-13
-
-
-@intrinsic
-def _popcount(context: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
-    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @njit(cache=True, nogil=True)
@@ -34,41 +26,110 @@ def _draw(state: Ints, limit: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def draw_bootstrap(state: Ints, weight: Floats) -> None:
+def draw_bootstrap(state: Ints, weight: Ints) -> None:
     for row in range(len(weight)):
-        weight[row] = 0.0
+        weight[row] = 0
     for _ in range(len(weight)):
-        weight[_draw(state, len(weight))] += 1.0
+        weight[_draw(state, len(weight))] += 1
 
 
-@njit(inline="always")
-def _sort_rows(
-    ranks: Ints, f: int, rows: Ints, start: int, size: int, keys: Ints, bits: Ints, ordered: Ints
-) -> None:
-    """Ranks are distinct, so a row's place is the number of smaller ones: no branch to guess."""
-    for i in range(size):
-        keys[uint64(i)] = ranks[uint64(f), rows[uint64(start + i)]]
-    words = bits.shape[1]
-    if size * size <= 4 * words:
-        for i in range(size):
-            place = 0
-            for j in range(size):
-                place += keys[uint64(j)] < keys[uint64(i)]
-            ordered[uint64(place)] = rows[uint64(start + i)]
-        return
-    for i in range(size):
-        key = uint64(keys[uint64(i)])
-        bits[0, key >> uint64(6)] |= uint64(1) << (key & uint64(63))
-    before = uint64(0)
-    for word in range(words):
-        bits[1, word] = before
-        before += _popcount(bits[0, word])
-    for i in range(size):
-        key = uint64(keys[uint64(i)])
-        lower = bits[0, key >> uint64(6)] & ((uint64(1) << (key & uint64(63))) - uint64(1))
-        ordered[bits[1, key >> uint64(6)] + _popcount(lower)] = rows[uint64(start + i)]
-    for word in range(words):
-        bits[0, word] = 0
+@njit(cache=True, nogil=True, error_model="numpy")
+def _best_split(
+    ranks: Ints,
+    features: Ints,
+    rows: Ints,
+    weights: Ints,
+    labels: Ints,
+    total: Floats,
+    major: int,
+    min_leaf: int,
+    best: float,
+    bits: Ints,
+    slots: Ints,
+    majors: Ints,
+    minors: Floats,
+) -> tuple[int, int, int]:
+    """
+    The split that scores highest and above `best`: its feature (or -1), the row of `slots` that
+    places the rows, and the last slot to go left. `labels` covers the leading rows, which are those
+    outside class `major`. The scratch arrays `bits[0]`, `majors` and `minors` are left as zeros.
+
+    No row is sorted. The best cut never falls inside a run of one class, so only
+    the minority's ranks are marked, in a bitmap. Counting bits then puts each row in a slot: 2m + 1
+    if it ties with mark m, and 2m if it lies just below.
+    """
+    one, words, n_classes = uint64(1), bits.shape[1], len(total)
+    mass = minor_squares = 0.0
+    for k in range(n_classes):
+        mass += total[k]
+        minor_squares += total[k] * total[k] * (k != major)
+    major_mass = total[major]
+    best_feature, best_slot, spare = -1, 0, uint64(0)
+    for f in features:
+        if min_leaf > 1:
+            # The first and last cuts that leave enough rows may be best too: mark both ends.
+            for word in range(words):
+                bits[1, word] = 0
+            for row in rows:
+                bits[1, ranks[f, row] >> uint64(6)] |= one << (ranks[f, row] & uint64(63))
+            for end in range(2):
+                seen = 0
+                for step in range(words):
+                    word = words - 1 - step if end else step
+                    bits[0, word] = bits[1, word]
+                    seen += np.int64(popcount(bits[1, word]))
+                    if seen >= min_leaf:
+                        break
+        for i in range(len(labels)):
+            rank = uint64(ranks[f, rows[i]])
+            bits[0, rank >> uint64(6)] |= one << (rank & uint64(63))
+        marks = uint64(0)
+        for word in range(words):
+            bits[1, word] = marks
+            marks += popcount(bits[0, word])
+        for i in range(len(rows)):
+            rank = uint64(ranks[f, rows[i]])
+            upto = bits[0, rank >> uint64(6)] << (~rank & uint64(63))
+            passed = bits[1, rank >> uint64(6)] + popcount(upto)
+            slots[spare, i] = passed + passed - (upto >> uint64(63))
+        for i in range(len(labels), len(rows)):
+            majors[slots[spare, uint64(i)]] += weights[uint64(i)]
+        for i in range(len(labels)):
+            minors[slots[spare, i] >> one, labels[i]] += weights[i]
+        for word in range(words):
+            bits[0, word] = 0
+
+        # Least Gini impurity is greatest sum over both sides of (squared class counts) / mass.
+        below = uint64(len(minors) - 1)  # this row accumulates the minority to the left
+        major_left = minor_left = squares_left = 0.0
+        squares_right = minor_squares
+        cut = -1
+        for mark in range(np.int64(marks)):
+            for tied in range(2):
+                major_left += majors[2 * mark + tied]
+                majors[2 * mark + tied] = 0
+                if tied:
+                    minor_left = squares_left = squares_right = 0.0
+                    for k in range(n_classes):
+                        count = minors[below, k] + minors[mark, k]
+                        minors[below, k], minors[mark, k] = count, 0.0
+                        minor_left += count
+                        squares_left += count * count
+                        squares_right += (total[k] - count) ** 2
+                    squares_right -= major_mass * major_mass
+                n_left = major_left + minor_left
+                n_right = mass - n_left
+                score = (squares_left + major_left**2) * n_right
+                score += (squares_right + (major_mass - major_left) ** 2) * n_left
+                score /= n_left * n_right
+                if (score > best) & (min(n_left, n_right) >= min_leaf):
+                    best, cut = score * TIE_MARGIN, 2 * mark + tied
+        majors[marks + marks] = 0
+        for k in range(n_classes):
+            minors[below, k] = 0.0
+        if cut >= 0:
+            best_feature, best_slot, spare = np.int64(f), cut, spare ^ one
+    return best_feature, np.int64(spare ^ one), best_slot
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -76,102 +137,113 @@ def grow_tree(
     columns: Floats,
     ranks: Ints,
     y: Ints,
-    weight: Floats,
+    weight: Ints,
     mtry: int,
     min_split: int,
     min_leaf: int,
     max_depth: int,
-    must_gain: bool,
     state: Ints,
     feature: Ints,
     threshold: Floats,
     left: Ints,
     counts: Floats,
 ) -> int:
-    """Fill the last four arrays and return the number of nodes. `mtry` 0 tries all in order."""
+    """
+    Fill the last four arrays and return the number of nodes. With `mtry` 0 the rules are rpart's:
+    all features are tried in order, a split must lower impurity, and a midpoint itself goes right.
+    """
     n_features, n_rows = ranks.shape
     n_classes = counts.shape[1]
-    rows = np.empty(n_rows, np.uint32)
-    keys = np.empty(n_rows, np.uint32)
-    ordered = np.empty(n_rows, np.uint32)
-    best_order = np.empty(n_rows, np.uint32)
+    rows = np.empty(n_rows, np.uint32)  # each node owns a span
+    members = np.empty(n_rows, np.uint32)  # one node's rows, the minority first
+    weights = np.empty(n_rows, np.uint32)
+    labels = np.empty(n_rows, np.uint32)
+    candidates = np.empty(n_features, np.uint32)
     bits = np.zeros((2, n_rows // 64 + 1), np.uint64)
-    spans = np.empty((2 * n_rows, 3), np.int64)  # first row, size and depth of each node
-    candidates = np.empty(n_features, np.int64)
-    total = np.empty(n_classes, np.float64)
-    below = np.empty(n_classes, np.float64)
+    slots = np.empty((2, n_rows), np.uint32)
+    majors = np.zeros(2 * n_rows + 1, np.uint32)
+    minors = np.zeros((n_rows + 1, n_classes), np.float64)
+    spans = np.empty((2 * n_rows, 3), np.int64)  # start, stop and depth of each node
     for f in range(n_features):
         candidates[f] = f
+    for k in range(n_classes):
+        counts[0, k] = 0.0
     size = 0
     for row in range(n_rows):
-        rows[size] = uint32(row)
+        rows[size] = row
         size += weight[row] > 0
+        counts[0, y[row]] += weight[row]
     spans[0, 0], spans[0, 1], spans[0, 2] = 0, size, 0
 
     node, n_nodes = -1, 1
     while node + 1 < n_nodes:
         node += 1
-        start, size, depth = spans[node, 0], spans[node, 1], spans[node, 2]
-        for k in range(n_classes):
-            total[k] = 0.0
-        for i in range(size):
-            member = rows[uint64(start + i)]
-            total[y[member]] += weight[member]
-        mass = squares = 0.0
-        for k in range(n_classes):
-            counts[node, k] = total[k]
-            mass += total[k]
-            squares += total[k] * total[k]
+        start, stop, depth = spans[node, 0], spans[node, 1], spans[node, 2]
         feature[node], threshold[node], left[node] = 0, 0.0, 0
-        if squares == mass * mass or mass < min_split or depth >= max_depth:
+        mass, squares, major = 0.0, 0.0, 0
+        for k in range(n_classes):
+            mass += counts[node, k]
+            squares += counts[node, k] ** 2
+            major = k if counts[node, k] > counts[node, major] else major
+        if counts[node, major] == mass or mass < min_split or depth >= max_depth:
             continue
 
-        # Least Gini impurity is greatest sum over both sides of (squared class counts) / mass.
-        best = squares / mass * TIE_MARGIN if must_gain else 0.0
-        best_size = 0
-        for attempt in range(mtry if mtry else n_features):
-            pick = attempt + _draw(state, n_features - attempt) if mtry else attempt
-            f = candidates[pick]
-            candidates[pick], candidates[attempt] = candidates[attempt], f
-            _sort_rows(ranks, f, rows, start, size, keys, bits, ordered)
-            for k in range(n_classes):
-                below[k] = 0.0
-            mass_left = squares_left = 0.0
-            squares_right = squares
-            cut = 0
-            for i in range(size - 1):
-                member = ordered[uint64(i)]
-                label, w = y[member], weight[member]
-                twice = 2.0 * below[label] + w
-                below[label] += w
-                squares_left += w * twice
-                squares_right += w * (twice - 2.0 * total[label])
-                mass_left += w
-                mass_right = mass - mass_left
-                score = squares_left * mass_right + squares_right * mass_left
-                if (
-                    score > best * (mass_left * mass_right)
-                    and min(mass_left, mass_right) >= min_leaf
-                    and columns[uint64(f), member] < columns[uint64(f), ordered[uint64(i + 1)]]
-                ):
-                    best = score / (mass_left * mass_right) * TIE_MARGIN
-                    cut = i + 1
-            if cut:
-                best_size, feature[node] = cut, f
-                for i in range(size):
-                    best_order[uint64(i)] = ordered[uint64(i)]
-        if not best_size:
+        size = stop - start
+        n_minor, last = 0, size - 1
+        for i in range(start, stop):
+            member = rows[uint64(i)]
+            minor = y[member] != major
+            place = uint64(n_minor if minor else last)
+            members[place], weights[place], labels[place] = member, weight[member], y[member]
+            n_minor += minor
+            last -= 1 - minor
+        for i in range(mtry):
+            pick = i + _draw(state, n_features - i)
+            candidates[i], candidates[pick] = candidates[pick], candidates[i]
+        f, placed, cut = _best_split(
+            ranks,
+            candidates[: mtry if mtry else n_features],
+            members[:size],
+            weights,
+            labels[:n_minor],
+            counts[node],
+            major,
+            min_leaf,
+            0.0 if mtry else squares / mass * TIE_MARGIN,
+            bits,
+            slots,
+            majors,
+            minors,
+        )
+        if f < 0:
             continue
 
+        middle, last, low, high, mass_left = start, stop - 1, -np.inf, np.inf, 0
         for i in range(size):
-            rows[uint64(start + i)] = best_order[uint64(i)]
-        low = columns[feature[node], best_order[best_size - 1]]
-        high = columns[feature[node], best_order[best_size]]
-        middle = low / 2 + high / 2
-        threshold[node] = middle if low <= middle < high else low
-        left[node] = n_nodes
-        spans[n_nodes, 0], spans[n_nodes, 1] = start, best_size
-        spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = start + best_size, size - best_size
+            goes_left = slots[placed, i] <= cut
+            rows[uint64(middle if goes_left else last)] = members[i]
+            middle += goes_left
+            last -= 1 - goes_left
+        for i in range(start, middle):
+            low = max(low, columns[f, rows[uint64(i)]])
+            mass_left += weight[rows[uint64(i)]]
+        for i in range(middle, stop):
+            high = min(high, columns[f, rows[uint64(i)]])
+        halfway = low / 2 + high / 2 if mtry else np.nextafter(low / 2 + high / 2, -np.inf)
+        feature[node], left[node] = f, n_nodes
+        threshold[node] = halfway if low <= halfway < high else low
+
+        for k in range(n_classes):
+            counts[n_nodes, k] = 0.0
+        for i in range(n_minor):
+            moved = weights[i] * (slots[placed, i] <= cut)
+            counts[n_nodes, labels[i]] += moved
+            mass_left -= moved
+        counts[n_nodes, major] = mass_left
+        for k in range(n_classes):
+            counts[n_nodes + 1, k] = counts[node, k] - counts[n_nodes, k]
+        spans[n_nodes, 0], spans[n_nodes, 1] = start, middle
+        spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = middle, stop
         spans[n_nodes, 2] = spans[n_nodes + 1, 2] = depth + 1
         n_nodes += 2
     return n_nodes
@@ -198,7 +270,7 @@ def shrink_shares(left: Ints, counts: Floats, smoothing: float, shares: Floats) 
 @njit(cache=True, nogil=True)
 def add_out_of_bag(
     columns: Floats,
-    weight: Floats,
+    weight: Ints,
     feature: Ints,
     threshold: Floats,
     left: Ints,

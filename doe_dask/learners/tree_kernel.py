@@ -1,107 +1,172 @@
 """
 Sum the leaf values of stored trees, over rows or over a grid of states.
 
-Only splits are stored. A reference r >= 0 names a split, and r < 0 names row ~r of `values`.
-Row 0 of `values` is all zeros, so reference -1 needs no work.
+A split is a row of `splits`: its test, then references to its left and right child. A reference
+r >= 0 names a split, and r < 0 names row ~r of `values`, whose row 0 is all zeros. The tests
+(`feature`, `threshold`) are distinct and sorted by feature, then threshold.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-from numba import njit, uint32, uint64
+from numba import njit, types, uint32, uint64
+from numba.extending import intrinsic
 
 from doe_dask.arrays import Bools, Floats, Ints
 
-NOTHING = -1
+NOTHING = -1  # the leaf that adds zeros
+BATCH = 8  # trees that descend together, so that their memory reads overlap
+
+
+@intrinsic
+def popcount(context: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @njit(cache=True, nogil=True)
 def sum_rows(
-    roots: Ints, feature: Ints, threshold: Floats, children: Ints, values: Floats, X: Floats
+    roots: Ints, splits: Ints, feature: Ints, threshold: Floats, values: Floats, X: Floats
 ) -> Floats:
     """Sums of shape (rows, outputs)."""
     sums = np.zeros((len(X), values.shape[1]))
+    waiting = np.empty(len(X), np.uint32)
+    reached = np.empty(len(X), np.int32)
     for root in roots:
         for row in range(len(X)):
-            node = root
-            while node >= 0:
-                split = uint32(node)
-                node = children[split, uint32(X[row, feature[split]] > threshold[split])]
+            waiting[row], reached[row] = row, root
+        # All rows step down together, so that their memory reads overlap.
+        n_waiting = len(X) if root >= 0 else 0
+        while n_waiting:
+            kept = 0
+            for i in range(n_waiting):
+                member = waiting[i]
+                split = uint32(reached[member])
+                test = uint32(splits[split, 0])
+                child = splits[split, uint32(1 + (X[member, feature[test]] > threshold[test]))]
+                reached[member], waiting[uint64(kept)] = child, member
+                kept += child >= 0
+            n_waiting = kept
+        for row in range(len(X)):
             for k in range(values.shape[1]):
-                sums[row, k] += values[~node, k]
+                sums[row, k] += values[uint32(~reached[row]), k]
     return sums
+
+
+@njit(cache=True, nogil=True)
+def states_above(
+    feature: Ints, threshold: Floats, states: Floats, order: Ints, n_a: int, from_b: Bools
+) -> tuple[Ints, Ints]:
+    """
+    The states that each test sends right, as a table of bitsets and, for each test, twice its
+    row in the table plus its side (0 for A, 1 for B).
+
+    `states` is (features, A's states then B's), and `order` sorts each of its rows. The table
+    starts with all of A's states and all of B's.
+    """
+    n_features, n_states = states.shape
+    words = (n_states + 63) // 64
+    masks = np.zeros((2 + n_features * (n_states + 1), words), np.uint64)
+    mask_of = np.empty(len(feature), np.uint32)
+    for state in range(n_states):
+        masks[1 if state >= n_a else 0, state >> 6] |= uint64(1) << uint64(state & 63)
+    row, test = 1, len(feature) - 1
+    for f in range(n_features - 1, -1, -1):
+        row += 1
+        for place in range(n_states - 1, -1, -1):
+            state = order[f, place]
+            if (state >= n_a) != from_b[f]:
+                continue
+            while test >= 0 and feature[test] == f and threshold[test] >= states[f, state]:
+                mask_of[test] = 2 * row + from_b[f]
+                test -= 1
+            for word in range(words):
+                masks[row + 1, word] = masks[row, word]
+            row += 1
+            masks[row, state >> 6] |= uint64(1) << uint64(state & 63)
+        while test >= 0 and feature[test] == f:
+            mask_of[test] = 2 * row + from_b[f]
+            test -= 1
+    return masks, mask_of
 
 
 @njit(cache=True, nogil=True)
 def sum_grid(
     roots: Ints,
-    feature: Ints,
-    threshold: Floats,
-    children: Ints,
+    splits: Ints,
     values: Floats,
-    states: Floats,
+    most_nodes: int,
+    masks: Ints,
+    mask_of: Ints,
     n_a: int,
-    from_b: Bools,
+    n_b: int,
 ) -> Floats:
     """
-    Sums of shape (outputs, A's states, B's states). `states` is (features, A's states then B's).
+    Sums of shape (outputs, A's states, B's states).
 
-    A node holds one span of `order` for each side. A split reorders one span in place and cuts it
-    in two, which leaves the members of every enclosing span as they were.
+    The cells that reach a node are a rectangle, held as one bitset of both sides' states. Children
+    are always written to both queues and kept by moving a counter, as a branch would be guessed
+    wrongly half of the time.
     """
-    n_features, n_states = states.shape
-    n_b = n_states - n_a
+    words, one = masks.shape[1], uint64(1)
+    capacity = BATCH * most_nodes + 1
     sums = np.zeros((values.shape[1], n_a, n_b))
-    order = np.empty(n_states, np.uint32)
-    spare = np.empty(n_states, np.uint32)
-    for i in range(n_states):
-        order[i] = i
-    lowest, highest = np.empty(n_features), np.empty(n_features)
-    for f in range(n_features):
-        lowest[f], highest[f] = np.inf, -np.inf
-        for i in range(n_a if from_b[f] else 0, n_states if from_b[f] else n_a):
-            lowest[f], highest[f] = min(lowest[f], states[f, i]), max(highest[f], states[f, i])
-    # Each pending branch took at least one state away from the current one.
-    pending = np.empty((n_states + 1, 5), np.int64)
+    sets = np.empty((capacity, words), np.uint64)
+    inner = np.empty((capacity, 2), np.uint32)  # a split, and its row in `sets`
+    leaves = np.empty((capacity, 2), np.uint32)  # a row in `values`, and one in `sets`
+    members = np.empty(n_a + n_b, np.uint32)
+    for word in range(words):
+        sets[0, word] = masks[0, word] | masks[1, word]
 
-    for root in roots:
-        node, a0, a1, b0, b1, top = np.int64(root), 0, n_a, n_a, n_states, 0
-        while True:
-            while node >= 0:
-                split = uint64(node)
-                column, cut = feature[split], threshold[split]
-                left, right = children[split, 0], children[split, 1]
-                if highest[column] <= cut or lowest[column] > cut:
-                    node = right if lowest[column] > cut else left
-                    continue
-                on_b = from_b[column]
-                start, stop = (b0, b1) if on_b else (a0, a1)
-                middle, n_right = start, 0
-                for i in range(start, stop):
-                    state = order[uint64(i)]
-                    goes_right = states[column, state] > cut
-                    order[uint64(middle)] = spare[uint64(n_right)] = state
-                    middle += 1 - goes_right
-                    n_right += goes_right
-                for i in range(n_right):
-                    order[uint64(middle + i)] = spare[uint64(i)]
-                slot = uint64(top)
-                pending[slot, 0] = right
-                pending[slot, 1], pending[slot, 2] = a0 if on_b else middle, a1
-                pending[slot, 3], pending[slot, 4] = middle if on_b else b0, b1
-                top += (n_right > 0) & (right != NOTHING)
-                a1, b1 = (a1, middle) if on_b else (middle, b1)
-                node = left if middle > start else NOTHING
-            if node != NOTHING:
-                for k in range(values.shape[1]):
-                    value = values[uint64(~node), k]
-                    if value != 0:
-                        for i in range(a0, a1):
-                            a = order[uint64(i)]
-                            for j in range(b0, b1):
-                                sums[k, a, uint64(order[uint64(j)] - n_a)] += value
-            if not top:
-                break
-            top -= 1
-            slot = uint64(top)
-            node, a0, a1 = pending[slot, 0], pending[slot, 1], pending[slot, 2]
-            b0, b1 = pending[slot, 3], pending[slot, 4]
+    for first in range(0, len(roots), BATCH):
+        done = n_inner = n_leaves = uint64(0)
+        for tree in range(first, min(first + BATCH, len(roots))):
+            inner[n_inner, 0], inner[n_inner, 1] = roots[tree], 0
+            leaves[n_leaves, 0], leaves[n_leaves, 1] = ~roots[tree], 0
+            n_inner += uint64(roots[tree] >= 0)
+            n_leaves += uint64(roots[tree] < NOTHING)
+        while done < n_inner:
+            split, parent = inner[done, 0], inner[done, 1]
+            done += one
+            code = uint64(mask_of[uint32(splits[split, 0])])
+            mask, side = code >> one, code & one
+            to_right = done + done
+            to_left = to_right - one
+            any_left = any_right = uint64(0)
+            word = uint64(0)
+            while True:  # a counted loop would be vectorised, which costs more on a few words
+                here = sets[parent, word]
+                above = here & masks[mask, word]
+                below = (here & masks[side, word]) ^ above
+                sets[to_left, word], sets[to_right, word] = here ^ above, here ^ below
+                any_left |= below
+                any_right |= above
+                word += one
+                if word == uint64(words):
+                    break
+            for child, row, reached in (
+                (splits[split, 1], to_left, any_left != 0),
+                (splits[split, 2], to_right, any_right != 0),
+            ):
+                inner[n_inner, 0], inner[n_inner, 1] = child, row
+                leaves[n_leaves, 0], leaves[n_leaves, 1] = ~child, row
+                n_inner += uint64(reached & (child >= 0))
+                n_leaves += uint64(reached & (child < NOTHING))
+
+        for leaf in range(n_leaves):
+            size = size_a = uint64(0)
+            for w in range(words):
+                bits = sets[leaves[leaf, 1], w]
+                size_a += popcount(bits & masks[0, w])
+                while bits:
+                    members[size] = uint64(64 * w) + popcount(~bits & (bits - one))
+                    size += one
+                    bits &= bits - one
+            for k in range(values.shape[1]):
+                value = values[leaves[leaf, 0], k]
+                if value != 0:
+                    for i in range(size_a):
+                        a = members[i]
+                        for j in range(size_a, size):
+                            sums[k, a, members[j] - uint64(n_a)] += value
     return sums

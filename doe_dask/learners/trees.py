@@ -9,7 +9,7 @@ from sklearn.base import clone
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.base import Learner, Setting
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.tree_kernel import sum_grid, sum_rows
+from doe_dask.learners.tree_kernel import states_above, sum_grid, sum_rows
 
 
 class Tree(NamedTuple):
@@ -41,23 +41,34 @@ class TreeLearner(Learner):
         reference[~splits] = ~value_rows
         left = (left + np.repeat(first, sizes))[splits]
         self.roots_ = reference[first]
-        self.feature_ = feature[splits].astype(np.uint32)
-        self.threshold_ = threshold[splits]
-        self.children_ = np.column_stack([reference[left], reference[left + 1]])
-
-    def _arrays(self) -> tuple[Ints, Ints, Floats, Ints, Floats]:
-        return self.roots_, self.feature_, self.threshold_, self.children_, self.values_
+        # Complex numbers sort by real part, then imaginary: far faster than unique rows.
+        tests, test = np.unique(feature[splits] + 1j * threshold[splits], return_inverse=True)
+        self.feature_, self.threshold_ = tests.real.astype(np.uint32), tests.imag.copy()
+        self.splits_ = np.column_stack([test, reference[left], reference[left + 1]]).astype(
+            np.int32
+        )
+        self.most_nodes_ = max(sizes)
 
     def _predict(self, X: Floats) -> Floats:
         # A read-only or strided X would compile the kernel a second time.
         rows = np.require(X, np.float64, ["C", "W"])
-        return self._link(sum_rows(*self._arrays(), rows).T)
+        sums = sum_rows(
+            self.roots_, self.splits_, self.feature_, self.threshold_, self.values_, rows
+        )
+        return self._link(sums.T)
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
-        if 0 in grid.shape:
-            return np.empty((*grid.shape, len(self.classes_)))
+        n_a, n_b = grid.shape
+        if not n_a or not n_b:
+            return np.empty((n_a, n_b, len(self.classes_)))
         states = np.array(np.vstack([grid.a, grid.b]).T, dtype=np.float64, order="C")
-        return self._link(sum_grid(*self._arrays(), states, len(grid.a), np.array(grid.from_b)))
+        # The kernels check no bounds, and would send a NaN down an arbitrary branch.
+        if len(states) != self.n_features_in_ or not np.isfinite(states).all():
+            raise ValueError(f"a grid must have {self.n_features_in_} features, all finite")
+        from_b = np.array(grid.from_b, dtype=bool)
+        masks = states_above(self.feature_, self.threshold_, states, states.argsort(), n_a, from_b)
+        trees = self.roots_, self.splits_, self.values_, int(self.most_nodes_)
+        return self._link(sum_grid(*trees, *masks, n_a, n_b))
 
 
 class ShareLearner(TreeLearner):
