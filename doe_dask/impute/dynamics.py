@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import convolve1d
-from scipy.stats import norm
 from sklearn.linear_model import GammaRegressor
 
 from doe_dask.arrays import Floats, Ints
@@ -69,9 +68,11 @@ def fit_dynamics(
     volatility = _volatility(layout, steps, target - design @ slopes, level, drivers)
     pull = float(slopes[0].clip(0, MAX_PULL))
     shocks = (target - design @ slopes) / volatility[end]
+    # A trend does not outlive a break in statehood: across one, only the usual level moves.
+    drift = np.where(layout.elapsed > 1, level - np.roll(level, 1), drivers @ slopes[1:])
     return Dynamics(
         keep=1 - pull,
-        push=np.where(layout.first, level, pull * np.roll(level, 1) + drivers @ slopes[1:]),
+        push=np.where(layout.first, level, pull * np.roll(level, 1) + drift),
         volatility=np.where(layout.first, spread, volatility * np.sqrt(layout.elapsed)),
         scale_shares=_scale_shares(shocks, steps.weight),
         scale_persistence=_serial_correlation(np.log(np.abs(shocks) + SHOCK_SCALES[0]), steps, 1),
@@ -166,7 +167,8 @@ def _volatility(
 
 def _scale_shares(shocks: Floats, weight: Floats) -> Floats:
     """EM for a mixture of normals with fixed scales: heavy tails, but none beyond the data's."""
-    density = norm.pdf(np.abs(shocks).clip(max=3 * SHOCK_SCALES[-1])[:, None], 0, SHOCK_SCALES)
+    squares = (np.abs(shocks).clip(max=3 * SHOCK_SCALES[-1])[:, None] / SHOCK_SCALES) ** 2
+    density = np.exp(-0.5 * squares.clip(max=100)) / SHOCK_SCALES
     shares = np.full(len(SHOCK_SCALES), 1 / len(SHOCK_SCALES))
     for _ in range(50):
         shares *= (weight / (density @ shares)) @ density / weight.sum()

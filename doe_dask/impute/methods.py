@@ -10,7 +10,7 @@ from doe_dask.impute.series import CAPABILITIES, Layout, standardise
 
 METHODS = {"bootstrap-em": bootstrap_em, "state-space": state_space}
 # Raise a method's version when its draws change, so that stored imputations are not reused.
-VERSION = {"bootstrap-em": 2, "state-space": 1}
+VERSION = {"bootstrap-em": 2, "state-space": 2}
 RELATED_COVARIATES = 3
 
 
@@ -50,8 +50,8 @@ def impute_panel(panel: Panel, method: str, seed: int) -> Floats:
 def _check(panel: Panel, method: str) -> None:
     if method not in METHODS:
         raise InputError(f"The imputer must be one of {', '.join(METHODS)}, not {method!r}.")
-    for variable, empty in zip(panel.variables, np.isnan(panel.values).all(axis=0), strict=True):
-        if empty:
+    for variable, column in zip(panel.variables, panel.values.T, strict=True):
+        if np.isnan(column).all():
             raise InputError(
                 f"Column {variable.name!r} has no value in any state-year, so its gaps cannot be "
                 "imputed. Check its missing codes, its keys and the years it covers."

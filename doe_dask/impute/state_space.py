@@ -1,12 +1,15 @@
 """The default imputer: each variable follows its state's own series, given the variables before."""
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.impute.bridges import Gaps, draw_bridges
 from doe_dask.impute.dynamics import fit_dynamics
 from doe_dask.impute.series import Layout, standardise
+
+HEADROOM = 1.0  # on the asinh scale: a factor of e
 
 
 def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) -> Floats:
@@ -21,7 +24,8 @@ def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) 
     for done, index in enumerate(order):
         column = components[:, index]
         drawn = draw_numbers(layout, column, components[:, order[:done]], rng)
-        components[:, index] = _keep_zeros(layout, column, drawn.clip(min=0), rng)
+        drawn = drawn.clip(0, _ceiling(layout, column))
+        components[:, index] = _keep_zeros(layout, column, drawn, rng)
     cinc = draw_numbers(layout, values[:, -1], _log_mean_share(layout.year, components), rng)
     return np.column_stack([components, cinc])
 
@@ -80,12 +84,19 @@ def _draw_chain(
     return codes
 
 
+def _ceiling(layout: Layout, column: Floats) -> Floats:
+    """No shock takes a state far above both its own nearest values and the year's leader."""
+    own = np.fmax(*layout.neighbours(column))[:, 0]
+    leader = pd.Series(column).groupby(layout.year).transform("max").to_numpy()
+    return np.nan_to_num(np.maximum(own, leader) + HEADROOM, nan=np.inf)
+
+
 def _keep_zeros(layout: Layout, column: Floats, drawn: Floats, rng: np.random.Generator) -> Floats:
     """A gap with only zeros at its ends is zero as often as observed rows so placed are."""
     gaps, zero = Gaps.find(layout, column), column == 0
     rows = np.arange(len(column))
 
-    def zero_at(offset: int) -> np.ndarray:
+    def zero_at(offset: int) -> Bools:
         other = (rows + offset) % len(rows)
         return zero[other] & (layout.state[other] == layout.state)
 
