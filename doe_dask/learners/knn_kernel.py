@@ -44,9 +44,10 @@ def _count_within(rough: Floats, start: int, stop: int, radius: float) -> int:
 def _bracket(rough: Floats, k: int, radius: float) -> tuple[float, float]:
     """Two radii with fewer than k rows within the first and at least k within the second."""
     low, high, inside_low, inside_high = -1.0, np.inf, 0, len(rough)
+    # The first row is an int64 below because a literal 0 would compile a second signature.
     radius, stride = max(radius, 1e-6), 1.25
     for _ in range(MAX_COUNTS):
-        inside = _count_within(rough, np.int64(0), len(rough), radius)
+        inside = _count_within(rough, np.int64(0), len(rough), radius)  # type: ignore[arg-type]
         if inside < k:
             low, inside_low = radius, inside
         else:

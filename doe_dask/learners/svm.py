@@ -19,10 +19,10 @@ from doe_dask.learners.svm_pairs import (
     couple,
     held_out_decisions,
     held_out_probabilities,
-    kernel_matrix,
+    kernel_cache,
 )
 
-MAX_ROWS = 25_000  # 2.5 GB of kernel matrix; the solver can number 32,768 rows
+MAX_ROWS = 32_000  # the solver packs a row's number into 15 bits
 CALIBRATION_FOLDS = 3
 
 
@@ -56,12 +56,11 @@ class RbfSvm(Learner):
         self.intercepts_ = np.empty(len(pairs))
         self.sigmoids_ = np.empty((len(pairs), 2))
         for pair, (rows, positive) in enumerate(pairs):
-            kernel = kernel_matrix(Z[rows], self.sigma)
+            kernel = kernel_cache(Z[rows], self.sigma)
             decisions = held_out_decisions(kernel, positive, folds[rows], [self.C])[0]
             self.sigmoids_[pair] = fit_sigmoid(decisions, positive)
             solution = next(cost_path(kernel, np.where(positive, 1.0, -1.0), [self.C]))
             weights[pair, rows], self.intercepts_[pair], _ = solution
-            del kernel  # before the next pair's is built
         support = weights.any(axis=0)
         self.support_columns_ = Z[support].T.copy()
         self.dual_coef_ = weights[:, support].copy(order="C")
@@ -129,8 +128,8 @@ class RbfSvm(Learner):
 def _check_size(rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(
-            f"the support vector machine holds its kernel matrix in memory and takes at most "
-            f"{MAX_ROWS:,} training rows, not {rows:,}; leave it out of the candidates"
+            f"the support vector machine takes at most {MAX_ROWS:,} training rows, "
+            f"not {rows:,}; leave it out of the candidates"
         )
 
 

@@ -1,9 +1,11 @@
 """The RBF kernel, the support vector dual and Platt's sigmoid, as loops that vectorise."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
-from doe_dask.arrays import Bools, Floats
+from doe_dask.arrays import Bools, Floats, Ints
 
 TOLERANCE = 1e-3  # on the optimality gap, as in kernlab and libsvm
 MAX_STEPS = 10_000_000
@@ -11,6 +13,18 @@ MAX_STEPS = 10_000_000
 # maximum, which vectorises, finds a nearly best row.
 ROW_BITS = 2**15 - 1
 ZERO, ONE, FLATTEST = np.float32(0), np.float32(1), np.float32(1e-7)
+
+
+class KernelCache(NamedTuple):
+    """Rows of a kernel matrix, computed when first needed; when full, the oldest gives way."""
+
+    points: Floats  # (rows, features)
+    columns: Floats  # (features, rows)
+    sigma: float
+    values: Floats  # (slots, rows), float32
+    slots: Ints  # each row's slot, or -1
+    owners: Ints  # each slot's row, or -1
+    last_filled: Ints  # one slot number
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -35,6 +49,20 @@ def rbf(points: Floats, columns: Floats, sigma: float) -> Floats:
 
 
 @njit(cache=True, nogil=True)
+def _load(kernel: KernelCache, row: int, keep: int) -> None:
+    """Give `row` a slot, but not the one that holds row `keep`."""
+    slot = (kernel.last_filled[0] + 1) % len(kernel.owners)
+    if kernel.owners[slot] == keep:
+        slot = (slot + 1) % len(kernel.owners)
+    if kernel.owners[slot] >= 0:
+        kernel.slots[kernel.owners[slot]] = -1
+    kernel.slots[row], kernel.owners[slot], kernel.last_filled[0] = slot, row, slot
+    exact = rbf(kernel.points[row : row + 1], kernel.columns, kernel.sigma)
+    for t in range(len(kernel.slots)):
+        kernel.values[slot, t] = exact[0, t]
+
+
+@njit(cache=True, nogil=True)
 def _key(value: np.float32, row: int) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & ~ROW_BITS) | row)
 
@@ -52,12 +80,14 @@ def _partner(similarity: Floats, residual: Floats, no_fall: Floats, top: np.floa
 
 
 @njit(cache=True, nogil=True)
-def _move(kernel: Floats, i: int, j: int, step: float, residual: Floats, no_rise: Floats) -> int:
-    """Update the residuals for weight moved from j to i; return the row best raised next."""
+def _move(
+    row_i: Floats, row_j: Floats, j: int, step: float, residual: Floats, no_rise: Floats
+) -> int:
+    """Update the residuals for weight moved from row j to row i; return the best to raise next."""
     size, best = np.float32(step), np.int32(0)
-    level = residual[j] - size * (kernel[i, j] - kernel[j, j])
+    level = residual[j] - size * (row_i[j] - row_j[j])
     for t in range(len(residual)):
-        value = residual[t] - size * (kernel[i, t] - kernel[j, t])
+        value = residual[t] - size * (row_i[t] - row_j[t])
         residual[t] = value
         excess = value - level + no_rise[t]
         best = max(best, _key(excess if excess > ZERO else ZERO, t))
@@ -66,7 +96,7 @@ def _move(kernel: Floats, i: int, j: int, step: float, residual: Floats, no_rise
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def solve_dual(
-    kernel: Floats, signs: Floats, cost: float, weights: Floats, residual: Floats
+    kernel: KernelCache, signs: Floats, cost: float, weights: Floats, residual: Floats
 ) -> float:
     """
     Sequential minimal optimisation (Fan, Chen and Lin 2005), in place, from a feasible start.
@@ -74,7 +104,7 @@ def solve_dual(
     `signs` is +1 or -1, or 0 for a row left out. Each weight lies between 0 and its sign, and
     `residual` is signs - cost * kernel @ weights. Returns the intercept, or NaN if unconverged.
     """
-    rows = len(signs)
+    rows, values, slots = len(signs), kernel.values, kernel.slots
     no_rise, no_fall = np.empty(rows, np.float32), np.empty(rows, np.float32)
     for t in range(rows):
         no_rise[t] = 0.0 if weights[t] < max(signs[t], 0.0) else -np.inf
@@ -91,18 +121,22 @@ def solve_dual(
             return 1.0 if bottom == np.inf else -1.0
         before = steps
         while steps < MAX_STEPS:
-            j = _partner(kernel[i], residual, no_fall, residual[i])
+            if slots[i] < 0:
+                _load(kernel, i, i)
+            j = _partner(values[slots[i]], residual, no_fall, residual[i])
             if j < 0:
                 break
+            if slots[j] < 0:
+                _load(kernel, j, i)
             ceiling, floor = max(signs[i], 0.0), min(signs[j], 0.0)
             room_i, room_j = ceiling - weights[i], weights[j] - floor
-            curvature = 2 * cost * (1 - kernel[i, j] + FLATTEST)
+            curvature = 2 * cost * (1 - values[slots[i], j] + FLATTEST)
             step = min((residual[i] - residual[j]) / curvature, room_i, room_j)
             weights[i] = ceiling if step == room_i else weights[i] + step
             weights[j] = floor if step == room_j else weights[j] - step
             no_rise[i], no_fall[i] = 0.0 if weights[i] < ceiling else -np.inf, 0.0
             no_rise[j], no_fall[j] = 0.0, 0.0 if weights[j] > floor else -np.inf
-            i = _move(kernel, i, j, cost * step, residual, no_rise)
+            i = _move(values[slots[i]], values[slots[j]], j, cost * step, residual, no_rise)
             steps += 1
         if steps == before:
             total, free = 0.0, 0

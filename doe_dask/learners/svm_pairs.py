@@ -7,8 +7,9 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import RunError
-from doe_dask.learners.svm_kernel import fit_sigmoid, rbf, solve_dual
+from doe_dask.learners.svm_kernel import KernelCache, fit_sigmoid, rbf, solve_dual
 
+CACHE_BYTES = 900_000_000  # the whole kernel matrix up to 15,000 rows
 BLOCK_ROWS = 64
 BLOCK_CELLS = 4096
 # Scaling a solution up also scales its rounding error, so a longer jump in C starts afresh.
@@ -27,15 +28,21 @@ def class_pairs(y: Ints) -> Iterator[tuple[Bools, Bools]]:
         yield rows, y[rows] == first
 
 
-def kernel_matrix(Z: Floats, sigma: float) -> Floats:
-    kernel, columns = np.empty((len(Z), len(Z)), np.float32), Z.T.copy()
-    for block in blocks(len(Z), BLOCK_ROWS):
-        kernel[block] = rbf(np.ascontiguousarray(Z[block]), columns, float(sigma))
-    return kernel
+def kernel_cache(Z: Floats, sigma: float) -> KernelCache:
+    slots = min(len(Z), CACHE_BYTES // (4 * len(Z)))
+    return KernelCache(
+        points=Z.copy(order="C"),
+        columns=Z.T.copy(),
+        sigma=float(sigma),
+        values=np.empty((slots, len(Z)), np.float32),
+        slots=np.full(len(Z), -1),
+        owners=np.full(slots, -1),
+        last_filled=np.array([-1]),
+    )
 
 
 def cost_path(
-    kernel: Floats, signs: Floats, costs: Sequence[float]
+    kernel: KernelCache, signs: Floats, costs: Sequence[float]
 ) -> Iterator[tuple[Floats, float, Floats]]:
     """Dual coefficients, intercept and all rows' decision values at each of the rising costs."""
     weights, fitted, previous = np.zeros(len(signs)), np.zeros(len(signs)), 0.0
@@ -47,13 +54,13 @@ def cost_path(
         residual = (signs - fitted).astype(np.float32)
         intercept = solve_dual(kernel, signs, cost, weights, residual)
         if not np.isfinite(intercept):
-            raise RunError(f"the support vector machine did not converge at C = {cost}")
+            raise RunError(f"the support vector machine did not converge; use a C below {cost}")
         fitted[:], previous = signs - residual, cost
         yield cost * weights, intercept, fitted + intercept
 
 
 def held_out_decisions(
-    kernel: Floats, positive: Bools, folds: Ints, costs: Sequence[float]
+    kernel: KernelCache, positive: Bools, folds: Ints, costs: Sequence[float]
 ) -> Floats:
     """Each row's decision value, (costs, rows), from machines that never saw its fold's labels."""
     decisions = np.empty((len(costs), len(folds)))
@@ -88,8 +95,7 @@ def _held_out_log_odds(
     Z: Floats, rows: Bools, positive: Bools, folds: Ints, sigma: float, costs: Sequence[float]
 ) -> Floats:
     """One pair's log odds, (costs, rows), for the rows of every class."""
-    kernel = kernel_matrix(Z[rows], sigma)
-    columns = Z[rows].T.copy()
+    kernel = kernel_cache(Z[rows], sigma)
     decisions = np.empty((len(costs), len(Z)))
     for fold in np.unique(folds):
         test = folds == fold
@@ -100,7 +106,7 @@ def _held_out_log_odds(
         decisions[:, test & rows] = values[:, test[rows]]
         others = np.flatnonzero(test & ~rows)
         for block in blocks(len(others), BLOCK_ROWS):
-            similarity = rbf(Z[others[block]], columns, float(sigma))
+            similarity = rbf(Z[others[block]], kernel.columns, kernel.sigma)
             decisions[:, others[block]] = weights @ similarity.T + intercepts[:, None]
     log_odds = np.empty_like(decisions)
     for fold in np.unique(folds):

@@ -18,10 +18,8 @@ def sample(seed):
     return rng, X, rng.permutation(np.arange(len(X)) % rng.integers(2, 6))
 
 
-def test_matches_r_but_for_ties(r_stack):
-    ours, theirs = r_stack.ours(NearestNeighbours()), r_stack.theirs("knn")
-    assert np.isclose(ours, theirs, atol=1e-12).all(axis=1).mean() > 0.97
-    assert_allclose(ours, theirs, atol=0.011)
+def test_matches_r_row_by_row(r_stack):
+    assert_allclose(r_stack.ours(NearestNeighbours()), r_stack.theirs("knn"), atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(60))

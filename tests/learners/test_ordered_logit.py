@@ -17,12 +17,12 @@ def sample(classes=3, rows=300):
 
 
 def test_additive_model_matches_r(r_stack):
-    assert_allclose(r_stack.ours(OrderedLogit()), r_stack.theirs("polr"), atol=1e-3)
+    assert_allclose(r_stack.ours(OrderedLogit()), r_stack.theirs("polr"), atol=1e-5)
 
 
 def test_raw_year_interactions_match_r(r_stack):
     X = np.hstack([r_stack.X, r_stack.X[:, :-1] * r_stack.X[:, -1:]])
-    assert_allclose(r_stack.ours(OrderedLogit(), X), r_stack.theirs("polr_interact"), atol=1e-3)
+    assert_allclose(r_stack.ours(OrderedLogit(), X), r_stack.theirs("polr_interact"), atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])

@@ -10,11 +10,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from doe_dask.errors import InputError
+from doe_dask.learners import svm_pairs
 from doe_dask.learners.base import Learner
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.svm import MAX_ROWS, RbfSvm
 from doe_dask.learners.svm_kernel import fit_sigmoid, rbf
-from doe_dask.learners.svm_pairs import cost_path, couple, kernel_matrix
+from doe_dask.learners.svm_pairs import cost_path, couple, kernel_cache
 
 
 def sample(seed, classes=3, rows=240):
@@ -44,11 +45,19 @@ def test_decision_values_match_libsvm(seed, sigma, C):
 def test_warm_path_matches_libsvm_on_rows_left_out():
     X, y = sample(0, classes=2)
     test, costs = np.arange(len(y)) < 40, [0.25, 0.7, 2, 50]
-    path = cost_path(kernel_matrix(X, 0.3), (2.0 * y - 1) * ~test, costs)
+    path = cost_path(kernel_cache(X, 0.3), (2.0 * y - 1) * ~test, costs)
     for C, (weights, _, decisions) in zip(costs, path, strict=True):
         theirs = SVC(gamma=0.3, C=C, tol=1e-6).fit(X[~test], y[~test])
         assert_allclose(decisions, theirs.decision_function(X), atol=0.01)
         assert not weights[test].any()
+
+
+@pytest.mark.parametrize("slots", [2, 3, 50])
+def test_a_small_kernel_cache_changes_nothing(monkeypatch, slots):
+    X, y = sample(0, classes=2)
+    roomy = RbfSvm(random_state=0).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(svm_pairs, "CACHE_BYTES", 4 * len(y) * slots)
+    assert_array_equal(RbfSvm(random_state=0).fit(X, y).predict_proba(X), roomy)
 
 
 def test_kernel_matches_scikit_learn():
@@ -125,9 +134,9 @@ def test_constant_columns_give_about_the_class_shares():
 
 def test_too_many_rows_are_refused():
     rows = np.arange(MAX_ROWS + 1)
-    with pytest.raises(InputError, match="at most 25,000"):
+    with pytest.raises(InputError, match="at most 32,000"):
         RbfSvm().fit(rows[:, None], rows % 2)
-    with pytest.raises(InputError, match="at most 25,000"):
+    with pytest.raises(InputError, match="at most 32,000"):
         RbfSvm().tuning_predictions(rows[:, None], rows % 2, [{}], rows % 3)
 
 
