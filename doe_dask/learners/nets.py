@@ -13,7 +13,6 @@ from doe_dask.learners.nets_kernel import fit_nets, score_pairs
 from doe_dask.learners.nets_lanes import LANES, in_blocks
 
 START_RANGE = 0.7
-TOLERANCE = 1e-4
 CURVATURE = 0.005  # of the error, roughly, per unit of squared input; it only steers the search
 
 
@@ -53,18 +52,14 @@ class AveragedNets(Learner):
 
     def _fit_prepared(self, data: "_TrainingSet") -> None:
         n_inputs, size, decay = len(data.axes), int(self.size), float(self.decay)
-        units = data.search_units(size, decay)
-        split, end = size * n_inputs, len(units)
+        starts = data.starts(self.n_nets, size, np.random.default_rng(self.random_state))
+        split, end = size * n_inputs, starts.shape[1]
         padding = (0, -end % LANES)
-        rng = np.random.default_rng(self.random_state)
-        starts = rng.uniform(-START_RANGE, START_RANGE, (self.n_nets, end))
-        hidden = starts[:, :split].reshape(-1, n_inputs) @ data.axes
-        starts[:, :split] = hidden.reshape(-1, split)
         nets = np.pad(starts, ((0, 0), padding)).astype(np.float32)
-        units = np.pad(units, padding).astype(np.float32)
-        self.n_iter_ = fit_nets(
-            data.inputs, data.targets, size, decay, nets, units, int(self.max_iter), TOLERANCE
-        )
+        units = np.pad(data.search_units(size, decay), padding).astype(np.float32)
+        stopping = int(self.max_iter), _tolerance(decay)
+        # Evaluations of the error, over all nets.
+        self.n_iter_ = fit_nets(data.inputs, data.targets, size, decay, nets, units, *stopping)
         hidden = data.axes @ nets[:, :split].reshape(-1, n_inputs).T
         self.mean_, self.scale_ = data.mean, data.scale
         self.hidden_weights_, self.hidden_biases_ = hidden[:-1], hidden[-1]
@@ -105,6 +100,14 @@ class AveragedNets(Learner):
         return held_out
 
 
+def _tolerance(decay: float) -> float:
+    """
+    The relative gain per step at which a fit ends. Strong decay gives a clear minimum that repays
+    precision; under weak decay the last gains take hundreds of steps and only overfit.
+    """
+    return float(np.interp(decay, (0.01, 0.1), (3e-4, 3e-6)))
+
+
 class _TrainingSet:
     """
     Standardised rows and a constant, turned onto their principal axes. Turning leaves the penalty
@@ -119,6 +122,15 @@ class _TrainingSet:
         self.squares, self.axes = np.linalg.eigh(design.T @ design)
         self.inputs = in_blocks(design @ self.axes)
         self.targets = in_blocks(np.column_stack([np.eye(self.n_classes)[y], constant]))
+
+    def starts(self, n_nets: int, size: int, rng: np.random.Generator) -> Floats:
+        """Uniform random weights, a net a row, turned like the inputs."""
+        hidden = rng.uniform(-START_RANGE, START_RANGE, (n_nets, size * len(self.axes)))
+        output = rng.uniform(-START_RANGE, START_RANGE, (n_nets, self.n_classes * (size + 1)))
+        # Where the rows do not vary the best weight is zero, and weak decay is slow to get there.
+        varies = self.squares > 1e-10 * self.n_rows
+        hidden = hidden.reshape(n_nets * size, -1) @ self.axes * varies
+        return np.hstack([hidden.reshape(n_nets, -1), output])
 
     def search_units(self, size: int, decay: float) -> Floats:
         """For each weight of a net, its expected curvature to the power -1/2."""

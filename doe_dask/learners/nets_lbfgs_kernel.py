@@ -8,7 +8,7 @@ from numba import njit
 from doe_dask.arrays import Floats
 from doe_dask.learners.nets_lanes import LANES, load, spread, store, total
 
-MEMORY = 10  # steps whose curvature is remembered
+MEMORY = 16  # steps whose curvature is remembered
 WINDOW = 10  # progress is judged over this many steps, since single steps vary widely
 BACKTRACKS = 12
 LONGEST_STEP = 2.0  # a longer leap can land where the logistics are flat, and stay there
