@@ -1,1 +1,32 @@
 """Dispute Outcome Expectations scores, computed with Dask."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `doe --help` loads no numerical library.
+_PUBLIC = {
+    "InputError": "errors",
+    "RunError": "errors",
+    "SuperLearner": "ensemble.super_learner",
+    "check_job": "api.check",
+    "draw_report": "report",
+    "evaluate_job": "api.jobs",
+    "init_job": "job.loading",
+    "load_job": "job.loading",
+    "measure_importance": "api.jobs",
+    "open_run": "store.run",
+    "run_job": "api.jobs",
+    "score_table": "api.score",
+    "show_dyad": "api.show",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'doe_dask' has no attribute '{name}'")
+    return getattr(import_module(f"doe_dask.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

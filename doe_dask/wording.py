@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable
 
 
-def nearest(given: str, allowed: Iterable[str]) -> str:
+def nearest(given: str, allowed: Iterable[str], otherwise: str = "") -> str:
     """What the user may have meant, or else the choices."""
     choices = sorted(allowed)
     close = difflib.get_close_matches(given.lower(), choices, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+    if close:
+        return f"Did you mean '{close[0]}'?"
+    return otherwise or f"Choose from: {', '.join(choices)}."
 
 
 def without_credentials(text: str) -> str:

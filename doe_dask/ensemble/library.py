@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from doe_dask.data.study import Study
+from doe_dask.data.study import Outcomes, Study
 from doe_dask.errors import InputError
 from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups
 from doe_dask.features.terms import Term
@@ -67,6 +67,13 @@ BASELINES = {
         "xgboost", "year", {"max_depth": 2, "learning_rate": 0.1}, {"n_rounds": [40, 80, 160]}
     ),
 }
+
+
+def evaluation_baselines(outcomes: Outcomes) -> dict[str, Candidate]:
+    baselines = {**BASELINES, "recent_shares": Candidate("recent_shares", "year", {"half_life": 5})}
+    if outcomes.ordered or len(outcomes.classes) == 2:
+        baselines["capability_ratio"] = Candidate("ordered_logit", "capability_ratio")
+    return baselines
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,7 @@ def build_library(job: Job, study: Study) -> Library:
     for name in set(job.features) & set(BUILT_IN):
         raise InputError(f"features.{name}: a built-in feature set has that name; choose another.")
     candidates: dict[str, Candidate] = {}
+    baselines = evaluation_baselines(study.outcomes)
     for group, declared in job.candidates.items():
         for features in set(declared.features) - set(feature_sets):
             raise InputError(
@@ -139,13 +147,13 @@ def build_library(job: Job, study: Study) -> Library:
                 f"{nearest(features, feature_sets)}"
             )
         for name, candidate in _expand(group, declared, study).items():
-            reserved = name.startswith(SUPER_LEARNER) or BASELINES.get(name, candidate) != candidate
+            reserved = name.startswith(SUPER_LEARNER) or baselines.get(name, candidate) != candidate
             if reserved or name in candidates:
                 raise InputError(f"candidates.{group}: the name '{name}' is taken; choose another.")
             candidates[name] = candidate
     if not candidates:
         raise InputError("the job has no candidates. Add a [candidates.NAME] table.")
-    used = [each.features for each in (*candidates.values(), *BASELINES.values())]
+    used = [each.features for each in (*candidates.values(), *baselines.values())]
     terms = {
         name: resolve_terms(name, feature_sets[name], study)
         for name in dict.fromkeys([*used, "capability_ratio"])

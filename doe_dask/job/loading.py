@@ -55,7 +55,10 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
 def file_slots(document: Document) -> list[tuple[Document, str]]:
     """Each table and key of a job that names an input file."""
     covariates = document.get("covariates")
-    tables = [document.get("events"), *(covariates.values() if isinstance(covariates, dict) else [])]
+    tables = [
+        document.get("events"),
+        *(covariates.values() if isinstance(covariates, dict) else []),
+    ]
     slots = [(document.get("data"), key) for key in ("capabilities", "disputes", "participants")]
     slots += [(table, "file") for table in tables]
     return [(t, key) for t, key in slots if isinstance(t, dict) and isinstance(t.get(key), str)]
@@ -82,7 +85,9 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
     jobs = built_in_jobs()
     path = jobs.get(name, folder / Path(name).expanduser()).resolve()
     if not path.is_file():
-        raise InputError(f"'{name}' is neither a job file nor a built-in job. {nearest(name, jobs)}")
+        raise InputError(
+            f"'{name}' is neither a job file nor a built-in job. {nearest(name, jobs)}"
+        )
     if path in seen:
         raise InputError(f"{path} extends itself; take out its 'extends' line.")
     try:

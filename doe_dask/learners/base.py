@@ -92,6 +92,11 @@ def require_count(name: str, given: object, least: int = 1) -> None:
     require(bool(whole), name, f"a whole number of at least {least}", given)
 
 
+def require_positive(name: str, given: object) -> None:
+    positive = isinstance(given, int | float | np.number) and 0 < given < np.inf
+    require(bool(positive), name, "a number above 0", given)
+
+
 def standardisation(X: Floats) -> tuple[Floats, Floats]:
     """Column means and n-1 standard deviations, as R has them; a constant column keeps scale 1."""
     return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0, ddof=1), 1.0)

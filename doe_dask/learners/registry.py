@@ -7,6 +7,7 @@ from doe_dask.learners.base import Learner
 # By path, so that a task imports only the kernels it runs.
 ALGORITHMS = {
     "class_shares": "null:ClassShares",
+    "recent_shares": "recent_shares:RecentShares",
     "ordered_logit": "ordered_logit:OrderedLogit",
     "c50": "c50:C50",
     "svm": "svm:RbfSvm",

@@ -1,0 +1,3 @@
+from doe_dask.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+JobName = Annotated[
+    str,
+    Argument(
+        metavar="JOB", help="A TOML file, or demo, quick, paper, latest, past-only, covariates."
+    ),
+]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A finished run's folder or URL.")]
+Out = Annotated[str, Option(metavar="RUN", help="The run's folder or URL.")]
+Data = Annotated[
+    str | None,
+    Option(
+        metavar="DIR", envvar="DOE_DATA", help="The data folder or URL; else files are downloaded."
+    ),
+]
+Cluster = Annotated[str, Option(metavar="local|slurm|ADDRESS", help="Where the tasks run.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Worker processes; by default one a core.")
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one key of the job.")
+]
+Replace = Annotated[bool, Option("--replace", help="Discard another job's results in RUN.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def job_options(data: str | None, settings: list[str] | None) -> dict[str, Any]:
+    from doe_dask.job.loading import parse_overrides
+
+    return {"data": data, "overrides": parse_overrides(settings or [])}

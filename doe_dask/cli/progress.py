@@ -1,0 +1,59 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from doe_dask.pipeline.events import Listener
+
+_LOG_EVERY_SECONDS = 30
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class _Display(Listener):
+    def __init__(self, bar: Progress) -> None:
+        self.bar = bar
+
+    def stage_started(self, stage: str, tasks: int, reused: int, cost: float) -> None:
+        self.stage, self.tasks, self.cost = stage, tasks, cost
+        self.done, self.spent = 0, 0.0
+        self.start = self.logged = time.monotonic()
+        self.notice(f"{stage}: {tasks:,} tasks to do, {reused:,} already done")
+        self.row = self.bar.add_task(stage, total=cost, state="starting")
+
+    def task_finished(self, cost: float) -> None:
+        self.done, self.spent, now = self.done + 1, self.spent + cost, time.monotonic()
+        left = (now - self.start) * max(self.cost / self.spent - 1, 0)
+        state = f"{self.done:,}/{self.tasks:,} tasks, about {_clock(left)} left"
+        self.bar.update(self.row, completed=self.spent, state=state)
+        if self.bar.disable and now - self.logged > _LOG_EVERY_SECONDS:
+            self.logged = now
+            self.notice(f"{self.stage}: {state}")
+
+    def stage_finished(self) -> None:
+        self.bar.remove_task(self.row)
+        if self.tasks:
+            self.notice(f"{self.stage}: done in {_clock(time.monotonic() - self.start)}")
+
+    def notice(self, message: str) -> None:
+        self.bar.console.out(message, highlight=False)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Listener]:
+    columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[state]}")
+    console, in_a_log = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(*columns, console=console, transient=True, disable=in_a_log) as bar:
+        try:
+            yield _Display(bar)
+        except KeyboardInterrupt:
+            console.out("Interrupted. Finished work is kept; the same command resumes it.")
+            raise

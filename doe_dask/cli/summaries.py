@@ -1,0 +1,106 @@
+"""What the commands print."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from doe_dask.store.layout import SIMULATED_NOTICE
+from doe_dask.store.run import Run
+
+
+def text_table(table: pd.DataFrame, digits: int = 3) -> str:
+    return table.to_string(index=False, na_rep="", float_format=f"{{:.{digits}f}}".format)
+
+
+def _listed(title: str, items: Iterable[str]) -> list[str]:
+    lines = [f"  {item}" for item in items]
+    return [title, *lines] if lines else []
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds / 3600:.1f} CPU-hours" if seconds > 5400 else f"{seconds / 60:.1f} CPU-minutes"
+    )
+
+
+def check_summary(check: dict[str, Any]) -> str:
+    outcomes = ", ".join(f"{name} {count:,}" for name, count in check["outcomes"].items())
+    tasks = ", ".join(f"{stage} {count:,}" for stage, count in check["tasks"].items())
+    inputs = (
+        f"{each['role']}: {each['file']}" + (f" ({each['release']})" if each["release"] else "")
+        for each in check["inputs"]
+    )
+    covariates = [text_table(pd.DataFrame(check["covariates"]))] if check["covariates"] else []
+    lines = [
+        *([SIMULATED_NOTICE] if check["simulated"] else []),
+        *_listed("Inputs:", inputs),
+        f"Disputes: {check['disputes']:,} ({outcomes})",
+        *_listed("Left out:", (f"{n:,}: {reason}" for reason, n in check["left_out"].items())),
+        *_listed("Covariates:", (line for table in covariates for line in table.splitlines())),
+        "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
+        f"Candidates: {check['candidates']}",
+        f"Tasks: {tasks}",
+        f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
+        *_listed("Please cite:", check["cite"]),
+    ]
+    return "\n".join(lines)
+
+
+def _summary(run: Run, failures: str, body: list[str]) -> str:
+    failed = run.table(failures).itertuples()
+    lines = [
+        *([SIMULATED_NOTICE] if run.manifest.simulated else []),
+        *body,
+        *_listed(
+            "Failed, so given no weight:",
+            (f"{f.candidate} ({f.fits} fits): {f.error}" for f in failed),
+        ),
+        f"Results are in {run.store}; start with report.html.",
+        *_listed("Please cite:", run.manifest.citations),
+    ]
+    return "\n".join(lines)
+
+
+def run_summary(run: Run) -> str:
+    board = run.table("leaderboard.csv")
+    prl = board.set_index("candidate")["prl"]
+    members = board[board["role"] == "candidate"]
+    left_out = sum(run.manifest.left_out.values())
+    body = [
+        text_table(members[["candidate", "cv_loss", "prl", "weight"]]),
+        "",
+        f"Events: {run.table('outcomes.csv')['count'].sum():,} used, {left_out:,} left out "
+        "(`doe check` gives the reasons).",
+        "Proportional reduction in log loss (PRL) against the null model:",
+        f"  {prl['super_learner_corrected']:6.3f}  super learner, bias-corrected",
+        f"  {prl['super_learner']:6.3f}  super learner, on the predictions that chose its weights "
+        "(optimistic)",
+        f"  {prl['year_only']:6.3f}  a model that sees only the year, out of fold",
+        "`doe evaluate` gives the super learner's out-of-sample figure.",
+    ]
+    if run.manifest.job["past_only"]:
+        body.append("These are the figures of the last refit; tables/weights.csv has them all.")
+    if run.manifest.job["scoring"]["universe"]:
+        body.append(f"Scores cover {run.years[0]} to {run.years[-1]}.")
+    return _summary(run, "failures.csv", body)
+
+
+def evaluation_summary(run: Run) -> str:
+    table = run.table("evaluation.csv")
+    hidden = ["prl_min", "prl_max", "events", "simulated"]
+    body = [
+        text_table(table.drop(columns=hidden, errors="ignore"), digits=4),
+        "",
+        "Every figure is out of sample. ensemble_gain is the model's loss less the super learner's;",
+        "standard errors are clustered by dyad.",
+    ]
+    return _summary(run, "evaluation_failures.csv", body)
+
+
+def importance_summary(run: Run) -> str:
+    table = run.table("importance.csv")[["variable", "side", "loss_increase", "se"]]
+    note = (
+        "The rise in nested log loss without the variable; standard errors are clustered by dyad."
+    )
+    return _summary(run, "importance_failures.csv", [text_table(table, digits=4), "", note])

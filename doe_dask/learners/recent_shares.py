@@ -1,0 +1,39 @@
+"""Class shares in which an event counts less the further it lies in time."""
+
+import numpy as np
+from sklearn.utils import Tags
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.learners.base import Learner, require_positive
+
+
+class RecentShares(Learner):
+    """
+    The last column is the year. An event's weight halves with every `half_life` years between it
+    and the year predicted, and `prior` events' worth of weight goes to the overall shares. Years
+    beyond the training years are predicted as the nearest of them is.
+    """
+
+    def __init__(self, half_life: float = 5.0, prior: float = 1.0) -> None:
+        self.half_life = half_life
+        self.prior = prior
+
+    def check_params(self) -> None:
+        require_positive("half_life", self.half_life)
+        require_positive("prior", self.prior)
+
+    def _fit(self, X: Floats, y: Ints) -> None:
+        self.years_, position = np.unique(X[:, -1], return_inverse=True)
+        self.counts_ = np.zeros((len(self.years_), len(self.classes_)))
+        np.add.at(self.counts_, (position, y), 1)
+
+    def _predict(self, X: Floats) -> Floats:
+        years, position = np.unique(X[:, -1].clip(*self.years_[[0, -1]]), return_inverse=True)
+        weights = 0.5 ** (np.abs(years[:, None] - self.years_) / self.half_life)
+        counts = weights @ self.counts_ + self.prior * self.counts_.sum(axis=0) / self.counts_.sum()
+        return (counts / counts.sum(axis=1, keepdims=True))[position]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # it reads one column
+        return tags

@@ -1,0 +1,168 @@
+"""A task for each imputation, fold and candidate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Ints
+from doe_dask.data.study import CODE_LIMIT, Study
+from doe_dask.digest import derive_seed, digest
+from doe_dask.ensemble.folds import random_folds, splits
+from doe_dask.ensemble.library import Candidate
+from doe_dask.ensemble.stack import Stack, weigh
+from doe_dask.ensemble.tuning import Fit, fit_candidate
+from doe_dask.features.terms import Term, design_matrix
+from doe_dask.features.world import Pairs, World
+from doe_dask.job.schema import Job
+from doe_dask.pipeline.costs import fit_cost
+from doe_dask.pipeline.runner import Runner
+from doe_dask.pipeline.tasks import Output, Result, Task, fetch, share
+from doe_dask.store.codec import pack, unpack
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
+
+# Raise it whenever tuning or the inner folds change: stored fits are keyed by it.
+FITTING_VERSION = 1
+NO_ROWS = np.empty(0, np.int64)
+
+
+def event_pairs(study: Study, world: World, imputation: int) -> Pairs:
+    events, year = study.events, study.events["year"].to_numpy()
+    a, b = (world.find(events[side].to_numpy(), year) for side in ("ccode_a", "ccode_b"))
+    return world.pairs(a, b, np.full(len(a), imputation))
+
+
+def event_dyads(events: pd.DataFrame) -> Ints:
+    """One number a pair of states, whichever of them began it."""
+    sides = np.sort(events[["ccode_a", "ccode_b"]].to_numpy(np.int64), axis=1)
+    return sides[:, 0] * CODE_LIMIT + sides[:, 1]
+
+
+def learner_path(key: str) -> str:
+    return f"work/learners/{key}.npz"
+
+
+@dataclass(frozen=True)
+class _FitSpec:
+    """All that a fit depends on. Its sample holds no outcome of a held-out row."""
+
+    candidate: Candidate
+    design: str
+    sample: str
+    split: int
+    n_classes: int
+    inner_folds: int
+    seed: int
+    keep: bool
+
+
+def _fit(store: Store, spec: _FitSpec, key: str) -> Output:
+    X = fetch(store, spec.design)
+    training, y, held_out = fetch(store, spec.sample)[spec.split]
+    fit, learner = fit_candidate(
+        spec.candidate.learner(spec.seed),
+        spec.candidate.settings(),
+        X[training],
+        y,
+        X[held_out],
+        n_classes=spec.n_classes,
+        inner_folds=spec.inner_folds,
+        seed=spec.seed,
+    )
+    if learner is None or not spec.keep:
+        return Output(fit)
+    try:
+        content = pack(learner)
+        unpack(content).predict_proba(X[training[:1]])
+    except (TypeError, ValueError, AttributeError) as error:
+        return Output(Fit(error=f"it cannot be stored without pickling: {error}"))
+    return Output(fit, {learner_path(key): content})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """
+    One super learner: cross-validated within the `training` events, then fitted on them all.
+
+    With events `held_out` it predicts those; without, its fitted candidates are kept. `baselines`
+    are fitted alongside and get no weight.
+    """
+
+    name: tuple[str | int, ...]
+    imputation: int
+    training: Ints
+    candidates: Mapping[str, Candidate]
+    terms: Mapping[str, tuple[Term, ...]]
+    baselines: Mapping[str, Candidate] = field(default_factory=dict)
+    held_out: Ints = field(default_factory=lambda: NO_ROWS)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """By candidate or baseline: the fit of each fold, then the full fit."""
+
+    plan: Plan
+    folds: Ints
+    keys: dict[str, list[str]]
+    results: dict[str, list[Result]]
+    stack: Stack
+
+    def fits(self, name: str) -> list[Fit]:
+        return [result.value for result in self.results[name]]
+
+
+class Fitter:
+    def __init__(self, job: Job, study: Study, world: World, store: Store) -> None:
+        self.job, self.store = job, store
+        self.y = study.events["outcome"].to_numpy(np.int64)
+        self.n_classes = len(study.outcomes.classes)
+        versions = FITTING_VERSION, numeric_libraries()
+        self._version = cache(lambda algorithm: (Candidate(algorithm, "").version(), versions))
+        pairs = cache(lambda imputation: event_pairs(study, world, imputation))
+        self._design = cache(lambda terms, m: share(store, design_matrix(terms, pairs(m))))
+
+    def _folds(self, plan: Plan) -> Ints:
+        seed = derive_seed(self.job.seed, "folds", plan.name, plan.imputation)
+        return random_folds(self.y[plan.training], self.job.folds, seed)
+
+    def tasks(self, plan: Plan) -> Iterator[tuple[str, Task]]:
+        rows = plan.training
+        cuts = [*((rows[a], rows[b]) for a, b in splits(self._folds(plan))), (rows, plan.held_out)]
+        sample = share(self.store, [(a, self.y[a], b) for a, b in cuts])
+        for name, candidate in {**plan.baselines, **plan.candidates}.items():
+            terms = plan.terms[candidate.features]
+            design = self._design(terms, plan.imputation)
+            identity = plan.name, plan.imputation, candidate.algorithm, candidate.features
+            for split, (training, held_out) in enumerate(cuts):
+                spec = _FitSpec(
+                    candidate,
+                    design,
+                    sample,
+                    split,
+                    self.n_classes,
+                    self.job.inner_folds,
+                    seed=derive_seed(self.job.seed, "fit", identity, split),
+                    keep=not len(held_out),
+                )
+                key = digest(spec, self._version(candidate.algorithm))
+                label = f"{name}, imputation {plan.imputation + 1}, fold {split + 1}"
+                cost = fit_cost(candidate, len(training), len(terms), self.job.inner_folds)
+                yield name, Task(label, key, _fit, (spec, key), cost, candidate.algorithm)
+
+    def fit(self, runner: Runner, stage: str, plans: Sequence[Plan]) -> list[Fitted]:
+        tasks = [list(self.tasks(plan)) for plan in plans]
+        results = runner.run(stage, (task for own in tasks for _, task in own))
+        return [self._weigh(plan, own, results) for plan, own in zip(plans, tasks, strict=True)]
+
+    def _weigh(self, plan: Plan, tasks: list[tuple[str, Task]], done: dict[str, Result]) -> Fitted:
+        keys: dict[str, list[str]] = {}
+        for name, task in tasks:
+            keys.setdefault(name, []).append(task.key)
+        results = {name: [done[key] for key in own] for name, own in keys.items()}
+        fits = {name: [result.value for result in results[name]] for name in plan.candidates}
+        folds = self._folds(plan)
+        stack = weigh(fits, self.y[plan.training], folds, self.n_classes)
+        return Fitted(plan, folds, keys, results, stack)

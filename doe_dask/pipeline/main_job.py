@@ -1,0 +1,48 @@
+"""The main job: impute, cross-validate, weigh, fit and score."""
+
+from doe_dask.ensemble.library import BASELINES
+from doe_dask.pipeline.data_tables import data_tables
+from doe_dask.pipeline.eras import Era, plan_eras
+from doe_dask.pipeline.fitting import Fitter, Plan
+from doe_dask.pipeline.imputing import Imputer
+from doe_dask.pipeline.leaderboard import (
+    failures_table,
+    leaderboard,
+    out_of_fold_table,
+    weights_table,
+)
+from doe_dask.pipeline.scoring import assemble, keep, score_universe
+from doe_dask.pipeline.session import Inputs, Session
+
+
+def training_plans(inputs: Inputs, eras: list[Era]) -> list[Plan]:
+    candidates, terms = inputs.library.candidates, inputs.library.terms
+    return [
+        Plan(("run", era.name), imputation, era.training, candidates, terms, BASELINES)
+        for era in eras
+        for imputation in range(inputs.job.imputations)
+    ]
+
+
+def compute_scores(session: Session) -> None:
+    job, study, writer = session.job, session.study, session.writer
+    imputer = Imputer(job, study, session.runner)
+    training = imputer.world("training", job.imputations)
+    scoring = imputer.world("scoring", job.scoring.imputations or job.imputations)
+    tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
+    tables["overimputation.csv"] = imputer.diagnostics()
+
+    eras = plan_eras(job, study)
+    fitter = Fitter(job, study, training, writer.store)
+    fitted = fitter.fit(session.runner, "fit", training_plans(session, eras))
+    by_era = [fitted[at : at + job.imputations] for at in range(0, len(fitted), job.imputations)]
+    tables["weights.csv"] = weights_table(fitted, study)
+    tables["leaderboard.csv"] = leaderboard(tables["weights.csv"])
+    tables["failures.csv"] = failures_table(fitted)
+    tables["out_of_fold.parquet"] = out_of_fold_table(by_era[-1], study)
+    for name, table in tables.items():
+        writer.add_table(name, table)
+
+    world = keep(writer, scoring)
+    models = [assemble(writer, study, own, training, world) for own in by_era]
+    score_universe(session, list(zip(eras, models, strict=True)))

@@ -1,0 +1,181 @@
+"""Running tasks on a cluster: those not yet stored, each until it is done."""
+
+import pickle
+import queue
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+from distributed import Client, Future, KilledWorker
+
+from doe_dask.errors import InputError, RunError
+from doe_dask.pipeline.clusters import connect
+from doe_dask.pipeline.events import Listener
+from doe_dask.pipeline.tasks import (
+    PROBES,
+    RESULTS,
+    Admission,
+    Result,
+    Task,
+    result_path,
+    stored_result,
+)
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import Stage, code_fingerprint, numeric_libraries
+
+# Dask gives a task up after a few workers die under it, which wall times alone can bring about.
+RESUBMISSIONS = 2
+_QUIET_SECONDS = 10
+
+
+def _entry_point() -> Callable[..., Any]:
+    """A local function travels by value, so even a worker without the package can answer."""
+
+    def doe_task(admission: bytes, task: bytes | None = None) -> Any:
+        import pickle
+        import socket
+
+        try:
+            from doe_dask.pipeline.tasks import admit, execute
+
+            terms = pickle.loads(admission)
+            reply = admit(terms)
+        except Exception as error:
+            reason = f"doe-dask is not installed there ({error})"
+            reason = reason if isinstance(error, ImportError) else str(error)
+            return "refused", f"a worker on {socket.gethostname()} cannot take part: {reason}"
+        return "done", reply if task is None else execute(terms.store, pickle.loads(task))
+
+    return doe_task
+
+
+class Runner:
+    """The cluster starts when the first task needs it, and stops with `resources`."""
+
+    def __init__(
+        self,
+        store: Store,
+        resources: ExitStack,
+        *,
+        cluster: str | Client,
+        workers: int | None,
+        listener: Listener,
+        watchdog: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.store, self.listener = store, listener
+        self.stages: dict[str, Stage] = {}
+        self._resources, self._watchdog = resources, watchdog
+        self._cluster, self._workers = cluster, workers
+        self._entry, self._probe = _entry_point(), f"{PROBES}/{uuid.uuid4().hex}"
+        libraries = tuple(numeric_libraries().items())
+        self._admission = pickle.dumps(Admission(store, code_fingerprint(), libraries, self._probe))
+
+    @cached_property
+    def client(self) -> Client:
+        client = self._resources.enter_context(connect(self._cluster, self._workers))
+        self.store.remove(self.store.sizes(PROBES))
+        self.store.write(self._probe, b"written by the client")
+        # Workers that join later, or do not answer now, meet the same check in their first task.
+        for answer in client.run(self._entry, self._admission, on_error="ignore").values():
+            if self.store.read(self._accepted(answer)) is None:
+                raise InputError(f"the client does not see what workers write to {self.store}.")
+        return client
+
+    @staticmethod
+    def _accepted(answer: tuple[str, Any]) -> Any:
+        if answer[0] == "refused":
+            raise InputError(f"{answer[1]}.")
+        return answer[1]
+
+    def run(self, stage: str, tasks: Iterable[Task]) -> dict[str, Result]:
+        """Every task's result, by key."""
+        start = time.monotonic()
+        wanted = {task.key: task for task in tasks}
+        listed = self.store.sizes(RESULTS)
+        known = [key for key in wanted if result_path(key) in listed]
+        found = self.store.each(lambda key: stored_result(self.store, key), known)
+        results = {key: result for key, result in zip(known, found, strict=True) if result}
+        reused, todo = len(results), [task for key, task in wanted.items() if key not in results]
+
+        self.listener.stage_started(stage, len(todo), reused, sum(task.cost for task in todo))
+        if todo:
+            try:
+                results |= self._compute(todo)
+            except (CancelledError, OSError) as error:
+                raise RunError(f"the connection to the cluster was lost ({error})") from error
+        self.listener.stage_finished()
+
+        record = self.stages.setdefault(stage, Stage())
+        record.tasks += len(wanted)
+        record.reused += reused
+        record.cpu_seconds += sum(result.seconds for result in results.values())
+        record.wall_seconds += time.monotonic() - start
+        return results
+
+    def _compute(self, tasks: list[Task]) -> dict[str, Result]:
+        client, finished = self.client, queue.SimpleQueue[Future]()
+        running: dict[Future, Task] = {}
+        deaths: Counter[str] = Counter()
+        results = {}
+
+        def submit(task: Task, priority: float) -> None:
+            self._require_scheduler()
+            key = f"{task.function.__name__.strip('_')}-{uuid.uuid4().hex}"
+            payload = self._admission, pickle.dumps(task)
+            future = client.submit(self._entry, *payload, key=key, priority=priority)
+            running[future] = task
+            future.add_done_callback(finished.put)
+
+        try:
+            for rank, task in enumerate(_in_order(tasks)):
+                submit(task, -rank)
+            while running:
+                future = self._next(finished)
+                task = running.pop(future)
+                try:
+                    results[task.key] = self._accepted(future.result())
+                except KilledWorker:
+                    deaths[task.key] += 1
+                    if deaths[task.key] > RESUBMISSIONS:
+                        raise RunError(
+                            f"workers keep dying while they work on {task.name}. "
+                            "Give them more memory or time"
+                        ) from None
+                    submit(task, 0)
+                    continue
+                except (MemoryError, ImportError) as error:
+                    raise RunError(f"a worker failed on {task.name}: {error!r}") from error
+                future.release()
+                self.listener.task_finished(task.cost)
+        finally:
+            for future in running:
+                future.release()
+        return results
+
+    def _require_scheduler(self) -> None:
+        if self.client.status != "running":
+            raise RunError("the connection to the scheduler was lost")
+
+    def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
+        told = False
+        while True:
+            self._watchdog()
+            try:
+                return finished.get(timeout=_QUIET_SECONDS)
+            except queue.Empty:
+                self._require_scheduler()
+                if not told and not self.client.nthreads():
+                    self.listener.notice("Waiting for workers to join.")
+                    told = True
+
+
+def _in_order(tasks: list[Task]) -> list[Task]:
+    """One of each kind, so that workers compile different kernels; then the longest first."""
+    by_cost = sorted(tasks, key=lambda task: -task.cost)
+    pioneers = {task.kind: task.key for task in reversed(by_cost)}
+    return sorted(by_cost, key=lambda task: pioneers[task.kind] != task.key)

@@ -1,0 +1,129 @@
+"""Results as NumPy archives: arrays, and JSON that says how they nest. Nothing is pickled."""
+
+import dataclasses
+import inspect
+import io
+import json
+import zipfile
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from doe_dask.learners.base import Learner
+from doe_dask.learners.imported import Imported, import_classifier
+from doe_dask.learners.registry import algorithm_name, learner_class
+
+# The only classes that loading builds. Their names and fields are part of the folder's format.
+RECORDS = {
+    "DyadColumn": "data.study",
+    "Outcomes": "data.study",
+    "Variable": "data.study",
+    "DyadImputer": "impute.dyads",
+    "Panel": "impute.panel",
+    "Scale": "features.scales",
+    "Scales": "features.scales",
+    "Support": "features.support",
+    "Term": "features.terms",
+    "World": "features.world",
+    "Member": "ensemble.model",
+    "Model": "ensemble.model",
+    "Fit": "ensemble.tuning",
+}
+
+
+class DamagedError(ValueError):
+    """Bytes that are not a whole archive."""
+
+
+def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    def fields(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _encode(item, arrays) for name, item in items.items()}
+
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": fields(value)}
+    if type(value).__name__ in RECORDS:
+        items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"record": type(value).__name__, "fields": fields(items)}
+    if isinstance(value, Imported):
+        import skops.io
+
+        kind = type(value.estimator)
+        archive = _encode(np.frombuffer(skops.io.dumps(vars(value)), np.uint8), arrays)
+        return {"imported": f"{kind.__module__}.{kind.__name__}", "archive": archive}
+    if isinstance(value, Learner):
+        return {"learner": algorithm_name(value), "fields": fields(vars(value))}
+    return value
+
+
+def _imported(path: str, archive: bytes) -> Imported:
+    """Beyond what skops trusts, trust only classes of scikit-learn and the estimator's package."""
+    import skops.io
+
+    packages = {"sklearn", import_classifier(path).__module__.partition(".")[0]}
+    wanted = skops.io.get_untrusted_types(data=archive)
+    trusted = [name for name in wanted if _is_trusted(name, packages)]
+    learner = Imported()
+    vars(learner).update(skops.io.loads(archive, trusted=trusted))
+    return learner
+
+
+def _is_trusted(name: str, packages: set[str]) -> bool:
+    if name in ("numpy.dtype", "collections.OrderedDict"):
+        return True
+    if name.partition(".")[0] not in packages:
+        return False
+    found = resolve_name(name)
+    return inspect.isclass(found) and found.__module__.partition(".")[0] in packages
+
+
+def _decode(tree: Any, arrays: Any) -> Any:
+    def fields(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _decode(item, arrays) for name, item in items.items()}
+
+    match tree:
+        case list():
+            return [_decode(item, arrays) for item in tree]
+        case {"array": index}:
+            return arrays[f"arr_{index}"]
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case {"dict": items}:
+            return fields(items)
+        case {"record": name, "fields": items}:
+            return resolve_name(f"doe_dask.{RECORDS[name]}:{name}")(**fields(items))
+        case {"imported": path, "archive": archive}:
+            return _imported(path, _decode(archive, arrays).tobytes())
+        case {"learner": name, "fields": items}:
+            learner: BaseEstimator = learner_class(name)()
+            vars(learner).update(fields(items))
+            return learner
+    return tree
+
+
+def pack(value: Any) -> bytes:
+    arrays: list[np.ndarray] = []
+    tree = np.frombuffer(json.dumps(_encode(value, arrays)).encode(), np.uint8)
+    buffer = io.BytesIO()
+    np.savez(buffer, *arrays, tree=tree, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpack(content: bytes) -> Any:
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = dict(archive)  # reading a member checks its CRC
+        tree = json.loads(arrays["tree"].tobytes())
+    except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+        raise DamagedError(str(error)) from error
+    return _decode(tree, arrays)

@@ -1,0 +1,119 @@
+"""Reading a finished run. Every file is checked against its checksum as it is read."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from doe_dask.digest import sha256
+from doe_dask.errors import InputError, RunError
+from doe_dask.store import layout
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import Manifest
+
+FileIndex: TypeAlias = dict[str, tuple[int, str]]  # by path: size and SHA-256
+
+
+def describe_file(content: bytes) -> tuple[int, str]:
+    return len(content), sha256(content)
+
+
+def read_index(store: Store, manifest: Manifest, part: str) -> FileIndex | None:
+    content = store.read(layout.index_path(part))
+    return json.loads(content) if content and sha256(content) == manifest.parts[part] else None
+
+
+class Run:
+    """A run folder: `open_run` gives one."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store = store
+        self.manifest = manifest
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.store)!r})"
+
+    def damaged(self, path: str) -> InputError:
+        return InputError(
+            f"{self.store} is damaged: {path} is missing or changed. Run the command that made "
+            "it again; only what is damaged is redone."
+        )
+
+    @cached_property
+    def files(self) -> FileIndex:
+        files: FileIndex = {}
+        for part in (part for part, listed in self.manifest.parts.items() if listed):
+            if (index := read_index(self.store, self.manifest, part)) is None:
+                raise self.damaged(layout.index_path(part))
+            files |= index
+        return files
+
+    def read(self, path: str) -> bytes:
+        if path not in self.files:
+            raise InputError(f"{self.store} has no {path}. Make it with `doe run`.")
+        content = self.store.read(path)
+        if content is None or describe_file(content) != tuple(self.files[path]):
+            raise self.damaged(path)
+        return content
+
+    def has_table(self, name: str) -> bool:
+        return layout.table_path(name) in self.files
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the files under tables/, such as "leaderboard.csv"."""
+        content = io.BytesIO(self.read(layout.table_path(name)))
+        if name.endswith(".parquet"):
+            return pd.read_parquet(content)
+        return pd.read_csv(content, keep_default_na=False, na_values=[""])
+
+    @cached_property
+    def years(self) -> list[int]:
+        """The years that have scores."""
+        years = [int(Path(path).stem) for path in self.files if path.startswith("scores/directed/")]
+        if not years:
+            raise InputError(
+                f"{self.store} holds no scores. `doe run` makes them, unless the job says "
+                "scoring.universe = false."
+            )
+        return sorted(years)
+
+    def scores_by_year(
+        self, *, directed: bool, years: Sequence[int] | None = None, **options: Any
+    ) -> Iterator[pd.DataFrame]:
+        """A frame a year, so that memory stays small. `options` go to `pandas.read_parquet`."""
+        kind = "directed" if directed else "undirected"
+        for year in self.years if years is None else sorted(set(years) & set(self.years)):
+            yield pd.read_parquet(io.BytesIO(self.read(layout.scores_path(kind, year))), **options)
+
+    def scores(self, *, directed: bool, years: Sequence[int] | None = None) -> pd.DataFrame:
+        frames = list(self.scores_by_year(directed=directed, years=years))
+        if not frames:
+            raise InputError(f"{self.store} has scores for {self.years[0]} to {self.years[-1]}.")
+        return pd.concat(frames, ignore_index=True)
+
+
+def open_run(location: "str | Path | Run") -> Run:
+    """Open a run folder or URL. One that is unfinished or damaged is refused."""
+    if isinstance(location, Run):
+        return location
+    store = Store.at(location)
+    try:
+        content = store.read(layout.MANIFEST)
+    except RunError as error:
+        raise InputError(str(error)) from None
+    if content is None or (manifest := Manifest.parse(content, str(store))) is None:
+        raise InputError(
+            f"{store} is not a run folder: it has no readable run.json. "
+            "Name the folder that was given to `doe run` as --out."
+        )
+    if manifest.status != "complete":
+        raise InputError(f"{store} is not finished. Run the command that started it again.")
+    run, present = Run(store, manifest), store.sizes()
+    for path, (size, _) in run.files.items():
+        if present.get(path) != size and not path.startswith("tables/"):
+            raise run.damaged(path)
+    return run

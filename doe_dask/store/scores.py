@@ -1,0 +1,89 @@
+"""A year's scores as the bytes of Parquet files and Zarr chunks."""
+
+import io
+from typing import Any
+
+import numcodecs
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from doe_dask.arrays import Ints
+from doe_dask.data.study import Outcomes
+from doe_dask.ensemble.model import YearScores
+from doe_dask.store.layout import KEY_COLUMNS, SIMULATED_NOTICE, ZARR, ScoreColumn, value_columns
+
+# Zarr 2 with zlib is what every reader knows, R's included.
+_COMPRESSOR = numcodecs.Zlib(level=1)
+_DIMENSIONS = ["year", "ccode_a", "ccode_b"]
+
+
+def parquet_bytes(scores: YearScores, year: int, outcomes: Outcomes, simulated: bool) -> bytes:
+    i, j = np.nonzero(~np.eye(len(scores.ccode), dtype=bool))
+    values = {
+        "ccode_a": scores.ccode[i],
+        "ccode_b": scores.ccode[j],
+        "year": np.full(len(i), year),
+        "imputed": scores.imputed[i, j],
+        "projected": np.full(len(i), scores.projected),
+        "distance": scores.distance[i, j],
+    }
+    for k, name in enumerate(outcomes.classes):
+        values[f"pr_{name}"] = scores.probabilities[i, j, k]
+        values[f"sd_{name}"] = scores.spread[i, j, k]
+    columns = [*KEY_COLUMNS, *value_columns(outcomes)]
+    table = pa.table({column.name: values[column.name].astype(column.dtype) for column in columns})
+    if simulated:
+        table = table.append_column("simulated", pa.array(np.ones(len(i), bool)))
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, use_dictionary=[column.name for column in KEY_COLUMNS])
+    return buffer.getvalue()
+
+
+def _fill(column: ScoreColumn) -> Any:
+    return None if column.dtype == "bool" else np.nan
+
+
+def zarr_chunks(
+    rows: pd.DataFrame, position: int, ccodes: Ints, outcomes: Outcomes
+) -> dict[str, bytes]:
+    """One whole chunk a variable for the year at `position`, so that no two tasks share one."""
+    i, j = (np.searchsorted(ccodes, rows[side]) for side in ("ccode_a", "ccode_b"))
+    chunks = {}
+    for column in value_columns(outcomes):
+        grid = np.full((len(ccodes), len(ccodes)), _fill(column), column.dtype)
+        grid[i, j] = rows[column.name]
+        chunks[f"{ZARR}/{column.name}/{position}.0.0"] = bytes(_COMPRESSOR.encode(grid))
+    return chunks
+
+
+def zarr_metadata(
+    years: Ints, ccodes: Ints, outcomes: Outcomes, simulated: bool
+) -> dict[str, bytes]:
+    """Everything but the chunks. Until these files are written, the store cannot be opened."""
+    import zarr
+
+    files: dict[str, Any] = {}
+    title = SIMULATED_NOTICE if simulated else "Directed Dispute Outcome Expectations scores"
+    group = zarr.create_group(files, zarr_format=2, attributes={"title": title})
+    for name, values in zip(_DIMENSIONS, (years, ccodes, ccodes), strict=True):
+        group.create_array(
+            name,
+            data=values.astype(np.int32),
+            compressors=_COMPRESSOR,
+            fill_value=None,
+            attributes={"_ARRAY_DIMENSIONS": [name]},
+        )
+    for column in value_columns(outcomes):
+        group.create_array(
+            column.name,
+            shape=(len(years), len(ccodes), len(ccodes)),
+            chunks=(1, len(ccodes), len(ccodes)),
+            dtype=column.dtype,
+            compressors=_COMPRESSOR,
+            fill_value=_fill(column),
+            attributes={"_ARRAY_DIMENSIONS": _DIMENSIONS, "long_name": column.label},
+        )
+    zarr.consolidate_metadata(files, zarr_format=2)
+    return {f"{ZARR}/{path}": buffer.to_bytes() for path, buffer in files.items()}
