@@ -77,8 +77,8 @@ class Committee(NamedTuple):
         for count in sorted(set(voters)):
             alone = count == 1
             votes = np.zeros(shape) if alone else running
-            members = self.member_start[counted : count + 1], self.default[counted:count]
-            add_votes(votes, *members, *rules, alone)
+            starts, defaults = self.member_start[counted : count + 1], self.default[counted:count]
+            add_votes(votes, starts, defaults, *rules, alone)
             shares[count] = votes / np.einsum("abc->ab", votes)[:, :, None]
             counted = 0 if alone else count
         return shares

@@ -14,6 +14,7 @@ from doe_dask.arrays import Bools, Floats, Ints
 
 FIELD_BITS = 21
 FIELD = (1 << FIELD_BITS) - 1
+_TAG = FIELD << FIELD_BITS
 # Columns of a tree. A row goes left if its rank is at most CUT; a leaf has FEATURE -1.
 FEATURE, CUT, LEFT, RIGHT, START, END = range(6)
 # Classes are summed this many at a time, so that their running totals stay in registers.
@@ -31,7 +32,7 @@ def xlog2x(x: float) -> float:
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _rough_xlog2x(x: float) -> float:
+def _rough_xlog2x(x: np.float32) -> np.float32:
     """Free of calls and branches, so that loops over it vectorise."""
     bits = np.float32(abs(x)).view(np.int32)
     m = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(np.float32)
@@ -62,26 +63,33 @@ def _legal_cuts(column: Ints, start: int, end: int, weight: Floats, least: float
 def _list_cuts(
     column: Ints, start: int, first: int, last: int, by_class: Floats, at: Ints, below: Floats
 ) -> tuple[int, int]:
-    """Fill in each promising cut's position and class weights below; count them, and all cuts."""
+    """List the promising cuts (next position, class weights below); count them, and all cuts."""
     found, tries = uint64(0), 1
     for c in range(uint64(0), uint64(len(below)), uint64(LANES)):
         d, e = c + uint64(1), c + uint64(2)
-        found, tries = uint64(0), 1
         sum_c = sum_d = sum_e = 0.0
-        for i in range(uint64(start), uint64(last + 1)):
+        for i in range(uint64(start), uint64(first + 1)):
             row = uint64(column[i] & FIELD)
             sum_c += by_class[row, c]
             sum_d += by_class[row, d]
             sum_e += by_class[row, e]
-            if i < uint64(first):
-                continue
-            below[c, found], below[d, found], below[e, found] = sum_c, sum_d, sum_e
+        below_c, below_d, below_e = below[c], below[d], below[e]
+        found, tries, previous, is_cut = uint64(0), 1, column[first], True
+        for i in range(uint64(first + 1), uint64(last + 1)):
+            entry = column[i]
+            change, previous = entry ^ previous, entry
+            below_c[found], below_d[found], below_e[found] = sum_c, sum_d, sum_e
             at[found] = i
-            if i < uint64(last):
-                change = (column[i] ^ column[i + uint64(1)]) >> FIELD_BITS
-                tries += change > FIELD
-                found += uint64((change & FIELD != 0) | (i == uint64(first)))
-    return int64(found) + 1, tries
+            tries += change > _TAG | FIELD
+            found += uint64(is_cut | (change & _TAG != 0))
+            is_cut = False
+            row = uint64(entry & FIELD)
+            sum_c += by_class[row, c]
+            sum_d += by_class[row, d]
+            sum_e += by_class[row, e]
+        below_c[found], below_d[found], below_e[found] = sum_c, sum_d, sum_e
+        at[found] = last + 1
+    return int(int64(found)) + 1, tries
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -99,13 +107,14 @@ def _least_information(
             rough[j] -= _rough_xlog2x(low) + _rough_xlog2x(float32(count) - low)
     for j in range(found):
         rough[j] += _rough_xlog2x(size[j]) + _rough_xlog2x(float32(total) - size[j])
-    lowest = rough[0]
+    # Magnitudes order as their bits do, and a minimum of integers vectorises.
+    lowest_bits = int32(0x7F800000)
     for j in range(found):
-        if rough[j] < lowest:
-            lowest = rough[j]
+        lowest_bits = min(lowest_bits, np.float32(abs(rough[j])).view(np.int32))
+    bar = float32(np.int32(lowest_bits).view(np.float32) + _ROUGH_ERROR * total)
     best, least, best_size = 0, np.inf, 0.0
     for j in range(found):
-        if rough[j] <= lowest + _ROUGH_ERROR * total:
+        if rough[j] <= bar:
             bits = low_size = 0.0
             for c in range(len(counts)):
                 low_size += below[c, j]
@@ -198,7 +207,8 @@ def grow(
         if largest >= 0.999 * total or total < 2 * min_cases or leaves_per_case * total < 1.5:
             continue
 
-        least = max(min_cases, min(25.0, 0.1 * total / n_classes))
+        # Single precision, as in C5.0, so that rounding cannot demand one more row.
+        least = max(min_cases, min(25.0, np.float64(float32(0.1 * total / n_classes))))
         for f in range(n_features):
             gain[f] = 0.0
             column = entries[f]
@@ -207,14 +217,15 @@ def grow(
                 continue
             found, tries = _list_cuts(column, start, first, last, by_class, at, below)
             best, bits, low = _least_information(below, found, counts, total, rough, size)
-            i = cut_at[f] = at[best]
+            i = cut_at[f] = at[best] - 1
             span = levels[f, column[end - 1] >> 2 * FIELD_BITS]
             span -= levels[f, column[start] >> 2 * FIELD_BITS]
             gap = levels[f, column[i + 1] >> 2 * FIELD_BITS]
             gap -= levels[f, column[i] >> 2 * FIELD_BITS]
             # A threshold costs the bits that name it: among the cuts, or as a gap in the range.
             gain[f] = (information - bits - math.log2(min(float(tries), span / gap))) / total
-            spread[f] = (xlog2x(total) - xlog2x(low) - xlog2x(total - low)) / total
+            if gain[f] > 0:
+                spread[f] = (xlog2x(total) - xlog2x(low) - xlog2x(total - low)) / total
         f = _best_gain_ratio(gain, spread, total, mdl_share)
         if f < 0:
             continue

@@ -95,7 +95,7 @@ class C50(Learner):
                 if (run := (*pruning, rules, max(trials), *kept)) not in committees:
                     committees[run] = model._boost(sample.keeping(kept), max(trials))
                 shares = committees[run].predict_rows(X[test], trials)
-                held_out[np.ix_(indices, test, classes)] = shares
+                held_out[np.ix_(np.array(indices), test, classes)] = shares
         return held_out
 
     def _kept(self, sample: Sample) -> Bools:

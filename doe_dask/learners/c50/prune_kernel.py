@@ -13,7 +13,7 @@ DESCEND, DECIDE, DESCEND_AGAIN, DECIDE_AGAIN = range(4)
 
 
 @njit(cache=True, nogil=True)
-def walk(tree: Ints, root: int, order: Ints) -> int:
+def walk(tree: Ints, root: int | np.int64, order: Ints) -> int:
     """List a subtree in `order`; read backwards, left precedes right and both their parent."""
     found, pending = 0, len(order) - 1
     order[pending] = root

@@ -6,6 +6,7 @@ padded with -1, and a set of training rows is a row of bits.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit, uint64
@@ -17,6 +18,8 @@ from doe_dask.learners.c50.prune_kernel import walk
 
 # C5.0 counts a bit spent on rules as this much of a bit spent on their errors.
 THEORY_WEIGHT = 0.23
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+lowest_bit: Callable[..., int] = trailing_zeros
 
 
 @njit(cache=True, nogil=True)
@@ -56,7 +59,7 @@ def rows_failing(tree: Ints, nodes: Ints, ranks: Ints) -> Ints:
         f, cut = tree[node, FEATURE], tree[node, CUT]
         if f >= 0:
             for word in range(failing.shape[1]):
-                above = 0
+                above = np.int64(0)
                 for bit in range(min(64, n - 64 * word)):
                     above |= np.int64(ranks[f, uint64(64 * word + bit)] > cut) << bit
                 failing[tree[node, LEFT], word] = above
@@ -74,7 +77,22 @@ def _error_rate(size: float, correct: float) -> np.float32:
     return np.float32((size - correct + 1) / (size + 2))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, inline="always")
+def _is_new(seen: Ints, paths: Ints, r: int, length: int, label: int) -> bool:
+    """Enter a 64-bit hash of a rule in the table `seen`, unless it is there."""
+    key = uint64(label + 1)
+    for d in range(length):
+        key = (key * _SCRAMBLE + uint64(paths[r, d])) * _SCRAMBLE
+        key ^= key >> uint64(29)
+    slot = key % uint64(len(seen))
+    while seen[slot] and seen[slot] != key:
+        slot = (slot + uint64(1)) % uint64(len(seen))
+    is_new = seen[slot] != key
+    seen[slot] = key
+    return is_new
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def generalise(
     paths: Ints,
     conditions: Ints,
@@ -93,7 +111,9 @@ def generalise(
     """
     n, (n_rules, width), n_words = len(weight), paths.shape, failing.shape[1]
     covers, facts = np.empty((n_rules, n_words), np.int64), np.empty((n_rules, 3))
-    uncounted = np.empty(n_words, np.int64)
+    uncounted, fresh = np.empty(n_words, np.int64), np.empty(n_words, np.int64)
+    once, twice = np.empty(n_words, np.int64), np.empty(n_words, np.int64)
+    words, seen = np.empty(n_words, np.int64), np.zeros(2 * n_rules * width + 1, np.uint64)
     # Weights of the rows that fail condition d alone.
     size, correct = np.empty(width), np.empty(width)
     for r in range(n_rules):
@@ -104,31 +124,44 @@ def generalise(
                 length += 1
                 bits += test_bits[conditions[r, d] >> FIELD_BITS + 1] - math.log2(length)
         for word in range(n_words):
-            uncounted[word] = -1 if n >= 64 * (word + 1) else (1 << n % 64) - 1
-        covered = right = 0.0
-        while True:
+            uncounted[word] = -1
+        covered = right = facts[r, 0] = 0.0
+        # From a stage that an earlier path passed through, this one would end in the same rule.
+        while _is_new(seen, paths, r, length, label):
             for word in range(n_words):
-                once = twice = 0
-                for d in range(length):
-                    twice |= once & failing[paths[r, d], word]
-                    once |= failing[paths[r, d], word]
-                covers[r, word] = ~once if n >= 64 * (word + 1) else ~once & (1 << n % 64) - 1
-                fresh = uncounted[word] & ~twice
-                uncounted[word] ^= fresh
-                for d in range(length + 1):
-                    members = fresh & (failing[paths[r, d], word] if d < length else ~once)
-                    more = more_right = 0.0
+                once[word] = twice[word] = 0
+            if n % 64:
+                once[-1] = twice[-1] = -1 << n % 64
+            for d in range(length):
+                node = uint64(paths[r, d])
+                for word in range(n_words):
+                    twice[word] |= once[word] & failing[node, word]
+                    once[word] |= failing[node, word]
+            for word in range(n_words):
+                covers[r, word] = ~once[word]
+                fresh[word] = uncounted[word] & ~twice[word]
+                uncounted[word] &= twice[word]
+            for d in range(length + 1):
+                among = failing[paths[r, d]] if d < length else covers[r]
+                found = uint64(0)
+                for word in range(n_words):
+                    words[found] = word
+                    found += uint64(fresh[word] & among[word] != 0)
+                more = more_right = 0.0
+                for i in range(found):
+                    word = words[i]
+                    members = fresh[word] & among[word]
                     while members:
-                        row = uint64(64 * word + trailing_zeros(members))
+                        row = uint64(64 * word + lowest_bit(members))
                         members &= members - 1
                         more += weight[row]
                         more_right += by_class[row, uint64(label)]
-                    if d < length:
-                        size[d] += more
-                        correct[d] += more_right
-                    else:
-                        covered += more
-                        right += more_right
+                if d < length:
+                    size[d] += more
+                    correct[d] += more_right
+                else:
+                    covered += more
+                    right += more_right
             others = n - class_weight[label]
             gain = _two_class_bits(class_weight[label], others)
             gain -= _two_class_bits(right, covered - right)
@@ -140,6 +173,9 @@ def generalise(
                     weakest, lowest = d, rate
             pays = THEORY_WEIGHT * bits <= gain
             if length <= 1 or (pays and lowest > _error_rate(covered, right)):
+                lifts = (right + 1) * n >= 0.95 * (covered + 2) * class_weight[label]
+                if pays and lifts and covered > 0.99 and not _repeats(conditions, labels, facts, r):
+                    facts[r, 0], facts[r, 1], facts[r, 2] = covered, right, bits + math.log2(length)
                 break
             covered += size[weakest]
             right += correct[weakest]
@@ -149,10 +185,6 @@ def generalise(
                 paths[r, d], conditions[r, d] = paths[r, d + 1], conditions[r, d + 1]
                 size[d], correct[d] = size[d + 1], correct[d + 1]
             conditions[r, length] = -1
-        lifts = (right + 1) * n >= 0.95 * (covered + 2) * class_weight[label]
-        useful = pays and lifts and covered > 0.99 and not _repeats(conditions, labels, facts, r)
-        facts[r, 0], facts[r, 1] = covered if useful else 0.0, right
-        facts[r, 2] = bits + math.log2(length)
     return covers, facts
 
 

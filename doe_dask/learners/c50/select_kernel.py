@@ -4,20 +4,19 @@ import math
 
 import numpy as np
 from numba import njit, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.c50.rules_kernel import THEORY_WEIGHT
+from doe_dask.learners.c50.rules_kernel import THEORY_WEIGHT, lowest_bit
 
 
 @njit(cache=True, nogil=True)
-def _shared_rows(covers: Ints, r: int, other: int, rows: Ints) -> int:
-    """List the rows that both rules cover, and count them."""
+def _shared_rows(covers: Ints, r: int, others: Ints, other: int, rows: Ints) -> int:
+    """List the rows in both sets, and count them."""
     found = 0
     for word in range(covers.shape[1]):
-        members = covers[r, word] & covers[other, word]
+        members = covers[r, word] & others[other, word]
         while members:
-            rows[uint64(found)] = 64 * word + trailing_zeros(members)
+            rows[uint64(found)] = 64 * word + lowest_bit(members)
             members &= members - 1
             found += 1
     return found
@@ -47,7 +46,7 @@ def first_choice(
             chosen[r] = False
             if to_gain <= 0 or correct[r] < min_cases:
                 continue
-            found, right, wrong = _shared_rows(covers, r, r, rows), 0.0, 0.0
+            found, right, wrong = _shared_rows(covers, r, covers, r, rows), 0.0, 0.0
             for i in range(found):
                 row = uint64(rows[i])
                 fresh = weight[row] * (covered_for[row] != c)
@@ -79,28 +78,40 @@ def _cast(tally: Ints, leaders: Ints, rows: Ints, found: int, label: int, vote: 
 
 
 @njit(cache=True, nogil=True)
-def _errors_added(
-    tally: Ints,
-    leaders: Ints,
+def _add_changes(
+    change: Floats,
+    sign: float,
     rows: Ints,
     found: int,
-    label: int,
-    vote: int,
+    chosen: Bools,
+    covers: Ints,
+    labels: Ints,
+    votes: Ints,
+    tally: Ints,
+    leaders: Ints,
     y: Ints,
     weight: Floats,
-) -> float:
-    """How the errors on these rows would change if a vote were added, or if negative withdrawn."""
-    change = 0.0
+) -> None:
+    """Add, for every rule, how the errors on these rows would change if it were switched."""
+    n_classes, n_words = tally.shape[1], covers.shape[1]
+    # Adding a rule matters only where its class trails, and dropping it only where it leads.
+    at_stake, shared = np.zeros((2 * n_classes, n_words), np.int64), np.empty(len(y), np.int64)
     for i in range(found):
         row = uint64(rows[i])
-        first = leaders[row, 0]
-        if vote > 0:
-            rival, lead = label, tally[row, uint64(label)] + vote - leaders[row, 2]
-        else:
-            rival, lead = leaders[row, 1], leaders[row, 3] - leaders[row, 2] - vote
-        if ((first == label) == (vote < 0)) & (lead + (rival < first) > 0):
-            change += weight[row] * (np.int64(first == y[row]) - np.int64(rival == y[row]))
-    return change
+        for c in range(n_classes):
+            at_stake[uint64(2 * c + (leaders[row, 0] == c)), row >> 6] |= 1 << (rows[i] & 63)
+    for r in range(len(labels)):
+        label, vote, added = labels[r], votes[r], 0.0
+        for i in range(_shared_rows(covers, r, at_stake, 2 * label + chosen[r], shared)):
+            row = uint64(shared[i])
+            first = leaders[row, 0]
+            if chosen[r]:
+                rival, lead = leaders[row, 1], leaders[row, 3] + vote - leaders[row, 2]
+            else:
+                rival, lead = label, tally[row, uint64(label)] + vote - leaders[row, 2]
+            more_errors = np.int64(first == y[row]) - np.int64(rival == y[row])
+            added += weight[row] * (more_errors * (lead + (rival < first) > 0))
+        change[r] += sign * added
 
 
 @njit(cache=True, nogil=True)
@@ -126,15 +137,17 @@ def climb(
     log_factorial[0] = 0.0
     for r in range(n_rules):
         log_factorial[r + 1] = log_factorial[r] + math.log2(r + 1)
+        change[r] = 0.0
         if chosen[r]:
-            _cast(tally, leaders, rows, _shared_rows(covers, r, r, rows), labels[r], votes[r])
+            found = _shared_rows(covers, r, covers, r, rows)
+            _cast(tally, leaders, rows, found, labels[r], votes[r])
             count += 1
             rule_bits += bits[r]
     for row in range(n):
         errors += weight[row] * (leaders[row, 0] != y[row])
-    for r in range(n_rules):
-        found, vote = _shared_rows(covers, r, r, rows), -votes[r] if chosen[r] else votes[r]
-        change[r] = _errors_added(tally, leaders, rows, found, labels[r], vote, y, weight)
+        rows[row] = row
+    state = chosen, covers, labels, votes, tally, leaders, y, weight
+    _add_changes(change, 1.0, rows, n, *state)
     right_bits = -math.log2(1 - error_rate)
     wrong_bits = math.log2((tally.shape[1] - 1) / error_rate)
 
@@ -155,21 +168,14 @@ def climb(
             return
         step = -1 if chosen[best] else 1
         # Only the rows of the rule that changes can alter what the others would do.
-        for sign in range(-1, 2, 2):
-            for r in range(n_rules):
-                if r != best:
-                    found = _shared_rows(covers, r, best, rows)
-                    vote = -votes[r] if chosen[r] else votes[r]
-                    added = _errors_added(tally, leaders, rows, found, labels[r], vote, y, weight)
-                    change[r] += sign * added
-            if sign < 0:
-                found = _shared_rows(covers, best, best, rows)
-                _cast(tally, leaders, rows, found, labels[best], step * votes[best])
-        chosen[best] = step > 0
+        found, own_change = _shared_rows(covers, best, covers, best, rows), change[best]
+        _add_changes(change, -1.0, rows, found, *state)
+        _cast(tally, leaders, rows, found, labels[best], step * votes[best])
+        _add_changes(change, 1.0, rows, found, *state)
+        chosen[best], change[best], last = step > 0, -own_change, best
         count += step
         rule_bits += step * bits[best]
-        errors += change[best]
-        change[best], last = -change[best], best
+        errors += own_change
 
 
 @njit(cache=True, nogil=True)
@@ -191,7 +197,7 @@ def judge_training_rows(
                 best = c
         predicted[row], sureness[row] = best, 0.5
     for r in broadest_first:
-        for i in range(_shared_rows(covers, r, r, rows)):
+        for i in range(_shared_rows(covers, r, covers, r, rows)):
             if predicted[rows[i]] == labels[r]:
                 sureness[rows[i]] = votes[r] / 1000
     return predicted, sureness
