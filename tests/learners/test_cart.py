@@ -54,3 +54,13 @@ def test_a_bad_setting_is_named(setting):
     X, y = sample(0)
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
         Cart().tuning_predictions(X, y, [setting], np.arange(len(y)) % 2)
+
+
+def test_tuning_by_splits_gives_carets_losses(r_stack):
+    # From train(method = "rpart2", maxdepth 2:10) on these folds; caret clips at 1e-15.
+    carets = [0.4366052] * 2 + [0.5746851] + [0.5971424] * 2 + [0.5998654] + [0.6175890] * 3
+    settings = [{"max_depth": depth} for depth in range(2, 11)]
+    folds, y = r_stack.table["fold"].to_numpy(), r_stack.y
+    held_out = Cart(tune_by_splits=True).tuning_predictions(r_stack.X, y, settings, folds)
+    losses = -np.log(held_out[:, np.arange(len(y)), y].clip(1e-15)).mean(axis=1)
+    np.testing.assert_allclose(losses, carets, atol=1e-6)
