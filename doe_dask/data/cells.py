@@ -53,7 +53,8 @@ def _trimmed(column: pd.Series, gaps: Sequence[str] = ()) -> pa.Array:
 
 def as_text(column: pd.Series) -> "pd.Series[str]":
     """Trimmed strings, NaN in gaps, with whole numbers spelled one way."""
-    text = pc.replace_substring_regex(_trimmed(column), r"^(-?\d+)(\.0+|,00?)$", r"\1")
+    text = pc.replace_substring(_trimmed(column), "\N{NO-BREAK SPACE}", " ")
+    text = pc.replace_substring_regex(text, r"^(-?\d+)(\.0+|,00?)$", r"\1")
     return pd.Series(text, dtype="str")
 
 

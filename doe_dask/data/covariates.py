@@ -14,6 +14,7 @@ from doe_dask.data.variables import LISTED, Values, read_variable
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Covariates, Job
 
+_SHARE_OF_FULLEST_YEAR = 0.1
 BUILT_IN = (
     *COMPONENTS,
     *("cinc", "capabilities", "ccode", "ccode_a", "ccode_b", "year", "end_year"),
@@ -149,6 +150,10 @@ def _years_covered(
     first, last = layout.years
     if observed.min() > layout.year.min():
         first = int(observed.min())
+    if np.isnan(values.absent):
+        # A straggler does not extend a source: after 2018, Polity codes one state alone.
+        counts = np.bincount(observed)
+        observed = np.flatnonzero(counts >= _SHARE_OF_FULLEST_YEAR * counts.max())
     if observed.max() < layout.year.max():
         last = int(observed.max())
     return first, last

@@ -80,7 +80,7 @@ def _workbook(name: str, raw: bytes) -> Contents:
             rows[line] = row
     if not rows:
         raise InputError(f"{name}: the first sheet is empty. Move the table's sheet to the front.")
-    lines, filled = list(rows), list(rows.values())
+    lines, filled = list(rows), [(*row, *[None] * (width - len(row))) for row in rows.values()]
     top = header_position(filled[:HEAD_ROWS])
     grid = pd.DataFrame(filled[top:], dtype=object).dropna(axis=1, how="all")
     headers = ["" if pd.isna(cell) else str(cell) for cell in grid.iloc[0]]
