@@ -7,10 +7,9 @@ from doe_dask.store.run import Run, open_run
 
 
 def draw_report(run: str | Path | Run) -> str:
-    """Write the run's report, and return where it is."""
+    """Write the run's report.html and figures/, and return where the page is."""
+    from doe_dask.report.page import write_report  # matplotlib is slow to import
+
     run = open_run(run)
-    tables = [name for name in ("leaderboard.csv", "evaluation.csv") if run.has_table(name)]
-    notice = layout.SIMULATED_NOTICE if run.manifest.simulated else ""
-    page = notice + "".join(run.table(name).to_html() for name in tables)
-    run.store.write(layout.REPORT, page.encode())
+    write_report(run)
     return f"{run.store}/{layout.REPORT}"

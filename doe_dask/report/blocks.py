@@ -1,0 +1,102 @@
+"""What a section is made of. Every string is plain text: the page escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+SHARE_BAR = "bar"  # a column format: a number from 0 to 1, with a bar of that length
+
+
+@dataclass(frozen=True)
+class Caution:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    title: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Stat:
+    value: str
+    label: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Stats:
+    items: Sequence[Stat]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    bar: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    numeric: Sequence[bool]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    folded: bool = False  # shown when the reader asks
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Saved as figures/NAME.pdf and .png. Make the figure with `plotting.new_figure`."""
+
+    name: str
+    title: str
+    note: str
+    figure: Figure
+    on_page: bool = True  # false: only in figures/
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """What assets/explorer.js reads."""
+
+    settings: dict[str, Any]
+    years: Sequence[dict[str, Any]]
+
+
+Block: TypeAlias = str | Caution | Bullets | Stats | Table | Chart | Explorer
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]  # a string is a paragraph
+
+
+def _cell(value: Any, spec: str) -> Cell:
+    if pd.isna(value):
+        return Cell("")
+    if spec == SHARE_BAR:
+        return Cell(f"{value:.3f}", float(value))
+    return Cell(format(value, "z" + spec) if spec else str(value))
+
+
+def tabulate(
+    title: str,
+    frame: pd.DataFrame,
+    columns: dict[str, tuple[str, str]],
+    note: str = "",
+    *,
+    folded: bool = False,
+) -> Table:
+    """`columns` gives each column's header and format: ".3f", ",.0f", `SHARE_BAR`, "" for text."""
+    headers, specs = zip(*columns.values(), strict=True)
+    rows = [
+        [_cell(value, spec) for value, spec in zip(row, specs, strict=True)]
+        for row in frame[list(columns)].itertuples(index=False)
+    ]
+    return Table(title, headers, [bool(spec) for spec in specs], rows, note, folded)

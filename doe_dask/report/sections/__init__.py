@@ -1,0 +1,9 @@
+"""
+The report's sections, in order. Each is a module here with a function
+`section(run: Run) -> Section | None`, which gives None if the run has nothing for it.
+"""
+
+SECTIONS = (
+    "candidates",
+    "timing",
+)
