@@ -20,6 +20,7 @@ from doe_dask.errors import InputError
 
 HEAD_ROWS = 100
 _HEAD_BYTES = 2**20
+_BLOCK_BYTES = 2**24
 _DELIMITERS = ",;\t|"
 _NUMERIC = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
@@ -123,7 +124,7 @@ def _body(
     try:
         body = pyarrow.csv.read_csv(
             text,
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,

@@ -179,7 +179,7 @@ class Table:
         column = self.frame[header]
         words = [code.strip() for code in missing if isinstance(code, str)]
         if pd.api.types.is_numeric_dtype(column):
-            values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
+            values = column.to_numpy(np.float64, na_value=np.nan)
         else:
             parsed = cells.parse_numbers(column, words, self._decimal_marks)
             self.refuse(parsed.unreadable, name, not_a_number)
@@ -189,7 +189,7 @@ class Table:
         codes = pd.to_numeric(pd.Series([*missing, *labelled], dtype=object), errors="coerce")
         # A code such as -99.9 is stored inexactly in a single-precision column.
         stored = np.float32 if column.dtype == np.float32 else np.float64
-        values[np.isin(values, codes.to_numpy(stored))] = np.nan
+        values = np.where(np.isin(values, codes.to_numpy(stored)), np.nan, values)
         self.refuse(np.isinf(values), name, "is not a finite number")
         if required:
             self.refuse(

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from doe_dask.data import limits
+from doe_dask.data import delimited, limits
 from doe_dask.data.dates import read_dates
 from doe_dask.data.tables import dyad_columns, parse_table, read_table
 from doe_dask.errors import InputError
@@ -103,6 +103,16 @@ def test_floats_come_back_exactly(values, european):
     frame = pd.DataFrame({"x": values, "half": 0.5})
     text = frame.to_csv(index=False, **({"sep": ";", "decimal": ","} if european else {}))
     assert table(text).numbers("x").tolist() == values
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ",")])
+def test_a_file_of_many_blocks(delimiter, mark, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 128)
+    frame = pd.DataFrame({"x": np.arange(200) / 4, "note": "two\nlines"})
+    read = table(frame.to_csv(index=False, sep=delimiter, decimal=mark).replace('"\n', '"\n \n'))
+    assert_array_equal(read.numbers("x", missing=[0]), [np.nan, *frame["x"][1:]])
+    assert read.text("note").tolist() == frame["note"].tolist()
+    assert_array_equal(read.lines, 2 + 3 * np.arange(200))
 
 
 def test_text_in_another_encoding_matters_only_where_it_is_used():
