@@ -21,7 +21,7 @@ from doe_dask.impute.methods import VERSION, impute_panel
 from doe_dask.impute.panel import Panel
 
 TABLE_5_THETAS = 2.0 ** np.array([-5, -7, -1, -3, -7, -8])
-FRESH_SEEDS = (101, 102, 103)
+FRESH_SEEDS = (101, 102, 103, 104)
 
 
 def read_panel(data_dir: Path) -> Panel:

@@ -66,6 +66,7 @@ def fit_dynamics(
     target = steps.change / np.sqrt(years)
     slopes = _ridge(design, target, steps.weight)
     volatility = _volatility(layout, steps, target - design @ slopes, level, drivers)
+    slopes = _ridge(design, target, steps.weight / volatility[end])  # calm series say more
     pull = float(slopes[0].clip(0, MAX_PULL))
     shocks = (target - design @ slopes) / volatility[end]
     # A trend does not outlive a break in statehood: across one, only the usual level moves.
