@@ -36,3 +36,28 @@ def show(
 def report(run: RunFolder) -> None:
     """Draw the report again."""
     print(f"Wrote {doe_dask.draw_report(run)}")
+
+
+@app.command()
+def score(
+    run: RunFolder,
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="Your rows: a year and two states.")
+    ],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A .csv, .dta or .parquet file.")],
+    ccode_a: Annotated[str | None, typer.Option(help="The column of A's codes.")] = None,
+    ccode_b: Annotated[str | None, typer.Option(help="The column of B's codes.")] = None,
+    year: Annotated[str | None, typer.Option(help="The column of years.")] = None,
+) -> None:
+    """Apply the stored ensemble to your own rows, real or hypothetical."""
+    from doe_dask.job.schema import Keys
+    from doe_dask.store.layout import SIMULATED_NOTICE
+
+    keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
+    result = doe_dask.score_table(run, table, out, keys=keys)
+    if "simulated" in result.scores:
+        print(SIMULATED_NOTICE)
+    for column, count in result.given.items():
+        print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
+    imputed = result.scores["imputed"].sum()
+    print(f"Wrote {out}: {len(result.scores):,} rows, {imputed:,} with an imputed input.")

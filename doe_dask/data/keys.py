@@ -19,6 +19,11 @@ _USUAL_PAIRS = (
 )
 
 
+def has_dyad_columns(table: Table, keys: Keys) -> bool:
+    usual = any(table.find(name) for pair in _USUAL_PAIRS for name in pair)
+    return bool(keys.ccode_a or keys.ccode_b or usual)
+
+
 def dyad_columns(table: Table, keys: Keys | None = None) -> tuple[str, str]:
     """The headers of side A's and side B's country codes: those in `keys`, else a usual pair."""
     keys = keys or Keys()

@@ -1,13 +1,13 @@
 """The candidates that a job declares, each an algorithm, a feature set and a grid."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from doe_dask.data.study import Outcomes, Study
+from doe_dask.data.study import Study
 from doe_dask.errors import InputError
 from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups
 from doe_dask.features.terms import Term
@@ -54,6 +54,13 @@ class Candidate:
         require_classifier(estimator)
         return Imported(estimator, self.standardise)
 
+    def on(self, terms: tuple[Term, ...]) -> "Candidate":
+        """Tell an algorithm that asks which columns are A's, B's and the year."""
+        if self.imported or not hasattr(learner_class(self.algorithm)(), "roles"):
+            return self
+        roles = "".join(term.role for term in terms) or "-"
+        return replace(self, params={**self.params, "roles": roles})
+
     def version(self) -> object:
         if self.imported:
             return Imported.version, code_version(import_classifier(self.algorithm))
@@ -67,13 +74,11 @@ BASELINES = {
         "xgboost", "year", {"max_depth": 2, "learning_rate": 0.1}, {"n_rounds": [40, 80, 160]}
     ),
 }
-
-
-def evaluation_baselines(outcomes: Outcomes) -> dict[str, Candidate]:
-    baselines = {**BASELINES, "recent_shares": Candidate("recent_shares", "year", {"half_life": 5})}
-    if outcomes.ordered or len(outcomes.classes) == 2:
-        baselines["capability_ratio"] = Candidate("ordered_logit", "capability_ratio")
-    return baselines
+EVALUATION_BASELINES = {
+    **BASELINES,
+    "recent_shares": Candidate("recent_shares", "year", {"half_life": 5}),
+    "capability_ratio": Candidate("ordered_logit", "capability_ratio"),
+}
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ def _check_settings(candidate: Candidate) -> None:
         clone(learner).set_params(**setting).check_params()
 
 
-def _expand(group: str, declared: Candidates, study: Study) -> dict[str, Candidate]:
+def _expand(group: str, declared: Candidates) -> dict[str, Candidate]:
     shared = declared.params, declared.grid, declared.standardise
     candidates = {
         group if len(declared.features) == 1 else f"{group}_{features}": Candidate(
@@ -114,12 +119,6 @@ def _expand(group: str, declared: Candidates, study: Study) -> dict[str, Candida
         _check_settings(next(iter(candidates.values())))
     except (TypeError, ValueError) as error:
         raise InputError(f"candidates.{group}: {error}") from error
-    outcomes = study.outcomes
-    if declared.algorithm == "ordered_logit" and not outcomes.ordered and len(outcomes.classes) > 2:
-        raise InputError(
-            f"candidates.{group}: an ordered logit needs ordered classes. Set events.ordered = "
-            f"true, or leave it out with candidates.{group} = false."
-        )
     return candidates
 
 
@@ -139,24 +138,23 @@ def build_library(job: Job, study: Study) -> Library:
     for name in set(job.features) & set(BUILT_IN):
         raise InputError(f"features.{name}: a built-in feature set has that name; choose another.")
     candidates: dict[str, Candidate] = {}
-    baselines = evaluation_baselines(study.outcomes)
     for group, declared in job.candidates.items():
         for features in set(declared.features) - set(feature_sets):
             raise InputError(
                 f"candidates.{group}: there is no feature set '{features}'. "
                 f"{nearest(features, feature_sets)}"
             )
-        for name, candidate in _expand(group, declared, study).items():
-            reserved = name.startswith(SUPER_LEARNER) or baselines.get(name, candidate) != candidate
+        for name, candidate in _expand(group, declared).items():
+            reserved = (
+                name.startswith(SUPER_LEARNER)
+                or EVALUATION_BASELINES.get(name, candidate) != candidate
+            )
             if reserved or name in candidates:
                 raise InputError(f"candidates.{group}: the name '{name}' is taken; choose another.")
             candidates[name] = candidate
     if not candidates:
         raise InputError("the job has no candidates. Add a [candidates.NAME] table.")
-    used = [each.features for each in (*candidates.values(), *baselines.values())]
-    terms = {
-        name: resolve_terms(name, feature_sets[name], study)
-        for name in dict.fromkeys([*used, "capability_ratio"])
-    }
+    used = [each.features for each in (*candidates.values(), *EVALUATION_BASELINES.values())]
+    terms = {name: resolve_terms(name, feature_sets[name], study) for name in dict.fromkeys(used)}
     _require_covariates_used(terms, study)
     return Library(candidates, terms)

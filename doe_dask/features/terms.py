@@ -22,9 +22,11 @@ class Term:
     times_year: bool = False
 
     @property
-    def name(self) -> str:
-        parts = [self.operation, self.variable, self.side, str(self.degree or "")]
-        return "_".join(filter(None, parts)) + (":year" if self.times_year else "")
+    def role(self) -> str:
+        """The letter by which a learner knows a side's column ("a", "b") or the year ("y")."""
+        if self.side in ("a", "b") and not self.times_year:
+            return self.side
+        return "y" if self.operation == "year" else "-"
 
 
 def _fraction(part: Floats, whole: Floats, if_none: float) -> Floats:
@@ -55,7 +57,7 @@ def _column(term: Term, pairs: Pairs) -> Floats:
         case "postwar_trend":
             centuries = (pairs.year - LAST_YEAR_OF_WAR) / 100
             return (centuries > 0) * centuries**term.degree
-    raise ValueError(f"unknown term {term.name}")
+    raise ValueError(f"unknown term {term}")
 
 
 def design_matrix(terms: Sequence[Term], pairs: Pairs) -> Floats:

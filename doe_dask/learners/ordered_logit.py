@@ -21,7 +21,7 @@ class OrderedLogit(Learner):
     """
     P(class <= k) = logistic(cutpoints_[k] - X @ coef_), classes being in sorted order.
 
-    `coef_`, `coef_se_` and `cutpoints_` are on the scale of the given columns. A constant or
+    Estimates and their standard errors are on the scale of the given columns. A constant or
     collinear column has no coefficient of its own, so its standard error is infinite.
     """
 
@@ -33,6 +33,8 @@ class OrderedLogit(Learner):
         self.cutpoints_ = estimate[rank:] + centre @ self.coef_
         curvatures, axes = _positive_eigen(information)
         variances = (basis @ axes[:rank]) ** 2 @ (1 / curvatures)
+        shifted = axes[rank:] + centre @ basis @ axes[:rank]
+        self.cutpoints_se_ = np.sqrt(shifted**2 @ (1 / curvatures))
         self.coef_se_ = np.where(identified, np.sqrt(variances), np.inf)
 
     def _predict(self, X: Floats) -> Floats:

@@ -9,6 +9,7 @@ ALGORITHMS = {
     "class_shares": "null:ClassShares",
     "recent_shares": "recent_shares:RecentShares",
     "ordered_logit": "ordered_logit:OrderedLogit",
+    "kernel_logit": "kernel_logit:KernelLogit",
     "c50": "c50:C50",
     "svm": "svm:RbfSvm",
     "knn": "knn:NearestNeighbours",

@@ -1,5 +1,7 @@
 """The tables that describe a run's inputs."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -32,7 +34,8 @@ def capability_ratio_table(study: Study, world: World, terms: tuple[Term, ...]) 
     model = OrderedLogit().fit(ratio, study.events["outcome"])
     seen = [study.outcomes.classes[k] for k in model.classes_]
     rows = [("log_capability_ratio", model.coef_[0], model.coef_se_[0])]
-    rows += [(f"{seen[k]}|{seen[k + 1]}", cut, np.nan) for k, cut in enumerate(model.cutpoints_)]
+    cuts = [f"{low}|{high}" for low, high in pairwise(seen)]
+    rows += zip(cuts, model.cutpoints_, model.cutpoints_se_, strict=True)
     return pd.DataFrame(rows, columns=["term", "estimate", "se"])
 
 

@@ -16,7 +16,7 @@ from doe_dask.ensemble.comparison import (
     reduction_in_loss,
     split_losses,
 )
-from doe_dask.ensemble.library import NULL_MODEL, SUPER_LEARNER, evaluation_baselines
+from doe_dask.ensemble.library import EVALUATION_BASELINES, NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.losses import row_losses
 from doe_dask.errors import InputError
 from doe_dask.pipeline.fitting import Fitter, event_dyads
@@ -137,7 +137,7 @@ def compute_evaluation(session: Session, other: Inputs | None = None) -> None:
             fitter, session.runner, stage, cases, imputations=count, baselines=baselines
         )
 
-    results = nested(session, "fit", evaluation_baselines(session.study.outcomes))
+    results = nested(session, "fit", EVALUATION_BASELINES)
     if other:
         theirs = nested(other, "fit the other job", {})
         results = [

@@ -134,7 +134,7 @@ class Fitter:
         sample = share(self.store, [(a, self.y[a], b) for a, b in cuts])
         for name, candidate in {**plan.baselines, **plan.candidates}.items():
             terms = plan.terms[candidate.features]
-            design = self._design(terms, plan.imputation)
+            candidate, design = candidate.on(terms), self._design(terms, plan.imputation)
             identity = plan.name, plan.imputation, candidate.algorithm, candidate.features
             for split, (training, held_out) in enumerate(cuts):
                 spec = _FitSpec(

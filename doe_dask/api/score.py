@@ -1,0 +1,178 @@
+"""A stored ensemble applied to the user's own table."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.data.capabilities import COW_MISSING
+from doe_dask.data.keys import dyad_columns, has_dyad_columns
+from doe_dask.data.study import COMPONENTS, Variable
+from doe_dask.data.tables import Table, read_table
+from doe_dask.data.variables import read_variable
+from doe_dask.ensemble.cases import Cases, CaseScorer
+from doe_dask.exchange.output import check_output, write_extended
+from doe_dask.features.world import World
+from doe_dask.job.schema import Column, Job, Keys
+from doe_dask.pipeline.cases import score_cases
+from doe_dask.store import layout
+from doe_dask.store.codec import unpack
+from doe_dask.store.run import Run, open_run
+
+_CAPABILITIES = (*COMPONENTS, "cinc")
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    scores: pd.DataFrame  # a row for each of the table's, in its order
+    given: dict[str, int]  # state columns taken from the table: in how many rows they are new
+
+
+def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
+    """The table's values of a variable, on the raw scale; all NaN if it has no such column."""
+    if table.find(header) is None:
+        return np.full(len(table), np.nan)
+    if variable.name in _CAPABILITIES:
+        values = table.numbers(header, missing=COW_MISSING)
+        table.refuse(values < 0, header, "is negative; give the raw value, in COW's units")
+        if variable.name == "cinc":
+            table.refuse((values == 0) | (values > 1), header, "is not a share above 0 and up to 1")
+        return values
+    key, declared = next(
+        (f"covariates.{name}.columns.{variable.name}", own.columns[variable.name])
+        for name, own in job.covariates.items()
+        if variable.name in own.columns
+    )
+    if variable.kind != "categorical":
+        spec = Column(type=declared.type, transform=declared.transform, missing=declared.missing)
+        return read_variable(table, header, spec, key).by_row
+    text = table.text(header, missing=declared.missing)
+    level = pd.Index(variable.levels).get_indexer(text)
+    known = ", ".join(map(repr, variable.levels))
+    table.refuse((level < 0) & text.notna().to_numpy(), header, f"is not one of {known}")
+    return np.where(level < 0, np.nan, level)
+
+
+def _world_rows(table: Table, world: World, year: Ints, keys: Keys) -> Ints:
+    if not has_dyad_columns(table, keys):
+        return np.full((len(table), 2), -1)
+    headers = dyad_columns(table, keys)
+    a, b = (table.codes(header) for header in headers)
+    table.refuse(a == b, headers[1], "is the same state as side A")
+    return np.c_[world.find(a, year), world.find(b, year)]
+
+
+def _require_inputs(table: Table, cases: Cases, world: World, run: Run, keys: Keys) -> None:
+    """Refuse a row with a value that neither the table nor the run has."""
+    year_header = keys.year or "year"
+    headers = dyad_columns(table, keys) if has_dyad_columns(table, keys) else 2 * (year_header,)
+    lacking = {
+        (name, f"{name}_{side}", headers[s]): (
+            np.isnan(cases.states[:, s, j]),
+            cases.rows[:, s] < 0,
+        )
+        for s, side in enumerate("ab")
+        for j, name in enumerate(world.scales.names)
+        if name != "cinc"
+    }
+    for given, column in zip(cases.dyads.T, world.dyad_columns, strict=True):
+        name = column.variable.name
+        lacking[name, name, year_header] = np.isnan(given), (cases.rows < 0).any(axis=1)
+    covered = (
+        run.table("coverage.parquet").set_index("column")
+        if run.has_table("coverage.parquet")
+        else None
+    )
+    for (name, header, key), (blank, unknown) in lacking.items():
+        problem = (
+            "is not a state of the run in that year"
+            if key != year_header
+            else "is in a row that names no two states of the run"
+        )
+        table.refuse(blank & unknown, key, f"{problem}; correct it, or give the row's {header}")
+        if (
+            covered is not None
+            and name in covered.index
+            and pd.notna(covered.at[name, "last_year"])
+        ):
+            source, first, last = covered.loc[name, ["table", "first_year", "last_year"]]
+            carried = run.manifest.job["covariates"][source]["carry_forward"]
+            outside = (cases.year < first) | ((cases.year > last) & (not carried))
+            problem = f"is outside the years of {name}, {first} to {last}; give the row's {header}"
+            table.refuse(blank & outside, year_header, problem)
+
+
+def _read_cases(table: Table, world: World, run: Run, keys: Keys) -> Cases:
+    job, year = Job.model_validate(run.manifest.job), table.years(keys.year or "year")
+    table.refuse(~np.isin(year, world.year), keys.year or "year", "is a year without capabilities")
+    states = [
+        [_column(table, f"{s.variable.name}_{side}", s.variable, job) for s in world.scales.states]
+        for side in "ab"
+    ]
+    dyads = [_column(table, s.variable.name, s.variable, job) for s in world.scales.dyads]
+    cases = Cases(
+        year,
+        _world_rows(table, world, year, keys),
+        np.array(states).transpose(2, 0, 1),
+        np.array(dyads).reshape(len(dyads), len(table)).T,
+    )
+    _require_inputs(table, cases, world, run, keys)
+    return cases
+
+
+def _by_model(table: Table, run: Run, keys: Keys) -> Iterator[tuple[Ints, CaseScorer, Cases]]:
+    @cache
+    def load(name: str) -> Any:
+        return unpack(run.read(layout.model_path(name)))
+
+    eras, header = json.loads(run.read(layout.MODEL_INDEX)), keys.year or "year"
+    year, first, last = table.years(header), eras[0]["first_year"], eras[-1]["last_year"]
+    outside = (year < first) | (year > last)
+    table.refuse(outside, header, f"is outside the run's scoring years, {first} to {last}")
+    for era in eras:
+        rows = np.flatnonzero((year >= era["first_year"]) & (year <= era["last_year"]))
+        if len(rows):
+            model = load(era["model"])
+            scorer = CaseScorer(model, load(model.world), load)
+            yield rows, scorer, _read_cases(table.where(rows), scorer.world, run, keys)
+
+
+def score_table(
+    run: str | Path | Run,
+    table: str | Path,
+    out: str | Path | None = None,
+    *,
+    keys: Keys | None = None,
+) -> ScoredRows:
+    """
+    Directed scores for each row of `table`, which are also written after its columns to `out`.
+
+    A row has a `year` and two COW codes. Columns such as `milex_a`, on the raw scale, take the
+    place of the run's values; a row that gives every input needs no codes.
+    """
+    run, source = open_run(run), str(table)
+    if out is not None:
+        check_output(str(out), source=source)
+    own, outcomes = read_table(source), run.manifest.outcomes
+    frames, given = [], dict[str, int]()
+    for rows, scorer, cases in list(_by_model(own, run, keys or Keys())):
+        world, columns = scorer.world, [f"pr_{name}" for name in outcomes.classes]
+        frame = pd.DataFrame(score_cases(scorer, cases), index=rows, columns=columns)
+        imputed = cases.imputed(world) & (not world.projected)
+        frames.append(frame.assign(imputed=imputed, projected=world.projected))
+        for (s, j), count in np.ndenumerate(cases.altered(world).sum(axis=0)):
+            if own.find(header := f"{world.scales.names[j]}_{'ab'[s]}"):
+                given[header] = given.get(header, 0) + int(count)
+    labels = {c.name: c.label for c in layout.value_columns(outcomes) if c.name in frames[0]}
+    scores = pd.concat(frames).sort_index()[list(labels)].reset_index(drop=True)
+    if run.manifest.simulated:
+        scores["simulated"], labels["simulated"] = True, layout.SIMULATED_NOTICE
+    if out is not None:
+        write_extended(own, scores, labels, str(out), source=source)
+    return ScoredRows(scores, given)
