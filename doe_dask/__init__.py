@@ -8,16 +8,20 @@ _PUBLIC = {
     "InputError": "errors",
     "RunError": "errors",
     "SuperLearner": "ensemble.super_learner",
+    "cancel_job": "api.submit",
     "check_job": "api.check",
     "draw_report": "report",
     "evaluate_job": "api.jobs",
     "init_job": "job.loading",
+    "job_logs": "api.submit",
+    "job_status": "api.submit",
     "load_job": "job.loading",
     "measure_importance": "api.jobs",
     "open_run": "store.run",
     "run_job": "api.jobs",
     "score_table": "api.score",
     "show_dyad": "api.show",
+    "submit_job": "api.submit",
 }
 __all__ = list(_PUBLIC)
 

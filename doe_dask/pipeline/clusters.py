@@ -1,10 +1,11 @@
-"""A Dask client for `--cluster`: local worker processes, or a scheduler that is running."""
+"""A Dask client for `--cluster`: local processes, Slurm jobs, or a scheduler that is running."""
 
 import logging
 import sys
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import dask
 from dask.system import CPU_COUNT
@@ -12,20 +13,11 @@ from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from doe_dask.errors import InputError
-from doe_dask.wording import nearest
+from doe_dask.pipeline import own_cluster
+from doe_dask.wording import nearest, without_credentials
 
 _BYTES_A_WORKER = 2**30
-
-# For the clusters that we start. Everyone on a login node reaches loopback, and Dask's HTTP
-# pages ask for no certificate, so they are left empty.
-OWN_CLUSTER_CONFIG = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    # Dask's default hands every large temporary array back to the system, a page fault at a time.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-}
+_KINDS = ("local", "slurm")
 
 
 @contextmanager
@@ -42,7 +34,7 @@ def _without_main_module() -> Iterator[None]:
 @contextmanager
 def _local(workers: int | None) -> Iterator[Client]:
     with (
-        dask.config.set(OWN_CLUSTER_CONFIG),
+        dask.config.set(own_cluster.CONFIG),
         _without_main_module(),
         LocalCluster(
             n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_A_WORKER - 1)),
@@ -51,9 +43,21 @@ def _local(workers: int | None) -> Iterator[Client]:
             host="127.0.0.1",
             security=True,
             dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            scheduler_kwargs={"dashboard_address": own_cluster.HTTP_ADDRESS},
             silence_logs=logging.CRITICAL,
         ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _slurm(workers: int | None) -> Iterator[Client]:
+    from doe_dask.pipeline.slurm import slurm_cluster
+
+    with (
+        dask.config.set(own_cluster.CONFIG),
+        slurm_cluster(workers) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -64,9 +68,10 @@ def _running(address: str) -> Iterator[Client]:
     try:
         client = Client(address, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
+        problem = without_credentials(f"cannot connect to a Dask scheduler at {address}: {error}")
         raise InputError(
-            f"cannot connect to a Dask scheduler at {address}: {error}. A tls:// address needs "
-            "the client's certificate in Dask's configuration; see docs/clusters.md."
+            f"{problem}. A tls:// address needs the client's certificate in Dask's "
+            "configuration; see docs/clusters.md."
         ) from None
     with client:
         yield client
@@ -77,11 +82,13 @@ def check_cluster(cluster: str, workers: int | None) -> None:
         raise InputError(f"--workers must be at least 1, not {workers}.")
     if ":" in cluster and workers is not None:
         raise InputError("--workers cannot size a cluster that is already running; leave it out.")
-    if ":" not in cluster and cluster != "local":
+    if ":" not in cluster and cluster not in _KINDS:
         raise InputError(
             f"--cluster {cluster} is neither a kind of cluster nor an address such as "
-            f"tls://host:8786. {nearest(cluster, ['local'])}"
+            f"tls://host:8786. {nearest(cluster, _KINDS)}"
         )
+    if cluster == "slurm" and not find_spec("dask_jobqueue"):
+        raise InputError('--cluster slurm needs dask-jobqueue: pip install ".[slurm]" in a clone.')
 
 
 @contextmanager
@@ -90,5 +97,12 @@ def connect(cluster: str | Client, workers: int | None) -> Iterator[Client]:
     if isinstance(cluster, Client):
         yield cluster
         return
-    with _local(workers) if cluster == "local" else _running(cluster) as client:
+    start = {"local": _local, "slurm": _slurm}.get(cluster)
+    with start(workers) if start else _running(cluster) as client:
         yield client
+
+
+def replace_lost_workers(client: Client) -> None:
+    """Only Slurm needs telling: elsewhere a nanny or the operator sees to it."""
+    if replenish := getattr(client.cluster, "replenish", None):
+        replenish()

@@ -1,5 +1,6 @@
 """Running tasks on a cluster: those not yet stored, each until it is done."""
 
+import math
 import pickle
 import queue
 import time
@@ -7,14 +8,15 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any
 
 from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
 
 from doe_dask.errors import InputError, RunError
-from doe_dask.pipeline.clusters import connect
+from doe_dask.pipeline.clusters import connect, replace_lost_workers
 from doe_dask.pipeline.events import Listener
 from doe_dask.pipeline.tasks import (
     PROBES,
@@ -29,6 +31,7 @@ from doe_dask.store.files import Store
 from doe_dask.store.manifest import Stage, code_fingerprint, numeric_libraries
 
 # Dask gives a task up after a few workers die under it, which wall times alone can bring about.
+# We give up when that, or the loss of the scheduler, recurs with no task finishing in between.
 RESUBMISSIONS = 2
 _QUIET_SECONDS = 10
 
@@ -49,7 +52,7 @@ def _entry_point() -> Callable[..., Any]:
             reason = f"doe-dask is not installed there ({error})"
             reason = reason if isinstance(error, ImportError) else str(error)
             return "refused", f"a worker on {socket.gethostname()} cannot take part: {reason}"
-        return "done", reply if task is None else execute(terms.store, pickle.loads(task))
+        return "done", reply if task is None else execute(terms, pickle.loads(task))
 
     return doe_task
 
@@ -106,7 +109,7 @@ class Runner:
         if todo:
             try:
                 results |= self._compute(todo)
-            except (CancelledError, OSError) as error:
+            except CommClosedError as error:
                 raise RunError(f"the connection to the cluster was lost ({error})") from error
         self.listener.stage_finished()
 
@@ -120,58 +123,74 @@ class Runner:
     def _compute(self, tasks: list[Task]) -> dict[str, Result]:
         client, finished = self.client, queue.SimpleQueue[Future]()
         running: dict[Future, Task] = {}
-        deaths: Counter[str] = Counter()
+        setbacks: Counter[str] = Counter()
+        ranks = {task.key: rank for rank, task in enumerate(_in_order(tasks))}
         results = {}
 
-        def submit(task: Task, priority: float) -> None:
-            self._require_scheduler()
+        def submit(task: Task) -> None:
+            self._await_scheduler()
             key = f"{task.function.__name__.strip('_')}-{uuid.uuid4().hex}"
             payload = self._admission, pickle.dumps(task)
-            future = client.submit(self._entry, *payload, key=key, priority=priority)
+            future = client.submit(self._entry, *payload, key=key, priority=-ranks[task.key])
             running[future] = task
             future.add_done_callback(finished.put)
 
         try:
-            for rank, task in enumerate(_in_order(tasks)):
-                submit(task, -rank)
+            for task in sorted(tasks, key=lambda task: ranks[task.key]):
+                submit(task)
             while running:
                 future = self._next(finished)
                 task = running.pop(future)
                 try:
                     results[task.key] = self._accepted(future.result())
-                except KilledWorker:
-                    deaths[task.key] += 1
-                    if deaths[task.key] > RESUBMISSIONS:
-                        raise RunError(
-                            f"workers keep dying while they work on {task.name}. "
-                            "Give them more memory or time"
-                        ) from None
-                    submit(task, 0)
-                    continue
-                except (MemoryError, ImportError) as error:
+                except (KilledWorker, CancelledError, CommClosedError) as error:
+                    setbacks[task.key] += 1
+                    if setbacks[task.key] > RESUBMISSIONS:
+                        raise _given_up(task, error) from None
+                    submit(task)
+                except (MemoryError, ImportError, OSError) as error:
                     raise RunError(f"a worker failed on {task.name}: {error!r}") from error
-                future.release()
-                self.listener.task_finished(task.cost)
+                else:
+                    setbacks.clear()
+                    self.listener.task_finished(task.cost)
+                finally:
+                    future.release()
         finally:
             for future in running:
                 future.release()
         return results
 
-    def _require_scheduler(self) -> None:
+    def _await_scheduler(self) -> None:
+        """The client looks for a lost scheduler for as long as Dask's connect timeout allows."""
+        if self.client.status == "connecting":
+            self.listener.notice("The scheduler is gone. Waiting for it to come back.")
+        while self.client.status == "connecting":
+            time.sleep(0.1)
         if self.client.status != "running":
             raise RunError("the connection to the scheduler was lost")
 
     def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
-        told = False
+        tell_at = time.monotonic() + _QUIET_SECONDS
         while True:
             self._watchdog()
-            try:
-                return finished.get(timeout=_QUIET_SECONDS)
-            except queue.Empty:
-                self._require_scheduler()
-                if not told and not self.client.nthreads():
-                    self.listener.notice("Waiting for workers to join.")
-                    told = True
+            replace_lost_workers(self.client)
+            with suppress(queue.Empty):
+                return finished.get(timeout=1)
+            self._await_scheduler()
+            if time.monotonic() > tell_at:
+                tell_at += _QUIET_SECONDS
+                with suppress(OSError):  # a scheduler that has just gone is met on the next turn
+                    if not self.client.nthreads():
+                        self.listener.notice("Waiting for workers to join.")
+                        tell_at = math.inf
+
+
+def _given_up(task: Task, error: BaseException) -> RunError:
+    if isinstance(error, KilledWorker):
+        return RunError(
+            f"workers keep dying while they work on {task.name}. Give them more memory or time"
+        )
+    return RunError(f"the scheduler keeps losing {task.name}. See its log")
 
 
 def _in_order(tasks: list[Task]) -> list[Task]:

@@ -17,6 +17,7 @@ from doe_dask.job.schema import Job
 from doe_dask.pipeline.clusters import check_cluster
 from doe_dask.pipeline.events import Listener
 from doe_dask.pipeline.runner import Runner
+from doe_dask.store import layout
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest, Stage
 from doe_dask.store.run import Run
@@ -77,6 +78,12 @@ def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterato
         if placement.cluster != "local":
             runner.client  # noqa: B018 - a wrong address must not cost the folder its results
         writer.begin()
+        for part, listed in (writer.old.parts if writer.old else {}).items():
+            if listed and part not in writer.manifest.parts:
+                placement.listener.notice(
+                    f"Withdrew the {part}, made by another job or version. Run its command again; "
+                    "fits that still apply are reused."
+                )
         yield Session(inputs.job, inputs.study, inputs.library, writer, runner)
 
 
@@ -98,6 +105,8 @@ def make_part(
     with writing(Store.at(placement.out), part, manifest, replace=placement.replace) as writer:
         if whole := writer.already_whole():
             placement.listener.notice("Already complete; nothing was recomputed.")
+            if writer.store.read(layout.REPORT) is None:
+                draw_report(whole)
             return whole
         wall, cpu = time.monotonic(), time.process_time()
         with _session(inputs, placement, writer) as session:

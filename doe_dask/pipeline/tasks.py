@@ -107,13 +107,17 @@ def admit(admission: Admission) -> str:
     return reply
 
 
-def execute(store: Store, task: Task) -> Result:
+def execute(admission: Admission, task: Task) -> Result:
     """The result is written last, so that its presence means the files are whole."""
+    store = admission.store
     # When a worker dies, Dask sends again the tasks whose results it had not yet handed over.
     if finished := stored_result(store, task.key):
         return finished
     start = time.thread_time()
     value, files = task.function(store, *task.args)
+    # A task can outlive its client. The folder's next client removes the probe before it writes.
+    if files and store.read(admission.probe) is None:
+        raise RunError(f"{store} was emptied, or taken over by another run")
     store.each(lambda item: store.write(*item), files.items())
     index = {path: describe_file(content) for path, content in files.items()}
     result = Result(value, time.thread_time() - start, index)

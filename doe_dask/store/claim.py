@@ -1,6 +1,7 @@
 """One writer at a time for a run folder, on any file system, without a lock that can go stale."""
 
 import json
+import os
 import socket
 import threading
 import time
@@ -17,6 +18,15 @@ CLAIMS = "work/claims"
 BEAT_SECONDS = 3
 LEASE_SECONDS = 30
 RELEASED = b"released"
+# Claims of this process that it could not mark as released, as on a full disk.
+_abandoned: set[tuple[str, str]] = set()
+
+
+def _machine() -> str:
+    """Where process numbers mean the same. Containers and laptops can share a host name."""
+    namespace = "/proc/self/ns/pid"
+    container = os.readlink(namespace) if psutil.LINUX else ""
+    return f"{socket.gethostname()} {psutil.boot_time():.0f} {container}"
 
 
 def _is_running(pid: int, started: float) -> bool:
@@ -29,11 +39,11 @@ def _is_running(pid: int, started: float) -> bool:
 def _holder(store: Store, path: str) -> str | None:
     """Who holds this claim. One from another machine is alive if it changes within the lease."""
     content = store.read(path)
-    if content == RELEASED:
+    if content == RELEASED or (store.url, path) in _abandoned:
         return None
     with suppress(ValueError, KeyError):  # an unreadable claim may be in the middle of its write
         claim = json.loads(content or b"")
-        if claim["host"] == socket.gethostname():
+        if claim["host"] == _machine():
             alive = _is_running(claim["pid"], claim["started"])
             return f"process {claim['pid']} on this machine" if alive else None
     deadline = time.monotonic() + LEASE_SECONDS
@@ -59,10 +69,11 @@ class Claim:
                 f"{store} is in use by {holder or 'another run'}. "
                 "Wait for it to end, or choose another --out."
             )
+        _abandoned.discard((store.url, self.path))
 
     def _beat(self) -> bytes:
         process = psutil.Process()
-        owner = {"host": socket.gethostname(), "pid": process.pid, "started": process.create_time()}
+        owner = {"host": _machine(), "pid": process.pid, "started": process.create_time()}
         return json.dumps({**owner, "beat": time.time()}).encode()
 
     def keep_alive(self, done: threading.Event) -> None:
@@ -78,7 +89,10 @@ class Claim:
 
 @contextmanager
 def claimed(store: Store) -> Iterator[Claim]:
-    claim, done = Claim(replace(store, patience=0)), threading.Event()
+    try:
+        claim, done = Claim(replace(store, patience=0)), threading.Event()
+    except RunError as error:
+        raise InputError(f"{error}. Check --out.") from None
     heart = threading.Thread(target=claim.keep_alive, args=(done,), daemon=True)
     heart.start()
     try:
@@ -86,5 +100,7 @@ def claimed(store: Store) -> Iterator[Claim]:
     finally:
         done.set()
         heart.join()
-        with suppress(RunError):
+        try:
             claim.store.write(claim.path, RELEASED)
+        except RunError:
+            _abandoned.add((store.url, claim.path))

@@ -27,7 +27,7 @@ def _require_ours(store: Store, replace: bool) -> Manifest | None:
     names = set(store.sizes(depth=1)) - _HARMLESS
     if "" in names:
         raise InputError(f"{store} is a file. Give --out a folder.")
-    content = store.read(layout.MANIFEST) if names else None
+    content = store.read(layout.MANIFEST)  # even if none is listed: a listing hides its errors
     if content and (manifest := Manifest.parse(content, str(store))):
         return manifest
     names = {name for name in names if not name.startswith(PARTIAL)}
@@ -90,6 +90,9 @@ class RunWriter:
         if old:
             changed = differences(old, new)
             same_model = all(key.startswith("scoring.") for key in changed)
+            if self.part == "scores" or "scores" not in old.parts:
+                # run.json is about to name this code, which may not give the other parts' numbers.
+                same_model &= (old.code, old.versions) == (new.code, new.versions)
             for part, listed in old.parts.items():
                 if part != self.part and (same_model if part != "scores" else not changed):
                     new.parts[part] = listed

@@ -1,0 +1,86 @@
+"""The commands for Kubernetes."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import doe_dask
+from doe_dask.cli.options import JobName, Replace, Settings
+
+app = typer.Typer()
+Name = Annotated[str, Argument(metavar="NAME", help="The name that `doe submit` printed.")]
+Namespace = Annotated[str | None, Option(metavar="NS", help="By default, kubectl's.")]
+
+
+def _text(metavar: str, meaning: str) -> Any:
+    return Option(metavar=metavar, help=meaning)
+
+
+@app.command()
+def submit(
+    job: JobName,
+    out: Annotated[
+        str | None, _text("RUN", "A URL, or a folder on the volume; by default runs/NAME.")
+    ] = None,
+    data: Annotated[
+        str | None, _text("DIR", "A URL, or a folder on the volume; else files are downloaded.")
+    ] = None,
+    volume: Annotated[str | None, _text("CLAIM", "A ReadWriteMany volume claim.")] = None,
+    env_secret: Annotated[
+        str | None, _text("SECRET", "A Secret of environment variables, such as S3's keys.")
+    ] = None,
+    image: Annotated[
+        str | None, _text("TAG", "Built from cluster/Dockerfile; by default doe-dask:VERSION.")
+    ] = None,
+    workers: Annotated[int, _text("N", "Worker pods.")] = 4,
+    cpu: Annotated[int, _text("N", "Cores of each worker pod.")] = 1,
+    memory: Annotated[str, _text("SIZE", "Of each worker pod, and of the runner.")] = "4Gi",
+    namespace: Namespace = None,
+    name: Annotated[str | None, _text("TEXT", "By default doe-JOB.")] = None,
+    command: Annotated[str, _text("run|evaluate|importance", "What to do with the job.")] = "run",
+    settings: Settings = None,
+    replace: Replace = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the manifests.")] = False,
+) -> None:
+    """Hand a job to Kubernetes. Submitted again, it resumes."""
+    from doe_dask.job.loading import parse_overrides
+
+    places = {"out": out, "data": data, "volume": volume, "env_secret": env_secret}
+    pods = {"image": image, "workers": workers, "cpu": cpu, "memory": memory}
+    task = {"namespace": namespace, "name": name, "command": command, "replace": replace}
+    options = {key: value for key, value in {**places, **pods, **task}.items() if value is not None}
+    overrides = parse_overrides(settings or [])
+    answer = doe_dask.submit_job(job, overrides=overrides, dry_run=dry_run, **options)
+    print(answer)
+    if not dry_run:
+        which = answer + (f" --namespace {namespace}" if namespace else "")
+        print(f"Submitted. See that it starts: doe status {which}", file=sys.stderr)
+
+
+@app.command()
+def status(name: Name, namespace: Namespace = None) -> None:
+    """Print the state of a submitted job."""
+    found = doe_dask.job_status(name, namespace=namespace)
+    print(f"{name}: {found.state}, worker pods running: {found.workers}", *found.problems, sep="\n")
+    if found.state in ("Failed", "Lost"):
+        print("Finished work is kept; the same `doe submit` resumes it.", file=sys.stderr)
+
+
+@app.command()
+def logs(
+    name: Name,
+    namespace: Namespace = None,
+    follow: Annotated[bool, Option("--follow", help="Go on until the job ends.")] = False,
+) -> None:
+    """Print the progress and results of a submitted job."""
+    for line in doe_dask.job_logs(name, namespace=namespace, follow=follow):
+        print(line, end="", flush=True)
+
+
+@app.command()
+def cancel(name: Name, namespace: Namespace = None) -> None:
+    """Stop a submitted job and remove it from Kubernetes. Finished work is kept."""
+    doe_dask.cancel_job(name, namespace=namespace)
+    print(f"Removed {name}. Its run folder is kept.")

@@ -1,0 +1,1 @@
+"""A job as a DaskJob of the dask-kubernetes operator, created and followed with kubectl."""
