@@ -10,18 +10,23 @@ _PUBLIC = {
     "SuperLearner": "ensemble.super_learner",
     "cancel_job": "api.submit",
     "check_job": "api.check",
+    "compare_models": "compare.comparison",
+    "compare_studies": "compare.comparison",
     "draw_report": "report",
     "evaluate_job": "api.jobs",
+    "export_scores": "exchange.export",
     "init_job": "job.loading",
     "job_logs": "api.submit",
     "job_status": "api.submit",
     "load_job": "job.loading",
     "measure_importance": "api.jobs",
+    "merge_scores": "exchange.merge",
     "open_run": "store.run",
     "run_job": "api.jobs",
     "score_table": "api.score",
     "show_dyad": "api.show",
     "submit_job": "api.submit",
+    "write_comparisons": "compare.tables",
 }
 __all__ = list(_PUBLIC)
 

@@ -1,0 +1,189 @@
+"""R's arithmetic and logic on columns. Expressions are interpreted here, and never executed."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.errors import InputError
+from doe_dask.wording import nearest
+
+Columns = Callable[[str, bool], Any]  # a column's floats, or its categories if it has or must
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_NAME = r"[^\W\d][\w.]*|`[^`]+`"
+_TOKEN = re.compile(
+    rf"""\s*({_NUMBER}|{_NAME}|"[^"]*"|'[^']*'|[<>=!]=|\*\*|[-+*/^:()~|&!<>,])|\s*(\S)"""
+)
+_AS_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "TRUE": "1", "FALSE": "0"}
+_MAX_TOKENS = 2_000
+
+_ARITHMETIC: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Not: lambda x: _unless_missing(x == 0, x),
+}
+_COMPARISONS = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+FUNCTIONS: dict[str, Any] = {
+    "I": lambda x: x,
+    "abs": lambda x: np.abs(x),
+    "asinh": lambda x: np.arcsinh(x),
+    "exp": lambda x: np.exp(x),
+    "ifelse": lambda test, yes, no: _unless_missing(np.where(test != 0, yes, no), test),
+    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log10": lambda x: np.log10(x),
+    "log1p": lambda x: np.log1p(x),
+    "log2": lambda x: np.log2(x),
+    "pmax": lambda x, y, *more: reduce(np.maximum, (x, y, *more)),
+    "pmin": lambda x, y, *more: reduce(np.minimum, (x, y, *more)),
+    "sqrt": lambda x: np.sqrt(x),
+}
+FACTORS = ("factor", "as.factor")
+
+
+def tokens(text: str) -> list[str]:
+    found = _TOKEN.findall(text)
+    if strange := [other for _, other in found if other]:
+        raise InputError(
+            f"Cannot read {strange[0]!r} in {text!r}. Functions take no named arguments, equality "
+            "is ==, and a column with an unusual name goes in `backticks`."
+        )
+    if len(found) > _MAX_TOKENS:
+        raise InputError(f"A formula may have {_MAX_TOKENS:,} names and signs at most.")
+    return [token for token, _ in found]
+
+
+def is_name(token: str) -> bool:
+    return bool(re.fullmatch(_NAME, token)) and token not in _AS_PYTHON
+
+
+def _unless_missing(result: Any, *inputs: Any) -> Any:
+    return np.where(reduce(np.logical_or, map(pd.isna, inputs)), np.nan, result)
+
+
+def _either(x: Any, y: Any) -> Any:
+    return np.where((np.abs(x) > 0) | (np.abs(y) > 0), 1.0, _unless_missing(0.0, x, y))
+
+
+def _both(x: Any, y: Any) -> Any:
+    return np.where((x == 0) | (y == 0), 0.0, _unless_missing(1.0, x, y))
+
+
+@dataclass(frozen=True)
+class Expression:
+    """In `tree`, the name n3 stands for `words[3]`, so that any header or text can be used."""
+
+    words: tuple[str, ...]
+    tree: ast.expr
+
+    @classmethod
+    def parse(cls, words: list[str]) -> "Expression":
+        python = [
+            f"n{at}" if is_name(word) or word[0] in "\"'" else _AS_PYTHON.get(word, word)
+            for at, word in enumerate(words)
+        ]
+        try:
+            return cls(tuple(words), ast.parse(" ".join(python), mode="eval").body)
+        except (SyntaxError, RecursionError, MemoryError):
+            raise InputError(f"Cannot read the expression {' '.join(words)!r}.") from None
+
+    def __str__(self) -> str:
+        return "".join(self.words)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it uses."""
+        following = zip(self.words, [*self.words[1:], ""], strict=True)
+        return [word.strip("`") for word, after in following if is_name(word) and after != "("]
+
+    def evaluate(self, columns: Columns) -> Any:
+        """Floats with NaN in gaps, or a pandas Categorical."""
+        if not self.names:
+            raise self._wrong("it uses no column")
+        try:
+            with np.errstate(all="ignore"):
+                return self._value(self.tree, columns)
+        except RecursionError:
+            raise self._wrong("it is nested too deeply") from None
+
+    def _wrong(self, problem: str) -> InputError:
+        return InputError(f"Cannot compute {self}: {problem}.")
+
+    def _word(self, node: ast.Name) -> str:
+        return self.words[int(node.id[1:])]
+
+    def _value(self, node: ast.expr, columns: Columns, as_factor: bool = False) -> Any:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return np.float64(str(number))
+            case ast.Name():
+                word = self._word(node)
+                return columns(word.strip("`"), as_factor) if is_name(word) else word[1:-1]
+            case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](*self._numbers([node.left, node.right], columns))
+            case ast.UnaryOp(op=op) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](*self._numbers([node.operand], columns))
+            case ast.BoolOp(op=op):
+                join = _both if isinstance(op, ast.And) else _either
+                return reduce(join, self._numbers(node.values, columns))
+            case ast.Compare(ops=[comparison], comparators=[right]):
+                return self._compare(_COMPARISONS[type(comparison)], node.left, right, columns)
+            case ast.Call(func=ast.Name() as function):
+                return self._call(self._word(function), node.args, columns)
+        raise self._wrong("it is not arithmetic, a single comparison or a known function")
+
+    def _numbers(self, nodes: list[ast.expr], columns: Columns) -> list[Any]:
+        values = [self._value(node, columns) for node in nodes]
+        if any(isinstance(value, str | pd.Categorical) for value in values):
+            raise self._wrong('text and categories can only be compared, as in x == "a"')
+        return values
+
+    def _compare(self, compare: Any, left: ast.expr, right: ast.expr, columns: Columns) -> Any:
+        text = self._value(right, columns)
+        if not isinstance(text, str) or compare not in (operator.eq, operator.ne):
+            x, y = self._numbers([left, right], columns)
+            return _unless_missing(compare(x, y), x, y)
+        values = self._value(left, columns, as_factor=True)
+        if not isinstance(values, pd.Categorical) or text not in values.categories:
+            raise self._wrong(f"no row has the value {text!r}")
+        return _unless_missing(compare(values, text), values)
+
+    def _call(self, name: str, arguments: list[ast.expr], columns: Columns) -> Any:
+        if name in FACTORS and len(arguments) == 1:
+            return as_categories(self._value(arguments[0], columns, as_factor=True))
+        if name not in (*FUNCTIONS, *FACTORS):
+            allowed = [*FUNCTIONS, *FACTORS]
+            hint = nearest(name, allowed, otherwise="Make it a column of the table.")
+            raise InputError(f"{name}() is not among the functions {', '.join(allowed)}. {hint}")
+        try:
+            return FUNCTIONS[name](*self._numbers(arguments, columns))
+        except (TypeError, KeyError):
+            raise self._wrong(f"{name}() does not take {len(arguments)} argument(s)") from None
+
+
+def as_categories(values: Any) -> pd.Categorical:
+    """Numbers become categories in their own order."""
+    if isinstance(values, pd.Categorical):
+        return values
+    numbers = pd.Categorical(values, ordered=True)
+    return numbers.rename_categories(
+        [repr(float(n)).removesuffix(".0") for n in numbers.categories]
+    )

@@ -1,0 +1,129 @@
+"""R's model formulas. formulaic does the algebra of terms, and sees only placeholders."""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+
+from doe_dask.arrays import Floats
+from doe_dask.compare.expressions import Expression, is_name, tokens
+from doe_dask.errors import InputError
+
+INTERCEPT = "(Intercept)"
+_MAX_COLUMNS = 2_000
+_MAX_CELLS = 250_000_000
+_MAX_CROSSED = 2_000
+_TERM_SIGNS = ("+", "-", "*", "/", ":", "(", ")", "0", "1")
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The right side of a formula. In `terms`, _v3_ stands for `factors[3]`."""
+
+    terms: Any
+    factors: list[Expression]
+
+    @classmethod
+    def parse(cls, words: list[str]) -> "Equation":
+        pieces: list[str] = []
+        factors: dict[str, Expression] = {}
+        at, shown = 0, " ".join(words)
+        while at < len(words):
+            length, word = 1, words[at]
+            if is_name(word):
+                if words[at + 1 : at + 2] == ["("]:
+                    length = 2 + _depths(words[at + 1 :]).index(0)
+                factor = Expression.parse(words[at : at + length])
+                factors.setdefault(str(factor), factor)
+                word = f"_v{list(factors).index(str(factor))}_"
+            elif word in ("^", "**") and pieces[-1:] == [")"] and words[at + 1 : at + 2] == ["2"]:
+                length, word = 2, "^ 2"
+            elif word not in _TERM_SIGNS:
+                raise InputError(
+                    f"{word!r} cannot stand among the terms of {shown!r}. "
+                    "Put arithmetic inside I(), as in I(x^2) or I(x > 0)."
+                )
+            pieces.append(word)
+            at += length
+        if _most_terms(pieces) > _MAX_CROSSED:
+            raise InputError(f"{shown!r} crosses too many terms.")
+        try:
+            return cls(formulaic.Formula(" ".join(pieces)), list(factors.values()))
+        except FormulaicError:
+            raise InputError(f"Cannot read the terms {shown!r}; look for a missing +.") from None
+
+    def matrix(self, values: list[Any], rows: int) -> tuple[Floats, list[str]]:
+        """The design and its columns' names, given the value of each factor."""
+        data = {f"_v{at}_": value for at, value in enumerate(values)}
+        self._check_size(data, rows)
+        frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
+        matrix = self.terms.get_model_matrix(frame, output="numpy", na_action="ignore", context={})
+        names = [
+            INTERCEPT if name == "Intercept" else re.sub(r"_v(\d+)_(\[T\.)?", self._shown, name)
+            for name in matrix.model_spec.column_names
+        ]
+        return np.asarray(matrix, np.float64), names
+
+    def _shown(self, found: re.Match[str]) -> str:
+        return str(self.factors[int(found[1])]) + ("[" if found[2] else "")
+
+    def _check_size(self, data: dict[str, Any], rows: int) -> None:
+        levels = {k: len(v.categories) for k, v in data.items() if isinstance(v, pd.Categorical)}
+        width = sum(prod(levels.get(f.expr, 1) for f in term.factors) for term in self.terms)
+        if width > _MAX_COLUMNS or width * rows > _MAX_CELLS:
+            raise InputError(
+                f"The model has about {width:,} columns on {rows:,} rows, above the limit of "
+                f"{_MAX_COLUMNS:,} columns or {_MAX_CELLS:,} cells. Use factors with fewer levels."
+            )
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`y ~ x | z`: the outcome, the mean equation and, if given, the variance equation."""
+
+    outcome: Expression
+    equations: list[Equation]
+
+    @classmethod
+    def parse(cls, text: str) -> "Formula":
+        words = tokens(text)
+        depths = _depths(words)
+        if words and (depths[-1] or min(depths) < 0):
+            raise InputError(f"The parentheses of {text!r} do not match.")
+        sides = _split(words, "~")
+        parts = _split(sides[-1], "|")
+        if len(sides) != 2 or len(parts) > 2 or not all([*sides, *parts]):
+            raise InputError(f"{text!r} is not a formula such as 'y ~ x1 + x2' or 'y ~ x | z'.")
+        return cls(Expression.parse(sides[0]), [Equation.parse(part) for part in parts])
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [self.outcome, *(factor for part in self.equations for factor in part.factors)]
+
+
+def _depths(words: list[str]) -> list[int]:
+    return list(accumulate((word == "(") - (word == ")") for word in words))
+
+
+def _split(words: list[str], sign: str) -> list[list[str]]:
+    """At each `sign` outside parentheses."""
+    depths = _depths(words)
+    cuts = [at for at, word in enumerate(words) if word == sign and not depths[at]]
+    return [words[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(words)], strict=True)]
+
+
+def _most_terms(pieces: list[str]) -> int:
+    """A bound on the terms after expansion, which grow twofold with every *."""
+    if pieces[-1:] == ["^ 2"] and all(_depths(pieces[:-1])[:-1]):
+        return _most_terms(pieces[:-1]) ** 2
+    for signs, join in (("+-", sum), ("*/", lambda n: prod(k + 1 for k in n)), (":", prod)):
+        for sign in signs:
+            if len(parts := _split(pieces, sign)) > 1:
+                return join([_most_terms(part) for part in parts])
+    return _most_terms(pieces[1:-1]) if pieces[:1] == ["("] else 1
