@@ -38,7 +38,6 @@ _STYLE = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
 
 

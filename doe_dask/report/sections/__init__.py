@@ -4,6 +4,15 @@ The report's sections, in order. Each is a module here with a function
 """
 
 SECTIONS = (
+    "headline",
+    "explorer",
+    "data",
+    "capability_ratio",
     "candidates",
+    "predictions",
+    "evaluation",
+    "importance",
+    "imputation",
+    "provenance",
     "timing",
 )

@@ -1,0 +1,94 @@
+"""The events and the variables: the paper's Tables 1 and 5."""
+
+import pandas as pd
+
+from doe_dask.report.blocks import SHARE_BAR, Block, Section, Table, tabulate
+from doe_dask.report.reading import class_labels, events_noun, read_parquet
+from doe_dask.store.run import Run
+
+MOST_CODES = 12
+_MEANINGS = {
+    "irst": "Iron and steel production",
+    "milex": "Military expenditure",
+    "milper": "Military personnel",
+    "pec": "Primary energy consumption",
+    "tpop": "Total population",
+    "upop": "Urban population",
+    "cinc": "Composite index of the six",
+}
+
+
+def _outcomes(run: Run) -> Table:
+    labels, noun = class_labels(run), events_noun(run)
+    table = run.table("outcomes.csv").set_axis(list(run.manifest.outcomes.classes))
+    table = table.loc[list(labels)].assign(outcome=list(labels.values()))
+    events = read_parquet(run, "events.parquet", columns=["year", "imputed"])
+    columns = {
+        "outcome": ("Outcome", ""),
+        "count": (noun.capitalize(), ",.0f"),
+        "proportion": ("Proportion", SHARE_BAR),
+    }
+    note = (
+        f"{len(events):,} {noun} that started from {events['year'].min()} to "
+        f"{events['year'].max()}; {events['imputed'].mean():.1%} have an imputed input."
+    )
+    return tabulate("Table 1. Distribution of outcomes", table, columns, note)
+
+
+def _left_out(run: Run) -> Block:
+    noun = events_noun(run)
+    table = pd.DataFrame(list(run.manifest.left_out.items()), columns=["reason", "count"])
+    if not table["count"].sum():
+        return f"No {noun} were left out."
+    columns = {"reason": ("Reason", ""), "count": (noun.capitalize(), ",.0f")}
+    return tabulate(f"{noun.capitalize()} left out", table, columns)
+
+
+def _variables(run: Run) -> Table:
+    table = run.table("variables.csv")
+    table["meaning"] = table["variable"].map(_MEANINGS)
+    columns = {
+        "variable": ("Variable", ""),
+        "meaning": ("Meaning", ""),
+        "share_zero": ("Zero", ".3f"),
+        "share_missing": ("Missing", ".3f"),
+        "transform": ("Transform", ""),
+        "log2_theta": ("log₂ θ", ".0f"),
+    }
+    note = "Proportions of all state-years. The transform asinh is sinh⁻¹(θx)."
+    return tabulate("Table 5. Zeros, gaps and transformations", table, columns, note)
+
+
+def _some_codes(codes: list[int]) -> str:
+    more = f" and {len(codes) - MOST_CODES} more" if len(codes) > MOST_CODES else ""
+    return ", ".join(map(str, codes[:MOST_CODES])) + more
+
+
+def _coverage(run: Run) -> Table:
+    table = run.table("coverage.parquet")
+    table["unmatched_codes"] = table["unmatched_codes"].map(_some_codes)
+    columns = {
+        "column": ("Covariate", ""),
+        "table": ("Table", ""),
+        "unit": ("Unit", ""),
+        "first_year": ("From", ".0f"),
+        "last_year": ("To", ".0f"),
+        "rows": ("Rows", ",.0f"),
+        "rows_matched": ("Matched", ",.0f"),
+        "share_missing": ("Missing", ".3f"),
+        "unmatched_codes": ("Unmatched codes", ""),
+    }
+    note = (
+        "Years have any lag applied. Missing is the proportion of the state-years or dyad-years "
+        "in use that are imputed."
+    )
+    return tabulate("Covariate coverage", table, columns, note)
+
+
+def section(run: Run) -> Section | None:
+    blocks = [_left_out(run)]
+    if run.has_table("outcomes.csv"):
+        blocks = [_outcomes(run), *blocks, _variables(run)]
+    if run.has_table("coverage.parquet"):
+        blocks.append(_coverage(run))
+    return Section("Data", blocks)

@@ -1,0 +1,84 @@
+"""The nested cross-validation of `doe evaluate`."""
+
+import io
+
+import pandas as pd
+
+from doe_dask.report.blocks import Block, Chart, Section, Table, tabulate
+from doe_dask.report.charts import calibration_figure, interval_figure
+from doe_dask.report.reading import SCHEMES, class_labels, events_noun, failure_blocks, model_label
+from doe_dask.store import layout
+from doe_dask.store.run import Run
+
+_COLUMNS = {
+    "row": ("Model", ""),
+    "prl": ("PRL", ".3f"),
+    "se": ("SE", ".3f"),
+    "loss": ("Log loss", ".4f"),
+    "ensemble_gain": ("Gain", ".4f"),
+    "ensemble_gain_se": ("SE of gain", ".4f"),
+    "brier": ("Brier", ".4f"),
+    "loss_decided": ("Is it decided?", ".4f"),
+    "loss_winner": ("Who wins?", ".4f"),
+}
+_MEANINGS = {
+    "random": "The same pair of states can be on both sides of a split, which flatters.",
+    "dyad": "No pair of states is on both sides of a split.",
+    "forward": "Each block of years is predicted from what had ended before it.",
+}
+
+
+def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> Table:
+    columns = {name: column for name, column in _COLUMNS.items() if name in rows}
+    note = f"{rows['events'].iloc[0]:,} {events_noun(run)}. {_MEANINGS[scheme]}"
+    return tabulate(SCHEMES[scheme], rows.sort_values("loss"), columns, note)
+
+
+def _calibration(run: Run) -> Chart:
+    content = io.BytesIO(run.read(layout.table_path("evaluation_calibration.csv")))
+    bins = pd.read_csv(content, converters={"outcome": str})  # a class may be named "01"
+    bins = bins[bins["model"] == "super_learner"]
+    note = (
+        "The super learner's held-out predictions, in up to ten bins of about equal size. On the "
+        "diagonal, an outcome happens as often as predicted."
+    )
+    figure = calibration_figure(bins.assign(model=bins["scheme"].map(SCHEMES)), class_labels(run))
+    return Chart("evaluation_calibration", "Calibration out of sample", note, figure)
+
+
+def section(run: Run) -> Section | None:
+    if not run.has_table("evaluation.csv"):
+        return None
+    table, settings = run.table("evaluation.csv"), run.manifest.job["evaluation"]
+    table["row"] = table["model"].map(model_label)
+    table.loc[table["model"] == "super_learner", ["ensemble_gain", "ensemble_gain_se"]] = None
+    points = table[table["model"] != "null_model"].assign(
+        series=table["scheme"].map(SCHEMES),
+        value=table["prl"],
+        low=table["prl"] - 1.96 * table["se"],
+        high=table["prl"] + 1.96 * table["se"],
+    )
+    reading = "Gain is the model's log loss less the super learner's, case by case."
+    if "loss_decided" in table:
+        reading += (
+            " The last two columns are the loss on whether a dispute ends in stalemate, and, among "
+            "those that do not, on who wins."
+        )
+    blocks: list[Block] = [
+        "The whole ensemble, with its tuning and its weights, was fitted without the "
+        f"{events_noun(run)} that it predicts here (outer folds: {settings['folds']}, repeats: "
+        f"{settings['repeats']}, imputations: {settings['imputations']}). Standard errors are "
+        "clustered by dyad.",
+        Chart(
+            "evaluation",
+            "Skill out of sample",
+            "With 95% intervals against the null model. The models' errors are correlated, so "
+            "compare two models by the gain below, not by whether their intervals overlap.",
+            interval_figure(points, "Proportional reduction in log loss"),
+        ),
+        reading,
+        *(_scheme_table(run, str(s), rows) for s, rows in table.groupby("scheme", sort=False)),
+        *failure_blocks(run, "evaluation_failures.csv"),
+        _calibration(run),
+    ]
+    return Section("Evaluation", blocks)

@@ -1,0 +1,43 @@
+"""The drop-and-refit importance of `doe importance`."""
+
+from doe_dask.report.blocks import Block, Chart, Section, tabulate
+from doe_dask.report.charts import interval_figure
+from doe_dask.report.reading import SCHEMES, failure_blocks
+from doe_dask.store.run import Run
+
+_SIDES = {"both": "Both sides", "a": "Side A", "b": "Side B"}
+
+
+def section(run: Run) -> Section | None:
+    if not run.has_table("importance.csv"):
+        return None
+    table = run.table("importance.csv").sort_values("loss_increase", ascending=False)
+    points = table.assign(
+        row=table["variable"].astype(str),
+        series=table["side"].map(_SIDES),
+        value=table["loss_increase"],
+        low=table["loss_increase"] - 1.96 * table["se"],
+        high=table["loss_increase"] + 1.96 * table["se"],
+    )
+    columns = {
+        "row": ("Dropped", ""),
+        "series": ("For", ""),
+        "value": ("Rise in log loss", ".4f"),
+        "se": ("SE", ".4f"),
+        "loss": ("Log loss without it", ".4f"),
+    }
+    blocks: list[Block] = [
+        "The whole ensemble was fitted again without each variable, and tested out of sample "
+        f"({SCHEMES[table['scheme'].iloc[0]].lower()}). With every variable its log loss is "
+        f"{table['full_loss'].iloc[0]:.4f}. A small rise may only mean that other variables carry "
+        "the same information, and no rise is a causal effect.",
+        Chart(
+            "importance",
+            "What dropping a variable costs",
+            "With 95% intervals from paired differences, clustered by dyad.",
+            interval_figure(points, "Rise in log loss"),
+        ),
+        tabulate("The values as a table", points, columns, folded=True),
+        *failure_blocks(run, "importance_failures.csv"),
+    ]
+    return Section("Importance", blocks)

@@ -1,0 +1,54 @@
+"""What was run, on which files, and whom to cite."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from doe_dask.report.blocks import Block, Bullets, Section, Table, tabulate
+from doe_dask.store.run import Run
+
+_HASH_DIGITS = 16
+
+
+def _settings(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _settings(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield prefix + key, json.dumps(value, ensure_ascii=False)
+
+
+def _job_table(title: str, job: dict[str, Any]) -> Table:
+    settings = pd.DataFrame(_settings(job), columns=["key", "value"])
+    return tabulate(title, settings, {"key": ("Key", ""), "value": ("Value", "")}, folded=True)
+
+
+def _inputs(run: Run) -> Table:
+    table = pd.DataFrame(map(asdict, run.manifest.inputs))
+    table["sha256"] = table["sha256"].str[:_HASH_DIGITS]
+    columns = {
+        "role": ("Role", ""),
+        "name": ("File", ""),
+        "release": ("Release", ""),
+        "sha256": ("SHA-256 begins", ""),
+    }
+    return tabulate("Input files", table, columns, "run.json has the whole hashes.")
+
+
+def section(run: Run) -> Section | None:
+    manifest, job = run.manifest, run.manifest.job
+    versions = pd.DataFrame(list(manifest.versions.items()), columns=["name", "version"])
+    columns = {"name": ("Package", ""), "version": ("Version", "")}
+    blocks: list[Block] = [
+        f"Seed: {job['seed']}. Imputations: {job['imputations']}. Folds: {job['folds']} for the "
+        f"weights, and {job['inner_folds']} within each for tuning.",
+        _inputs(run),
+        _job_table("Every setting of the job", job),
+        *([_job_table("The other job", manifest.against["job"])] if manifest.against else []),
+        tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
+        Bullets("Please cite", manifest.citations),
+    ]
+    return Section("What was run", blocks)
