@@ -83,7 +83,7 @@ def _require_inputs(table: Table, cases: Cases, world: World, run: Run, keys: Ke
     }
     for given, column in zip(cases.dyads.T, world.dyad_columns, strict=True):
         name = column.variable.name
-        lacking[name, name, year_header] = np.isnan(given), (cases.rows < 0).any(axis=1)
+        lacking[name, name, year_header] = np.isnan(given), cases.rows.min(axis=1) < 0
     covered = (
         run.table("coverage.parquet").set_index("column")
         if run.has_table("coverage.parquet")

@@ -92,7 +92,7 @@ def evaluation_summary(run: Run) -> str:
     body = [
         text_table(table.drop(columns=hidden, errors="ignore"), digits=4),
         "",
-        "Every figure is out of sample. ensemble_gain is the model's loss less the super learner's;",
+        "Every figure is out of sample. ensemble_gain is a model's loss less the ensemble's;",
         "standard errors are clustered by dyad.",
     ]
     return _summary(run, "evaluation_failures.csv", body)

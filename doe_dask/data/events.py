@@ -103,7 +103,8 @@ def _suffixes(labels: list[str]) -> tuple[str, ...]:
 def _mirror(table: Table, spec: Events, labels: list[str]) -> tuple[int, ...]:
     mirror = list(range(len(labels)))
     unpaired = set(labels)
-    for pair in spec.swaps:
+    wins = [label for label in labels if label.casefold() in ("win_a", "win_b")]
+    for pair in spec.swaps or ([list[str | int](wins)] if len(wins) == 2 else []):
         names = {table.label(spec.outcome, value) for value in pair}
         if len(pair) != 2 or len(names & unpaired) != 2:
             raise InputError(

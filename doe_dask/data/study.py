@@ -14,7 +14,7 @@ CODE_LIMIT = 10_000
 
 @dataclass(frozen=True)
 class Variable:
-    """A column of inputs. Values are floats: NaN in a gap, a position in `levels` if categorical."""
+    """A column of floats: NaN in a gap, and a position in `levels` if it is categorical."""
 
     name: str
     kind: Kind = "numeric"
@@ -36,7 +36,8 @@ DISPUTE_OUTCOMES = Outcomes(("win_b", "stalemate", "win_a"), ordered=True, mirro
 
 def dyad_keys(ccode_a: Ints, ccode_b: Ints, year: Ints | int) -> Ints:
     """One sortable integer a dyad-year, which keeps each dyad's years together."""
-    return (np.asarray(ccode_a, np.int64) * CODE_LIMIT + ccode_b) * CODE_LIMIT + year
+    dyad: Ints = np.asarray(ccode_a, np.int64) * CODE_LIMIT + np.asarray(ccode_b, np.int64)
+    return dyad * CODE_LIMIT + np.asarray(year, np.int64)
 
 
 @dataclass(frozen=True)

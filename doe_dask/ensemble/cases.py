@@ -41,9 +41,10 @@ class Cases:
     def imputed(self, world: World) -> Bools:
         known = self.rows >= 0
         gaps = (np.isnan(self.states) & world.gaps[self.rows] & known[..., None]).any(axis=(1, 2))
+        a, b = world.ccode[self.rows].T
         for given, column in zip(self.dyads.T, world.dyad_columns, strict=True):
-            gaps |= np.isnan(given) & np.isnan(column.lookup(*world.ccode[self.rows].T, self.year))
-        return gaps
+            gaps |= np.isnan(given) & np.isnan(column.lookup(a, b, self.year))
+        return np.asarray(gaps)
 
     def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
         rows, year = self.rows[cases], self.year[cases]

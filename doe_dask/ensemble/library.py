@@ -155,6 +155,10 @@ def build_library(job: Job, study: Study) -> Library:
     if not candidates:
         raise InputError("the job has no candidates. Add a [candidates.NAME] table.")
     used = [each.features for each in (*candidates.values(), *EVALUATION_BASELINES.values())]
+    for name in set(job.features) - set(used):
+        raise InputError(
+            f"features.{name}: no candidate uses it. Name it in a candidate's features."
+        )
     terms = {name: resolve_terms(name, feature_sets[name], study) for name in dict.fromkeys(used)}
     _require_covariates_used(terms, study)
     return Library(candidates, terms)

@@ -103,8 +103,7 @@ def score_year(
     def from_b_side(grid: Floats) -> Floats:
         return grid.transpose(1, 0, 2)[..., mirror]
 
-    cell_means = scores.mean(axis=0)
-    mean = sum(cell_means[at] for at in cells.position) / len(cells.position)
+    mean = scores.mean(axis=0)[cells.position].mean(axis=0)
     squares, undirected_squares = np.zeros_like(mean), np.zeros_like(mean)
     for ensemble in scores:
         for at in cells.position:

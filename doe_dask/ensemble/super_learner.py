@@ -101,7 +101,7 @@ class SuperLearner(Learner):
         folds = random_folds(y, self.folds, seed)
         held_out = [*(rows for _, rows in splits(folds)), np.empty(0, int)]
         options = {"n_classes": len(self.classes_), "inner_folds": self.inner_folds}
-        submit = partial if self.client is None else partial(self.client.submit, pure=False)
+        submit: Any = partial if self.client is None else partial(self.client.submit, pure=False)
         pending: dict[str, list[Any]] = {}
         for name, estimator, *grid in self.candidates or _default_candidates():
             for fold, rows in enumerate(held_out):

@@ -38,7 +38,7 @@ class YearCells:
         self.world = world
         self.rows = np.flatnonzero(world.year == year)
         n, n_draws = len(self.rows), len(world.draws)
-        incomplete = world.gaps[self.rows].any(axis=1)
+        incomplete = world.incomplete(self.rows)
         state_gap = incomplete[:, None] | incomplete
         dyad_gap = world.dyad_gaps(self.rows.repeat(n), np.tile(self.rows, n)).reshape(n, n)
         self.imputed = state_gap | dyad_gap

@@ -25,6 +25,9 @@ class World:
     dyad_imputers: tuple[tuple[DyadImputer, ...], ...] = ()  # by imputation, then by column
     projected: bool = False
 
+    def incomplete(self, rows: Ints) -> Bools:
+        return np.asarray(self.gaps[rows].any(axis=1))
+
     def find(self, ccode: Ints, year: Ints) -> Ints:
         """The row of each state-year, or -1."""
         keys, wanted = self.year * CODE_LIMIT + self.ccode, year * CODE_LIMIT + ccode

@@ -73,11 +73,18 @@ def _anchored(document: Document, folder: Path) -> Document:
     return document
 
 
-def _merged(base: Document, changes: Document) -> Document:
+def _merged(
+    base: Document, changes: Document, at: tuple[str, ...] = (), whole: int = 3
+) -> Document:
+    """Tables merge key by key, but a candidate's grid, if given at depth `whole`, is replaced."""
     merged = dict(base)
     for key, value in changes.items():
-        nested = isinstance(value, dict) and value and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if nested else value
+        path = (*at, key)
+        if value is False and len(path) == 2 and path[0] in _NAMED_TABLES and key not in base:
+            raise InputError(f"{path[0]} has no '{key}' to leave out. {nearest(key, base)}")
+        is_grid = path[::2] == ("candidates", "grid") and len(path) >= whole
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict) and not is_grid
+        merged[key] = _merged(base[key], value, path, whole) if nested else value
     return merged
 
 
@@ -137,7 +144,7 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        document = _merged(document, _anchored(value, Path.cwd()))
+        document = _merged(document, _anchored(value, Path.cwd()), whole=key.count(".") + 1)
     for name in _NAMED_TABLES:
         if isinstance(document.get(name), dict):
             document[name] = {k: v for k, v in document[name].items() if v is not False}

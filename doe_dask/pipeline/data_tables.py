@@ -14,10 +14,10 @@ from doe_dask.pipeline.fitting import event_pairs
 
 def events_table(study: Study, world: World) -> pd.DataFrame:
     pairs = event_pairs(study, world, 0)
-    incomplete = world.gaps.any(axis=1)
+    incomplete = world.incomplete(pairs.a) | world.incomplete(pairs.b)
     return study.events.assign(
         outcome=np.array(study.outcomes.classes)[study.events["outcome"]],
-        imputed=incomplete[pairs.a] | incomplete[pairs.b] | world.dyad_gaps(pairs.a, pairs.b),
+        imputed=incomplete | world.dyad_gaps(pairs.a, pairs.b),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
 from doe_dask.ensemble.comparison import (
     brier_scores,
@@ -41,12 +41,12 @@ def require_same_events(inputs: Inputs, other: Inputs) -> None:
     ours, theirs = inputs.study, other.study
     if ours.outcomes != theirs.outcomes or not ours.events.equals(theirs.events):
         raise InputError(
-            f"the two jobs must have the same events to share folds, but their {len(ours.events):,} "
+            f"the jobs must have the same events to share folds, but their {len(ours.events):,} "
             f"and {len(theirs.events):,} differ. Give them the same [data] and [events]."
         )
 
 
-def _measures(predictions: dict[str, Floats], rows: Any, study: Study) -> Iterator[dict[str, Any]]:
+def _measures(predictions: dict[str, Floats], rows: Ints, study: Study) -> Iterator[dict[str, Any]]:
     """
     Predictions are (repeats, rows, classes). Each event's loss is averaged over the repeats before
     any standard error is taken, since a repeat brings no new events.
@@ -78,7 +78,7 @@ def _measures(predictions: dict[str, Floats], rows: Any, study: Study) -> Iterat
         yield row
 
 
-def _calibration(predictions: dict[str, Floats], rows: Any, study: Study) -> pd.DataFrame:
+def _calibration(predictions: dict[str, Floats], rows: Ints, study: Study) -> pd.DataFrame:
     y = study.events["outcome"].to_numpy()[rows]
     frames = []
     for model, probabilities in predictions.items():

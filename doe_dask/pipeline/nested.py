@@ -36,7 +36,7 @@ class Trial:
 
 def _forward_splits(job: Job, study: Study) -> list[Split]:
     year, settings = study.events["year"].to_numpy(), job.evaluation
-    found = []
+    found: list[Split] = []
     for start in range(settings.first_year, year.max() + 1, settings.block):
         held_out = np.flatnonzero((year >= start) & (year < start + settings.block))
         training = history_before(study, start, settings.min_events)

@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
@@ -38,7 +39,7 @@ class DamagedError(ValueError):
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    def fields(items: dict[str, Any]) -> dict[str, Any]:
+    def fields(items: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _encode(item, arrays) for name, item in items.items()}
 
     if isinstance(value, np.ndarray):
@@ -73,7 +74,7 @@ def _imported(path: str, archive: bytes) -> Imported:
     packages = {"sklearn", import_classifier(path).__module__.partition(".")[0]}
     wanted = skops.io.get_untrusted_types(data=archive)
     trusted = [name for name in wanted if _is_trusted(name, packages)]
-    learner = Imported()
+    learner: BaseEstimator = Imported()
     vars(learner).update(skops.io.loads(archive, trusted=trusted))
     return learner
 
