@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from doe_dask.ensemble.library import BASELINES
+from doe_dask.forecast.history import build_history
+from doe_dask.forecast.record import refit_years
 from doe_dask.job.schema import Job
 from doe_dask.pipeline.costs import fit_cost, imputation_cost, scoring_cost
-from doe_dask.pipeline.eras import Era, plan_eras, states_by_year
+from doe_dask.pipeline.eras import Era, last_data_year, plan_eras, states_by_year
+from doe_dask.pipeline.forecasting import refit_cost
 from doe_dask.pipeline.imputing import DIAGNOSTIC_DRAWS
 from doe_dask.pipeline.session import Inputs, read_inputs
 from doe_dask.store.layout import shown_classes
@@ -36,15 +39,24 @@ def check_job(
     inputs = read_inputs(job, data, overrides)
     job, study = inputs.job, inputs.study
     eras = plan_eras(job, study)
-    states = [n for era in eras for n in states_by_year(job, study, era).values()]
+    states = {year: n for era in eras for year, n in states_by_year(job, study, era).items()}
+    end = last_data_year(study)
     n_draws = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
     costs = {
         "impute": [imputation_cost(job, study)] * n_draws,
         "fit": [cost for era in eras for cost in _fit_costs(inputs, era)],
-        "score": [scoring_cost(job, inputs.library, n**2) for n in states],
+        "score": [
+            scoring_cost(job, inputs.library, n**2 * (job.scoring.paths if year > end else 1))
+            for year, n in states.items()
+        ],
     }
+    if eras[-1].last_year > end:
+        history = build_history(study)
+        costs["forecast"] = [refit_cost(history)] * len(refit_years(history, end))
     classes = study.outcomes.classes
-    counts = dict(zip(classes, np.bincount(study.events["outcome"], minlength=len(classes))))
+    counts = dict(
+        zip(classes, np.bincount(study.events["outcome"], minlength=len(classes)), strict=True)
+    )
     coverage = study.coverage.astype(object)
     return {
         "simulated": study.simulated,
@@ -56,7 +68,8 @@ def check_job(
         "outcomes": {name: int(counts[name]) for name in shown_classes(study.outcomes)},
         "left_out": study.left_out,
         "years": [eras[0].first_year, eras[-1].last_year],
-        "dyad_years": sum(n * (n - 1) for n in states),
+        "dyad_years": sum(n * (n - 1) for n in states.values()),
+        "projected_years": [year for year in states if year > end],
         "covariates": coverage.where(coverage.notna(), None).to_dict("records"),
         "candidates": len(inputs.library.candidates),
         "tasks": {stage: len(own) for stage, own in costs.items()},

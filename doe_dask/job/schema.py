@@ -119,6 +119,8 @@ class Scoring(Section):
     years: Years | None = None
     imputations: int | None = Field(default=None, ge=1, le=100)
     universe: bool = True  # false: fit only, and score one's own rows with `doe score`
+    project: bool = False  # let `years` run past the data, on forecast capabilities
+    paths: int = Field(default=10, ge=2, le=100)  # forecast paths behind each projected score
 
 
 class PastOnly(Section):
@@ -146,6 +148,10 @@ class Importance(Section):
     groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = {}  # none: each variable alone
 
 
+class Williamson(Section):
+    seeds: int = Field(default=20, ge=1, le=1000)
+
+
 class Job(Section):
     seed: int = Field(default=2016, ge=0)
     imputations: int = Field(default=5, ge=1, le=100)
@@ -162,6 +168,7 @@ class Job(Section):
     past_only: PastOnly | None = None
     evaluation: Evaluation = Evaluation()
     importance: Importance = Importance()
+    williamson: Williamson = Williamson()
 
     @model_validator(mode="after")
     def _never_simulate_named_files(self) -> Self:

@@ -1,9 +1,12 @@
 """The main job: impute, cross-validate, weigh, fit and score."""
 
+from dataclasses import replace
+
 from doe_dask.ensemble.library import BASELINES
 from doe_dask.pipeline.data_tables import data_tables
-from doe_dask.pipeline.eras import Era, plan_eras
+from doe_dask.pipeline.eras import Era, last_data_year, plan_eras, split_after
 from doe_dask.pipeline.fitting import Fitter, Plan
+from doe_dask.pipeline.forecasting import project_world
 from doe_dask.pipeline.imputing import Imputer
 from doe_dask.pipeline.leaderboard import (
     failures_table,
@@ -45,4 +48,12 @@ def compute_scores(session: Session) -> None:
 
     world = keep(writer, scoring)
     models = [assemble(writer, study, own, training, world) for own in by_era]
-    score_universe(session, list(zip(eras, models, strict=True)))
+    scored = list(zip(eras, models, strict=True))
+    if (end := last_data_year(study)) < eras[-1].last_year:
+        projected = keep(writer, project_world(session, scoring))
+        scored = [
+            (part, replace(model, world=projected) if part.first_year > end else model)
+            for era, model in scored
+            for part in split_after(era, end)
+        ]
+    score_universe(session, scored)

@@ -1,0 +1,1 @@
+"""The reproduction of Williamson (1996), on the USA's military personnel."""
