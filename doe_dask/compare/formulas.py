@@ -19,6 +19,7 @@ INTERCEPT = "(Intercept)"
 _MAX_COLUMNS = 2_000
 _MAX_CELLS = 250_000_000
 _MAX_CROSSED = 2_000
+_MAX_DEPTH = 30
 _TERM_SIGNS = ("+", "-", "*", "/", ":", "(", ")", "0", "1")
 
 
@@ -96,6 +97,8 @@ class Formula:
         depths = _depths(words)
         if words and (depths[-1] or min(depths) < 0):
             raise InputError(f"The parentheses of {text!r} do not match.")
+        if max(depths, default=0) > _MAX_DEPTH:
+            raise InputError(f"A formula may nest parentheses {_MAX_DEPTH} deep at most.")
         sides = _split(words, "~")
         parts = _split(sides[-1], "|")
         if len(sides) != 2 or len(parts) > 2 or not all([*sides, *parts]):

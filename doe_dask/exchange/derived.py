@@ -1,7 +1,6 @@
 """The functions of the scores that regressions usually take."""
 
 from collections.abc import Iterator
-from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ def _opposites(outcomes: Outcomes) -> dict[str, tuple[str, str]]:
     """Each two classes that swap with the sides, by the words that their names share."""
     names, mirrors = probability_names(outcomes), mirrored_names(outcomes)
     pairs = [(a, mirrors[a]) for a in names if names.index(a) < names.index(mirrors[a])]
-    stems = ["_".join(commonprefix([a.split("_"), b.split("_")])) for a, b in pairs]
+    stems = ["_".join(word for word in a.split("_") if word in b.split("_")) for a, b in pairs]
     if len(set(stems)) < len(stems):
         stems = [f"{a}_{b.removeprefix('pr_')}" for a, b in pairs]
     return dict(zip(stems, pairs, strict=True))

@@ -1,0 +1,140 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import log_loss
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+from doe_dask import InputError, compare_models, compare_studies, write_comparisons
+from doe_dask.pipeline import refits
+from tests.exchange.runs import make_run
+
+STUDIES = """
+table = "table.csv"
+directed = true
+repeats = 1
+[[study]]
+name = "=Smith & Jones_1"
+cinc = "y ~ ratio"
+doe = "y ~ pr_win_a + pr_stalemate + pr_win_b"
+[[study]]
+model = "oprobit"
+lag = 1
+cinc = "level ~ ratio"
+doe = "level ~ pr_win_a_lag1"
+"""
+
+
+def test_prl_with_a_fold_a_row_is_that_of_plain_leave_one_out(compare, rows):
+    table = rows.iloc[:60]
+    got = compare(table=table, folds=60, repeats=2)
+    x, y = sm.add_constant(table[["x", "ratio"]]), table.y
+    held_out = [
+        sm.Logit(y.drop(i), x.drop(i)).fit(disp=False).predict(x.loc[[i]]).item() for i in y.index
+    ]
+    null = cross_val_predict(DummyClassifier(), x, y, cv=LeaveOneOut(), method="predict_proba")
+    assert got.null_loss == pytest.approx(log_loss(y, null))
+    assert got.prl_cinc == pytest.approx(1 - log_loss(y, held_out) / log_loss(y, null), abs=1e-6)
+
+
+def test_noise_fits_in_sample_and_not_out_of_sample(compare):
+    got = compare("y ~ factor(group)", "y ~ pr_win_a", folds=10)
+    assert got.prl_cinc < -0.03 and got.prl_doe > 0
+
+
+def test_both_models_use_the_same_rows(compare, rows):
+    table = rows.assign(ratio=rows.ratio.mask(rows.index < 10), year=rows.year.replace(1999, 2005))
+    got = compare(table=table, where="ccode_a != 740")
+    assert got.left_out == {"outside the condition": 35, "no scores": 49, "ratio is missing": 10}
+    alone = compare(table=table.dropna().query("ccode_a != 740 and year < 2000"))
+    assert (got.n, got.aic_doe, got.prl_doe) == (alone.n, alone.aic_doe, alone.prl_doe)
+
+
+def test_a_cluster_gives_the_same_answer_and_a_small_problem_starts_none(
+    compare, client, monkeypatch
+):
+    there = compare(cluster=client)
+    monkeypatch.setattr(refits, "connect", lambda *_: pytest.fail("started a cluster"))
+    assert compare().prl_doe == there.prl_doe != compare(seed=1).prl_doe
+
+
+def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
+    here, started, connect = compare(), [], refits.connect
+    monkeypatch.setattr(refits, "WORTH_A_CLUSTER_SECONDS", 0)
+    monkeypatch.setattr(refits, "connect", lambda *a: started.append(a) or connect(client, None))
+    assert compare().prl_doe == here.prl_doe and started == [("local", None)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"directed": False}, "pr_win_a.*not this run's value"),
+        ({"doe": "y ~ x"}, "uses none of the scores"),
+        ({"lag": 1}, "uses none of the scores: pr_win_a_lag1"),
+        ({"cinc": "level ~ x", "doe": "level ~ pr_win_a"}, "two values, and level has 4"),
+        ({"cinc": "region ~ x", "doe": "region ~ pr_win_a", "model": "oprobit"}, "no order"),
+        ({"model": "tobit"}, "not one of logit"),
+        ({"where": "year > 3000"}, "No row"),
+        ({"where": "year"}, "not a condition"),
+        ({"clusterby": "group"}, "Did you mean 'cluster_by'"),
+    ],
+)
+def test_mistakes(compare, options, message):
+    with pytest.raises(InputError, match=message):
+        compare(**options)
+
+
+def test_a_file_of_studies_gives_table_4(run, rows, doe, tmp_path):
+    rows.to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "studies.toml").write_text(STUDIES)
+    before = sorted(Path(run.store.url).rglob("*"))
+    outs = [word for kind in ("csv", "tex", "txt") for word in ("--out", tmp_path / f"t4.{kind}")]
+    done = doe("compare", run.store, tmp_path / "studies.toml", "--json", *outs)
+    assert done.returncode == 0, done.stderr
+    printed, table = pd.DataFrame(json.loads(done.stdout)), pd.read_csv(tmp_path / "t4.csv")
+    figures = ["n", "aic_cinc", "aic_doe", "vuong", "prl_cinc", "prl_doe"]
+    np.testing.assert_allclose(table[figures], printed[figures])
+    assert table["study"].tolist() == ["'=Smith & Jones_1", "table.csv"]
+    assert table["n"].tolist() == [490, 434]
+    assert r"=Smith \& Jones\_1 & 490 & " in (tmp_path / "t4.tex").read_text()
+    assert "left out pr_win_b" in (tmp_path / "t4.txt").read_text()
+    assert sorted(Path(run.store.url).rglob("*")) == before
+
+
+def test_a_mistake_in_the_last_study_is_found_before_any_fit(run, rows, tmp_path, monkeypatch):
+    rows.to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "studies.toml").write_text(STUDIES.replace("level ~ ratio", "level ~ nothing"))
+    monkeypatch.setattr(refits.Refits, "map", lambda *_: pytest.fail("fitted"))
+    with pytest.raises(InputError, match="no column 'nothing'"):
+        compare_studies(run, tmp_path / "studies.toml")
+
+
+def test_a_simulated_run_is_called_so(demo_run, tmp_path):
+    rows = demo_run.scores(directed=True, years=demo_run.years[:1]).iloc[:200, :3]
+    rows.assign(y=rows.index % 2, x=rows.index).to_csv(tmp_path / "in.csv", index=False)
+    formulas = {"cinc": "y ~ x", "doe": "y ~ pr_win_a"}
+    result = compare_models(demo_run, tmp_path / "in.csv", directed=True, repeats=1, **formulas)
+    for kind in ("csv", "tex", "txt"):
+        write_comparisons([result], tmp_path / f"t4.{kind}")
+    assert pd.read_csv(tmp_path / "t4.csv")["simulated"].tolist() == [1]
+    assert all("SIMULATED" in (tmp_path / f"t4.{kind}").read_text() for kind in ("tex", "txt"))
+    with pytest.raises(InputError, match="never overwritten"):
+        write_comparisons([result], tmp_path / "in.csv")
+
+
+def test_the_published_cinc_model_of_uzonyi_souva_and_golder(data_dir, tmp_path):
+    table = data_dir / "UGSreplication.dta"
+    rows = pd.read_stata(table)
+    states = np.unique(rows[["ccode1", "ccode2"]]).astype(int)
+    run = make_run(tmp_path, states=states, years=range(1946, 2001))
+    controls = """cowrecipx ~ acc1nomvx + personal1w + single1w + military1w + hybrid1w + other1w
+        + dynastic1w + nondynastic1w + interregnaw + interregnademw + majmaj + minmaj + majmin
+        + allies + s_wt_glo + s_ld_1 + s_ld_2 + contig400 + terr1 + regime1 + policy1 + other1"""
+    formulas = {"cinc": f"{controls} + powerratio", "doe": f"{controls} + pr_win_a + pr_win_b"}
+    got = compare_models(run, table, directed=True, cluster_by="cwkeynum", **formulas)
+    assert (got.n, round(got.aic_cinc, 2)) == (1667, 2007.98)
+    assert got.prl_cinc == pytest.approx(0.128, abs=0.003)
