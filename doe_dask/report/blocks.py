@@ -31,6 +31,7 @@ class Stat:
 @dataclass(frozen=True)
 class Stats:
     items: Sequence[Stat]
+    title: str = ""
 
 
 @dataclass(frozen=True)

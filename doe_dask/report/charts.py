@@ -20,10 +20,11 @@ from doe_dask.report.reading import model_label
 def interval_figure(table: pd.DataFrame, axis_label: str) -> Figure:
     """`table` has a point a line: its `row` and `series` by label, `value`, `low` and `high`."""
     rows, n_series = pd.Index(table["row"].unique()), table["series"].nunique()
+    by_series = table.groupby("series", sort=table["series"].dtype == "category")
     height = 0.2 + len(rows) * (0.16 + 0.09 * n_series)
     figure, (axes,) = new_figure(height, left=2.1, top=0.4)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    for index, (name, own) in enumerate(table.groupby("series", sort=False)):
+    for index, (name, own) in enumerate(by_series):
         y = rows.get_indexer(own["row"]) + (index - (n_series - 1) / 2) * 0.22
         axes.hlines(y, own["low"], own["high"], color=COLOURS[index], linewidth=1.1)
         axes.plot(own["value"], y, MARKERS[index], color=COLOURS[index], label=name)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import re
 from importlib import import_module
 from importlib.resources import files
@@ -74,4 +75,6 @@ def write_report(run: Run) -> None:
         script=script,
         policy=_security_policy(style, script),
     )
-    run.store.write(layout.REPORT, b"".join(part.encode() for part in parts))
+    page = io.BytesIO()
+    page.writelines(part.encode() for part in parts)
+    run.store.write(layout.REPORT, page.getvalue())

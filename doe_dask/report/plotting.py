@@ -22,7 +22,7 @@ DASHES = ((), (1.5, 1.5), (5, 2), (6, 2, 1.5, 2), (10, 2))
 MARKERS = "os^Dv"
 
 _STYLE = {
-    "text.parse_math": False,  # a user's "$" is a dollar sign
+    "text.parse_math": False,  # a user's "$" is a dollar sign; log axes need plain tick labels
     "font.size": 9,
     "text.color": INK,
     "axes.titlesize": 9.5,

@@ -58,6 +58,11 @@ def test_the_tables_hold_the_runs_numbers(demo_run):
     assert f"fit {demo_run.manifest.stages['fit'].tasks}" in text["timing"]
 
 
+def test_projected_years_are_named(demo_run, projected_run):
+    assert "after 1999 are projected" in sections(projected_run)["headline"]
+    assert "projected" not in sections(demo_run)["headline"]
+
+
 def test_redrawing_removes_our_stale_figures_and_not_the_users(projected_run):
     names = ("pair", "weights", "ternary", "calibration", "imputed_series")
     ours = {f"doe_{name}.{extension}" for name in names for extension in ("png", "pdf")}

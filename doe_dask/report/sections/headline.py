@@ -1,37 +1,33 @@
 """How well the ensemble predicts, always beside a model that sees only the year."""
 
 from doe_dask.report.blocks import Block, Caution, Section, Stat, Stats
-from doe_dask.report.reading import SCHEMES, events_noun, has_scores, model_label
+from doe_dask.report.reading import SCHEMES, events_noun, has_scores, model_label, read_parquet
 from doe_dask.store.run import Run
 
-_BESIDE = ("super_learner", "year_only", "capability_ratio")
+_BESIDE = ("super_learner", "year_only", "recent_shares", "capability_ratio")
 
 
-def _scope(run: Run) -> str:
-    job, parts = run.manifest.job, []
-    if run.has_table("outcomes.csv"):
-        events = run.table("outcomes.csv")["count"].sum()
-        parts.append(
-            f"A super learner was trained on {events:,} {events_noun(run)} to predict the outcome "
-            "for any pair of states in any year."
+def _training(run: Run) -> str:
+    events = f"{run.table('outcomes.csv')['count'].sum():,} {events_noun(run)}"
+    if past_only := run.manifest.job["past_only"]:
+        return (
+            f"Every {past_only['refit']} years a super learner was trained on those of {events} "
+            "that had ended by then, to predict outcomes in the years that follow. Years with too "
+            "little history have no score."
         )
-    if has_scores(run):
-        parts.append(f"Its probabilities, the DOE scores, cover {run.years[0]} to {run.years[-1]}.")
-    elif job["scoring"]["universe"]:
-        parts.append("This folder holds no scores; “doe run” adds them.")
-    else:
-        parts.append("This folder holds no scores, because the job says scoring.universe = false.")
-    if job["past_only"] and has_scores(run):
-        parts.append(
-            f"Each year is scored by a model trained only on {events_noun(run)} that had ended "
-            f"before it, refitted every {job['past_only']['refit']} years. Years with too little "
-            "history have no score."
-        )
-    parts.append(
-        "PRL is the proportional reduction in log loss against a null model that knows only how "
-        "often each outcome occurs: 0 is no better, 1 is perfect."
-    )
-    return " ".join(parts)
+    return f"A super learner was trained on {events} to predict the outcome for any pair of states."
+
+
+def _scores(run: Run) -> str:
+    if not has_scores(run):
+        if run.manifest.job["scoring"]["universe"]:
+            return "This folder holds no scores; “doe run” makes them."
+        return "This folder holds no scores, because the job says scoring.universe = false."
+    text = f"The DOE scores cover {run.years[0]} to {run.years[-1]}."
+    end = read_parquet(run, "observed.parquet", columns=["year"])["year"].max()
+    if run.years[-1] > end:
+        text += f" Those after {end} are projected from forecasts of capabilities."
+    return text
 
 
 def _nested(run: Run) -> list[Block]:
@@ -43,12 +39,12 @@ def _nested(run: Run) -> list[Block]:
             Stat(
                 f"{rows.loc[model, 'prl']:z.3f}",
                 model_label(model),
-                f"{SCHEMES[str(scheme)]}: PRL out of sample, SE {rows.loc[model, 'se']:.3f}",
+                f"SE {rows.loc[model, 'se']:.3f}",
             )
             for model in _BESIDE
             if model in rows.index
         ]
-        blocks.append(Stats(stats))
+        blocks.append(Stats(stats, f"PRL out of sample: {SCHEMES[str(scheme)].lower()}"))
     return blocks
 
 
@@ -76,14 +72,17 @@ def _cross_validated(run: Run) -> list[Block]:
 
 
 def section(run: Run) -> Section | None:
-    blocks: list[Block] = [_scope(run)]
+    training = _training(run) + " " if run.has_table("outcomes.csv") else ""
+    blocks: list[Block] = [training + _scores(run)]
     if run.has_table("evaluation.csv"):
         blocks += _nested(run)
     elif run.has_table("leaderboard.csv"):
         blocks += _cross_validated(run)
     if len(blocks) > 1:
         blocks.append(
-            "Where outcomes change with the era, the year alone can predict them. Only the super "
-            "learner's margin over the year-only model is evidence that the other inputs matter."
+            "PRL is the proportional reduction in log loss against a model that knows only how "
+            "often each outcome occurs: 0 is no better, 1 is perfect. Where outcomes change with "
+            "the era, the year alone can predict them, so only the super learner's margin over "
+            "the year-only model is evidence that the other inputs matter."
         )
     return Section("Summary", blocks)

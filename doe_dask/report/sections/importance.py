@@ -1,5 +1,7 @@
 """The drop-and-refit importance of `doe importance`."""
 
+import pandas as pd
+
 from doe_dask.report.blocks import Block, Chart, Section, tabulate
 from doe_dask.report.charts import interval_figure
 from doe_dask.report.reading import SCHEMES, failure_blocks
@@ -14,7 +16,7 @@ def section(run: Run) -> Section | None:
     table = run.table("importance.csv").sort_values("loss_increase", ascending=False)
     points = table.assign(
         row=table["variable"].astype(str),
-        series=table["side"].map(_SIDES),
+        series=pd.Categorical(table["side"].map(_SIDES), list(_SIDES.values())),
         value=table["loss_increase"],
         low=table["loss_increase"] - 1.96 * table["se"],
         high=table["loss_increase"] + 1.96 * table["se"],

@@ -1,6 +1,7 @@
 """Observed against imputed series, and the overimputation test."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,8 +47,8 @@ def _draw_series(axes: Axes, scale: Scale, observed: pd.DataFrame, draws: pd.Dat
     name = scale.variable.name
     series = observed.set_index("year")[name]
     gaps = draws[draws["year"].isin(series.index[series.isna()])]
-    dots = {"markersize": 2.2, "markeredgewidth": 0, "color": INK}
-    crosses = {"markersize": 3.2, "markeredgewidth": 0.6, "color": ORANGE, "alpha": 0.7}
+    dots: dict[str, Any] = {"markersize": 2.2, "markeredgewidth": 0, "color": INK}
+    crosses: dict[str, Any] = {"markersize": 3.2, "markeredgewidth": 0.6, "color": ORANGE}
     axes.plot(series.index, scale.apply(series.to_numpy()), "o", label="Observed", **dots)
     axes.plot(gaps["year"], scale.apply(gaps[name].to_numpy()), "x", label="Imputed", **crosses)
     axes.locator_params(axis="x", nbins=3, integer=True, steps=[1, 2, 5, 10])
