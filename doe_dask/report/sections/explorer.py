@@ -60,9 +60,11 @@ def _introduction(run: Run, has_ratio: bool) -> str:
         "are rounded here to four decimals. A break in a line is a time when one of the two was "
         "not a state."
     )
+    if past_only := run.manifest.job["past_only"]:
+        text += f" A jump in a year divisible by {past_only['refit']} may only be the refit."
     if has_ratio:
-        text += " Beside them is what the capability ratio predicts, by the model of Table 2."
-    if has_ratio and run.manifest.job["past_only"]:
+        text += " Beside the scores is what the capability ratio predicts, by the model of Table 2."
+    if has_ratio and past_only:
         text += f" Unlike the scores, that model was fitted on the {events_noun(run)} of all years."
     return text
 

@@ -45,6 +45,9 @@ def _nested(run: Run) -> list[Block]:
             if model in rows.index
         ]
         blocks.append(Stats(stats, f"PRL out of sample: {SCHEMES[str(scheme)].lower()}"))
+    if run.manifest.job["past_only"]:
+        caution = "Only the test forward in time resembles past-only scores: others see the future."
+        blocks.append(Caution(caution))
     return blocks
 
 
