@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from doe_dask.cli import compare, exchange, jobs, results, submit
+from doe_dask.cli import compare, exchange, forecast, jobs, results, submit
 from doe_dask.errors import InputError, RunError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (jobs.app, results.app, exchange.app, compare.app, submit.app):
+for commands in (jobs.app, results.app, exchange.app, compare.app, forecast.app, submit.app):
     app.add_typer(commands)
 
 

@@ -81,13 +81,20 @@ def _without_covariates(
         states=name_states(panel, naming),
         sources=tuple(sources),
         simulated=job.simulation is not None,
+        participants=tables.get("participants"),
     )
 
 
 def _scoring_years(job: Job, panel: pd.DataFrame) -> tuple[int, int]:
     start, end = int(panel["year"].min()), int(panel["year"].max())
     first, last = job.scoring.years or (start, end)
-    if first < start or last > end or not panel["year"].between(first, last).any():
+    if last > end and not job.scoring.project:
+        raise InputError(
+            f"scoring.years is [{first}, {last}], but the capabilities cover {start} to {end}. "
+            "Choose years for which they have rows, or forecast the later ones with "
+            "scoring.project = true."
+        )
+    if first < start or not (last > end or panel["year"].between(first, last).any()):
         raise InputError(
             f"scoring.years is [{first}, {last}], but the capabilities cover {start} to {end}. "
             "Choose years for which they have rows."

@@ -1,12 +1,16 @@
 """Everything a job reads, validated and joined: what the rest of the package starts from."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.job.schema import Kind, Transform
+
+if TYPE_CHECKING:
+    from doe_dask.data.table import Table
 
 COMPONENTS = ("irst", "milex", "milper", "pec", "tpop", "upop")
 CODE_LIMIT = 10_000
@@ -95,6 +99,7 @@ class Study:
     country_covariates: tuple[Variable, ...] = ()
     dyad_covariates: tuple[DyadColumn, ...] = ()
     coverage: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a covariate column
+    participants: "Table | None" = None  # every dispute's, from which forecasts count conflicts
 
     def dyad_years(self) -> int:
         """The number of directed dyad-years in the scoring years."""

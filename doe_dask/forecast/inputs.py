@@ -67,8 +67,8 @@ def _circumstances(history: History, series: Series) -> list[Floats]:
     per_head = series.level - series.level[POPULATION]
     entered, under_way = np.log1p(history.conflict)
     return [
-        series.level == 0,
-        ~series.seen,
+        1.0 * (series.level == 0),
+        1.0 - series.seen,
         np.minimum(series.age, LONGEST_GAP),
         series.experience(),
         series.volatility(),

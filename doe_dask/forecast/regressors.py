@@ -11,6 +11,7 @@ from doe_dask.learners.base import standardisation
 from doe_dask.learners.nets_lanes import LANES, in_blocks
 
 NETS, HIDDEN_UNITS, DECAY, NET_STEPS = 2, 6, 2.0, 80  # the decay is for each output
+START_RANGE = 0.7
 ROUNDS, HORIZONS_A_ROW = 60, 2
 BOOSTING = {"max_depth": 4, "eta": 0.08, "min_child_weight": 50, "max_bin": 32, "nthread": 1}
 
@@ -38,7 +39,7 @@ def net_forecast(
     units = np.pad((curvature + 2 * DECAY * n_outputs) ** -0.5, padding).astype(np.float32)
     forecast = np.zeros((len(wanted), n_outputs))
     for _ in range(NETS):
-        weights = np.pad(rng.uniform(-0.2, 0.2, end), padding).astype(np.float32)
+        weights = np.pad(rng.uniform(-START_RANGE, START_RANGE, end), padding).astype(np.float32)
         fit_net(problem, weights, units, NET_STEPS, 1e-5)
         signals = wanted @ weights[:split].reshape(HIDDEN_UNITS, -1).T
         hidden = np.c_[1 / (1 + np.exp(-signals)), np.ones(len(wanted))]

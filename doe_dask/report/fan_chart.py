@@ -56,9 +56,8 @@ class Forecasts:
             axes.plot(past[component] * unit, ".-", color=INK, markersize=2, label="Data")
             axes.plot(ahead["median"] * unit, color=BLUE, dashes=(3, 1), label="Median forecast")
             for width, alpha in zip(INTERVALS, (0.35, 0.2, 0.1), strict=True):
-                ends = ahead[f"lower_{width}"] * unit, ahead[f"upper_{width}"] * unit
-                style = {"color": BLUE, "alpha": alpha, "linewidth": 0, "label": f"{width}%"}
-                axes.fill_between(ahead.index, *ends, **style)
+                low, high = ahead[f"lower_{width}"] * unit, ahead[f"upper_{width}"] * unit
+                axes.fill_between(ahead.index, low, high, fc=BLUE, alpha=alpha, label=f"{width}%")
             guessed = " (no data: guessed)" if ahead["never_observed"].any() else ""
             axes.set(title=title.split(",")[0] + guessed if guessed else title)
             axes.set_ylim(0, max(axes.get_ylim()[1], unit))
