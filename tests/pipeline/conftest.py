@@ -21,7 +21,8 @@ def cheap():
 
 
 @pytest.fixture
-def run_cheaply(tmp_path, client):
+def run_cheaply(tmp_path, client, monkeypatch):
+    monkeypatch.setattr("doe_dask.api.jobs.draw_report", lambda run: None)
     numbers = itertools.count()
 
     def run(overrides, command=run_job, job="demo", **options):
