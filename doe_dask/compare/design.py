@@ -1,6 +1,6 @@
 """A formula's columns, made fit for estimation: independent, centred and scaled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,13 +17,23 @@ Matrix = tuple[Floats, list[str]]
 
 @dataclass(frozen=True)
 class Design:
-    """`to_reported` turns the problem's parameters into the coefficients of `terms`."""
+    """`to_reported` is the linear map from the problem's parameters to those of `terms`."""
 
     problem: Problem
     terms: list[tuple[str, str]]  # equation and name
     to_reported: Floats
     ranges: Floats  # of each term's column; 0 for intercepts and cutpoints
     collinear: list[str]
+    variance_centres: Floats  # taken off the columns of `problem.z`
+
+    def report(self, params: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and their Jacobian. Centring the variance rescaled the mean equation."""
+        mean = len(params) - len(self.variance_centres)
+        centres = np.concatenate([np.zeros(mean), self.variance_centres])
+        estimates, jacobian = self.to_reported @ params, self.to_reported.copy()
+        jacobian[:mean] += np.outer(estimates[:mean], centres)
+        factors = np.where(np.arange(len(params)) < mean, np.exp(centres @ params), 1)
+        return factors * estimates, factors[:, None] * jacobian
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class _Block:
     to_reported: Floats
     ranges: Floats
     collinear: list[str]
+    centres: Floats
 
 
 def _standardize(matrix: Matrix, *, without_intercept: bool = False) -> _Block:
@@ -47,16 +58,15 @@ def _standardize(matrix: Matrix, *, without_intercept: bool = False) -> _Block:
     keep = independent(scaled.T @ scaled)
     collinear = [name for name, kept in zip(names, keep, strict=True) if not kept]
     to_reported = np.diag(1 / scale)
-    if without_intercept:  # and so nothing to absorb the centres
-        keep[0], scaled = False, values / scale
-    else:
-        to_reported[0] -= centre / scale
+    to_reported[0] -= centre / scale
+    keep[0] &= not without_intercept
     return _Block(
         np.ascontiguousarray(scaled if keep.all() else scaled[:, keep]),
         [name for name, kept in zip(names, keep, strict=True) if kept],
         to_reported[np.ix_(keep, keep)],
         ranges[keep],
         collinear,
+        (centre / scale)[keep],
     )
 
 
@@ -82,6 +92,7 @@ def make_design(model: str, y: Ints, levels: list[str], matrices: list[Matrix]) 
         block_diag(*(block.to_reported for _, block in blocks)),
         np.concatenate([block.ranges for _, block in blocks]),
         x.collinear + (z.collinear if z else []),
+        z.centres if z else np.zeros(0),
     )
     return _with_cutpoints(design, levels) if model == "oprobit" else design
 
@@ -91,10 +102,9 @@ def _with_cutpoints(design: Design, levels: list[str]) -> Design:
     width, cuts = len(design.terms), len(levels) - 1
     full = block_diag(design.to_reported, np.eye(cuts - 1))
     cutpoints = np.vstack([np.zeros(len(full)), full[width:]]) - full[0]
-    return Design(
-        design.problem,
-        design.terms[1:] + [("cutpoint", f"{low}|{high}") for low, high in pairwise(levels)],
-        np.vstack([full[1:width], cutpoints]),
-        np.concatenate([design.ranges[1:], np.zeros(cuts)]),
-        design.collinear,
+    return replace(
+        design,
+        terms=design.terms[1:] + [("cutpoint", f"{low}|{high}") for low, high in pairwise(levels)],
+        to_reported=np.vstack([full[1:width], cutpoints]),
+        ranges=np.concatenate([design.ranges[1:], np.zeros(cuts)]),
     )

@@ -1,6 +1,7 @@
 """A model fitted to all rows: its coefficients, what went wrong, and Vuong's test."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -29,30 +30,28 @@ def fit_design(design: Design, clusters: Ints) -> Fitted:
     found = fit(design.problem)
     unsettled = _unsettled(design, found)
     table = pd.DataFrame(design.terms, columns=["equation", "term"])
-    table["estimate"] = design.to_reported @ found.params
-    table["se"] = np.where(
-        unsettled | (not found.converged), np.nan, _errors(design, found, clusters)
-    )
+    with np.errstate(all="ignore"):  # a fit that ran away may overflow, and is reported below
+        table["estimate"], jacobian = design.report(found.params)
+        errors = _errors(design, found, jacobian, clusters) if found.converged else np.nan
+    table["se"] = np.where(unsettled, np.nan, errors)
     table["z"] = table["estimate"] / table["se"]
     table["p"] = 2 * ndtr(-table["z"].abs())
+    problems = _problems(design, found, unsettled)
+    return Fitted(table, design.problem.log_likelihoods(found.params), problems)
 
-    problems = []
-    if design.collinear:
-        problems.append(f"collinearity: left out {', '.join(design.collinear)}")
-    named = (
-        unsettled & (design.ranges > 0) if (unsettled & (design.ranges > 0)).any() else unsettled
-    )
-    names = ", ".join(
-        f"{term} ({equation})" if equation else term
-        for equation, term in table.loc[named, ["equation", "term"]].itertuples(index=False)
-    )
+
+def _problems(design: Design, found: Maximum, unsettled: Bools) -> list[str]:
+    slopes = unsettled & (design.ranges > 0)
+    named = compress(design.terms, slopes if slopes.any() else unsettled)
+    names = ", ".join(f"{term} ({equation})" if equation else term for equation, term in named)
+    problems = [f"collinearity: left out {', '.join(design.collinear)}"] if design.collinear else []
     if not found.converged:
         problems.append(f"no convergence: the estimates of {names or 'the model'} did not settle")
     elif runs_away(design.problem, found):
         problems.append(f"separation: no finite estimate for {names}")
     elif names:
         problems.append(f"not identified: the likelihood is flat in {names}")
-    return Fitted(table, design.problem.log_likelihoods(found.params), problems)
+    return problems
 
 
 def _unsettled(design: Design, found: Maximum) -> Bools:
@@ -64,18 +63,15 @@ def _unsettled(design: Design, found: Maximum) -> Bools:
     return flat | (moves > _SHARE_OF_LARGEST_MOVE * moves[design.ranges > 0].max(initial=0))
 
 
-def _errors(design: Design, found: Maximum, clusters: Ints) -> Floats:
+def _errors(design: Design, found: Maximum, jacobian: Floats, clusters: Ints) -> Floats:
     """The sandwich with Stata's factor G / (G - 1), for G clusters."""
     model = design.problem.likelihood()
-    with np.errstate(all="ignore"):
-        information, scores = -model.hessian(found.params), model.score_obs(found.params)
+    information, scores = -model.hessian(found.params), model.score_obs(found.params)
     free = independent(information)
     sums = pd.DataFrame(scores, copy=False).groupby(clusters).sum().to_numpy()[:, free]
     if len(sums) < 2:
         return np.full(len(design.terms), np.nan)
-    influence = design.to_reported[:, free] @ np.linalg.solve(
-        information[np.ix_(free, free)], sums.T
-    )
+    influence = jacobian[:, free] @ np.linalg.solve(information[np.ix_(free, free)], sums.T)
     return np.sqrt((influence**2).sum(axis=1) * len(sums) / (len(sums) - 1))
 
 

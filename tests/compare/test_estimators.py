@@ -5,6 +5,7 @@ from scipy.stats import norm
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from benchmarks.compare import one_fit
 from doe_dask.compare import estimators, newton
 from doe_dask.compare.estimators import Problem
 from tests.exchange.runs import rscript
@@ -85,6 +86,11 @@ def test_a_polynomial_in_the_raw_year_fits_as_one_in_the_centred_year(compare):
     assert got.aic_cinc == pytest.approx(got.aic_doe) and got.prl_cinc == pytest.approx(got.prl_doe)
 
 
+def test_the_variance_may_depend_on_the_raw_year(compare):
+    got = compare("y ~ x + pr_win_a | year", "y ~ x + pr_win_a | I(year - 1995)", model="hetprobit")
+    assert got.aic_cinc == pytest.approx(got.aic_doe) and not got.warnings
+
+
 def test_collinear_terms_are_named_and_not_counted(compare):
     got = compare(doe=f"y ~ {RIGHT} + pr_stalemate + I(0 * x + 0.1)")
     assert got.warnings == ["DOE model, collinearity: left out pr_stalemate, I(0*x+0.1)."]
@@ -103,6 +109,12 @@ def test_a_separating_term_is_named(compare, rows, model):
     assert set(got.coefficients.query("se.isna()")["term"]) == {"rare"}
 
 
+def test_a_term_that_separates_all_rows_is_named(compare):
+    assert (
+        "separation: no finite estimate for I(y+ratio)" in compare("y ~ I(y + ratio)").warnings[0]
+    )
+
+
 def test_a_fit_that_stops_short_says_so(compare, monkeypatch):
     monkeypatch.setattr(newton, "MAX_ITERATIONS", 1)
     got = compare()
@@ -117,3 +129,9 @@ def test_the_pilot_fit_of_a_large_problem_changes_no_estimate(rows, monkeypatch)
     for pilot_rows in (5, 100):  # the first is separated
         monkeypatch.setattr(estimators, "_PILOT_ROWS", pilot_rows)
         np.testing.assert_allclose(estimators.fit(problem).params, plain, atol=1e-6)
+
+
+def test_the_benchmark_runs(capsys):
+    one_fit(20_000)
+    gaps = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+    np.testing.assert_allclose(gaps, [0, 0], atol=1e-3)
