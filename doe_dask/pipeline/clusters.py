@@ -10,9 +10,10 @@ from importlib.util import find_spec
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
-from doe_dask.errors import InputError
+from doe_dask.errors import InputError, RunError
 from doe_dask.pipeline import own_cluster
 from doe_dask.wording import nearest, without_credentials
 
@@ -106,3 +107,7 @@ def replace_lost_workers(client: Client) -> None:
     """Only Slurm needs telling: elsewhere a nanny or the operator sees to it."""
     if replenish := getattr(client.cluster, "replenish", None):
         replenish()
+    elif isinstance(client.cluster, LocalCluster):
+        states = {nanny.status for nanny in client.cluster.workers.values()}
+        if states and states <= {Status.closed, Status.failed}:
+            raise RunError("the workers have ended and could not be started again")

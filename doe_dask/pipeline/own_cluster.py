@@ -12,8 +12,11 @@ _SERVERS: dict[str, Any] = {
 # Dask's default hands every large temporary array back to the system, a page fault at a time.
 _ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
-CONFIG = _SERVERS | {
-    f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in _ALLOCATOR.items()
+CONFIG = {
+    **_SERVERS,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in _ALLOCATOR.items()},
+    # Or Dask closes for good the nanny of a worker that is not back 15 seconds after it died.
+    "distributed.deploy.lost-worker-timeout": "365d",
 }
 HTTP_ADDRESS = "127.0.0.1:0"
 # Dask holds no results here, so it has nothing to spill or pause for.
