@@ -17,7 +17,7 @@ from doe_dask.data.study import COMPONENTS, Variable
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.exchange.output import check_output, write_extended
+from doe_dask.exchange.output import check_columns, check_output, write_extended
 from doe_dask.features.world import World
 from doe_dask.job.schema import Column, Job, Keys
 from doe_dask.pipeline.cases import score_cases
@@ -160,6 +160,10 @@ def score_table(
     if out is not None:
         check_output(str(out), source=source)
     own, outcomes = read_table(source), run.manifest.outcomes
+    stored = layout.value_columns(outcomes)
+    labels = {c.name: c.label for c in stored if c.name.startswith("pr_") or c.dtype == "bool"}
+    if out is not None:
+        check_columns(own, labels, str(out))
     frames, given = [], dict[str, int]()
     for rows, scorer, cases in list(_by_model(own, run, keys or Keys())):
         world, columns = scorer.world, [f"pr_{name}" for name in outcomes.classes]
@@ -169,7 +173,6 @@ def score_table(
         for (s, j), count in np.ndenumerate(cases.altered(world).sum(axis=0)):
             if own.find(header := f"{world.scales.names[j]}_{'ab'[s]}"):
                 given[header] = given.get(header, 0) + int(count)
-    labels = {c.name: c.label for c in layout.value_columns(outcomes) if c.name in frames[0]}
     scores = pd.concat(frames).sort_index()[list(labels)].reset_index(drop=True)
     if run.manifest.simulated:
         scores["simulated"], labels["simulated"] = True, layout.SIMULATED_NOTICE

@@ -27,7 +27,7 @@ def read_events(
     a, b = table.codes(column_a), table.codes(column_b)
     table.refuse(a == b, column_b, "is the state on both sides; correct or delete the row")
     year, end_year = _years(table, spec.keys, int(panel["year"].max()))
-    text = table.text(spec.outcome)
+    text = table.text(spec.outcome, missing=spec.missing)
     labels = _labels(table, spec, text)
     outcome = pd.Index(labels, dtype="str").get_indexer(text)
     missing = text.isna().to_numpy()

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.io.stata import StataMissingValue, StataReader
 
 from doe_dask.arrays import Ints
 from doe_dask.data import limits
@@ -32,9 +33,25 @@ def _positions(frame: pd.DataFrame) -> Ints:
     return np.arange(1, len(frame) + 1)
 
 
+class _StataReader(StataReader):
+    """pandas would make .a to .z plain missing values, or else each cell a Python object."""
+
+    letters: dict[str, pd.Series] = {}  # noqa: RUF012 - replaced, never changed
+
+    def _do_convert_missing(self, data: pd.DataFrame, convert_missing: bool) -> pd.DataFrame:
+        self.letters = {}
+        for (name, column), kind in zip(data.items(), self._typlist, strict=True):
+            if kind in self.MISSING_VALUES and self._format_version > 111:
+                lettered = column[column > self.MISSING_VALUES[kind]]
+                if len(lettered):
+                    letters = lettered.map(StataMissingValue.MISSING_VALUES).str[-1].map(ord)
+                    self.letters[name] = (letters - ord("a") + 1).set_axis(lettered.index + 1)
+        return super()._do_convert_missing(data, convert_missing)
+
+
 def _stata(name: str, raw: bytes) -> Contents:
     options = {"convert_categoricals": False, "convert_dates": False}
-    with pd.read_stata(io.BytesIO(raw), iterator=True, **options) as reader:
+    with _StataReader(io.BytesIO(raw), **options) as reader:
         variables = reader.variable_labels()
         # pandas has no public way to the row count, the formats, or which column has which labels.
         rows, formats, label_names = reader._nobs, reader._fmtlist, reader._lbllist
@@ -49,7 +66,8 @@ def _stata(name: str, raw: bytes) -> Contents:
         for column, label_name in zip(variables, label_names, strict=True)
         if label_name in label_sets
     }
-    labels = StataLabels(dataset, variables, values, dict(zip(variables, formats, strict=True)))
+    by_column = dict(zip(variables, formats, strict=True))
+    labels = StataLabels(dataset, variables, values, by_column, reader.letters)
     return frame, _positions(frame), labels
 
 

@@ -25,6 +25,10 @@ class Inputs:
                 )
             raise InputError(advice + _shopping_list(missing))
 
+    @property
+    def downloaded(self) -> list[str]:
+        return [n for n, origin in self._origins.items() if isinstance(origin, downloads.Published)]
+
     def read(self, name: str) -> Table:
         origin = self._origins[name]
         if not isinstance(origin, downloads.Published):
@@ -32,10 +36,9 @@ class Inputs:
         try:
             return downloads.download(origin)
         except downloads.DownloadError as error:
-            wanted = [n for n, o in self._origins.items() if isinstance(o, downloads.Published)]
             raise InputError(
                 f"{error}\nFetch these files yourself, put them in one folder, and name it with "
-                f"--data or DOE_DATA:{_shopping_list(wanted)}"
+                f"--data or DOE_DATA:{_shopping_list(self.downloaded)}"
             ) from error
 
 

@@ -70,8 +70,8 @@ def _without_covariates(
             Source(source.role, source.name, source.sha256, "simulated")
             for source in sources[: len(tables)]
         ]
-    elif data_dir:
-        naming += state_lists(data_dir)
+    else:
+        naming += state_lists(data_dir, download=bool(inputs.downloaded))
     return Study(
         panel=panel,
         events=events,

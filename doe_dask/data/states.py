@@ -1,10 +1,11 @@
 """Abbreviations and names of the states, from whichever tables have them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pandas as pd
 
-from doe_dask.data import cells
+from doe_dask.data import cells, downloads
 from doe_dask.data.locations import find_in_folder
 from doe_dask.data.tables import Table, read_table
 
@@ -12,8 +13,13 @@ STATE_LISTS = ("statelist2024.csv", "COW-country-codes.csv")
 _HEADERS = {"abbreviation": ("stateabb", "stabb"), "name": ("statenme",)}
 
 
-def state_lists(data_dir: str) -> list[Table]:
-    """Those of COW's lists of states that the folder has. They give names, and nothing else."""
+def state_lists(data_dir: str | None, *, download: bool) -> list[Table]:
+    """Those of COW's lists of states that can be had. They give names, so no run needs them."""
+    if data_dir is None:
+        with suppress(downloads.DownloadError):
+            file = downloads.published(STATE_LISTS[0])
+            return [downloads.download(file)] if file and download else []
+        return []
     locations = [find_in_folder(data_dir, name) for name in STATE_LISTS]
     return [read_table(location) for location in locations if location]
 

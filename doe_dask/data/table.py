@@ -30,6 +30,7 @@ class StataLabels:
     variables: dict[str, str] = field(default_factory=dict)
     values: dict[str, dict[int, str]] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
+    letters: dict[str, pd.Series] = field(default_factory=dict)  # by line: 1 for .a to 26 for .z
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,7 +53,11 @@ def write_extended(
     check_output(out, source=source)
     check_columns(table, added.columns, out)
     added = flags_as_numbers(added.reset_index(drop=True))
-    described = replace(table.labels, variables=table.labels.variables | labels)
+    letters = {
+        name: by_line.reindex(table.lines).reset_index(drop=True).dropna()
+        for name, by_line in table.labels.letters.items()
+    }
+    described = replace(table.labels, variables=table.labels.variables | labels, letters=letters)
     with whole_file(out) as file:
         if ending(out) == ".csv":
             _write_csv(file, table, added)

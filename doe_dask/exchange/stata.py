@@ -23,9 +23,18 @@ _FIRST_AFTER_DATA = 10
 
 
 class _Writer(StataWriterUTF8):
-    """pandas has no option for display formats, without which a date would show as a number."""
+    """pandas has no option for display formats, which dates need, or for .a to .z."""
 
     formats: dict[str, str]
+    letters: dict[str, pd.Series]  # by row
+
+    def _prepare_data(self) -> np.recarray:
+        records = super()._prepare_data()
+        for name, letters in self.letters.items():
+            # A column with gaps is a float, and each letter is a fixed step above ".".
+            dot = 2.0**127 if records[name].dtype == np.float32 else 2.0**1023
+            records[name][letters.index] = dot * (1 + letters.to_numpy() / 4096)
+        return records
 
     def _set_formats_and_types(self, dtypes: pd.Series) -> None:
         super()._set_formats_and_types(dtypes)
@@ -35,7 +44,7 @@ class _Writer(StataWriterUTF8):
         ]
 
     def __init__(self, file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> None:
-        self.formats = labels.formats
+        self.formats, self.letters = labels.formats, labels.letters
         values: Any = {name: codes for name, codes in labels.values.items() if codes}
         super().__init__(
             file,

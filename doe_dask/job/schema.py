@@ -68,6 +68,7 @@ class Events(Section):
     file: str
     keys: Keys = Keys()
     outcome: str = "outcome"
+    missing: list[float | str] = []
     classes: list[str | int] | None = None  # lowest first, if they are ordered
     ordered: bool = False
     swaps: list[list[str | int]] = []  # pairs of classes that trade places when A and B do

@@ -86,3 +86,29 @@ def test_a_url(tmp_path):
     (tmp_path / "in.csv").write_text("a,b\n1,2\n")
     extend(tmp_path / "in.csv", "memory://exchange/out.csv")
     assert fsspec.filesystem("memory").cat("exchange/out.csv") == b"a,b,p\n1,2,0.25\n"
+
+
+def test_lettered_missing_values_survive(tmp_path):
+    rscript(
+        """x <- c(1.5, haven::tagged_na("a"), NA, haven::tagged_na("z"))
+        haven::write_dta(data.frame(id = 1:4, x), "in.dta")""",
+        "haven",
+        cwd=tmp_path,
+    )
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    written = pd.read_stata(tmp_path / "out.dta", convert_missing=True)
+    assert written["x"].map(str).tolist() == ["1.5", ".a", ".", ".z"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "float32"])
+def test_lettered_missing_values_of_every_storage_type(tmp_path, dtype):
+    pd.DataFrame({"x": np.array([7, 99, 8], dtype)}).assign(id=1.0).to_stata(
+        tmp_path / "in.dta", write_index=False, version=118, byteorder="little"
+    )
+    b = 2.0**127 * (1 + 2 / 4096) if dtype == "float32" else np.iinfo(dtype).max - 24
+    head, tag, rest = (tmp_path / "in.dta").read_bytes().partition(b"<data>")
+    rest = rest.replace(np.array(99, dtype).tobytes(), np.array(b, dtype).tobytes(), 1)
+    (tmp_path / "in.dta").write_bytes(head + tag + rest)
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    for name in ("in.dta", "out.dta"):
+        assert str(pd.read_stata(tmp_path / name, convert_missing=True)["x"][1]) == ".b"

@@ -17,7 +17,8 @@ def stored(demo_run):
         return unpack(demo_run.read(f"model/{name}.npz"))
 
     model = load(json.loads(demo_run.read("model/index.json"))[0]["model"])
-    world, rows = load(model.world), demo_run.scores(directed=True, years=[1960])
+    world = load(model.world)
+    rows = demo_run.scores(directed=True, years=[world.year[world.gaps.any(axis=1)][0]])
     a, b = (
         world.find(rows[side].to_numpy(), rows["year"].to_numpy())
         for side in ("ccode_a", "ccode_b")
@@ -39,7 +40,10 @@ def test_spread_is_the_deviation_over_ensembles_and_imputations(demo_run, stored
     assert 0 < rows["imputed"].mean() < 1
     for draws, table in [
         (directed[..., 2], rows),
-        ((directed[..., 2] + reverse[..., 0]) / 2, demo_run.scores(directed=False, years=[1960])),
+        (
+            (directed[..., 2] + reverse[..., 0]) / 2,
+            demo_run.scores(directed=False, years=rows["year"]),
+        ),
     ]:
         spread = np.where(
             rows["imputed"], draws.std(axis=0, ddof=1), draws[::2].std(axis=0, ddof=1)
