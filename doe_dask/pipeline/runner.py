@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -76,15 +77,17 @@ class Runner:
         self._cluster, self._workers = cluster, workers
         self._entry, self._probe = _entry_point(), f"{PROBES}/{uuid.uuid4().hex}"
         libraries = tuple(numeric_libraries().items())
-        self._admission = pickle.dumps(Admission(store, code_fingerprint(), libraries, self._probe))
+        self._terms = Admission(store, code_fingerprint(), libraries, self._probe)
 
     @cached_property
     def client(self) -> Client:
         client = self._resources.enter_context(connect(self._cluster, self._workers))
         self.store.remove(self.store.sizes(PROBES))
         self.store.write(self._probe, b"written by the client")
+        # The store has just answered, so a worker that cannot reach it is not in an outage.
+        at_once = replace(self._terms, store=replace(self.store, patience=0))
         # Workers that join later, or do not answer now, meet the same check in their first task.
-        for answer in client.run(self._entry, self._admission, on_error="ignore").values():
+        for answer in client.run(self._entry, pickle.dumps(at_once), on_error="ignore").values():
             if self.store.read(self._accepted(answer)) is None:
                 raise InputError(f"the client does not see what workers write to {self.store}.")
         return client
@@ -130,7 +133,7 @@ class Runner:
         def submit(task: Task) -> None:
             self._await_scheduler()
             key = f"{task.function.__name__.strip('_')}-{uuid.uuid4().hex}"
-            payload = self._admission, pickle.dumps(task)
+            payload = pickle.dumps(self._terms), pickle.dumps(task)
             future = client.submit(self._entry, *payload, key=key, priority=-ranks[task.key])
             running[future] = task
             future.add_done_callback(finished.put)

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+import doe_dask
+from tests.faults.harness import DOE, STAGES, TINY, assert_same_scores, wait_for
+
+
+@pytest.fixture(scope="module")
+def s3(serving):
+    with serving("s3") as sandbox:
+        yield sandbox
+
+
+def test_demo_on_s3_gives_the_local_scores_and_holds_no_credential(s3, demo_run, tmp_path):
+    done = s3.doe("run", "demo", "--out", "s3://doe/demo", "--workers", 1)
+    assert done.returncode == 0, done.stderr
+    copy = s3.s3("get", "doe/demo", tmp_path / "demo")
+    assert_same_scores(copy, demo_run)
+    pair = demo_run.scores(directed=True, years=[1990]).iloc[0][["ccode_a", "ccode_b"]]
+    assert "1990" in s3.run(*DOE, "show", "s3://doe/demo", *pair)
+    key = s3.run("printenv", "AWS_SECRET_ACCESS_KEY").strip()
+    assert key not in done.stdout + done.stderr
+    assert not [p for p in copy.rglob("*") if p.is_file() and key.encode() in p.read_bytes()]
+
+
+def test_a_run_outlasts_outages(s3, bench, undisturbed):
+    bench.close_gates()
+    command = *DOE, "run", TINY, "--out", "s3://doe/outage", "--workers", 1
+    run = bench.start(s3.enter, *command, AWS_MAX_ATTEMPTS="1")
+    for stage in STAGES:
+        bench.held(stage, run)
+        if stage == "fit":
+            assert "is in use by process" in s3.attempt(*command).stderr
+        (s3.folder / "s3.off").touch()
+        wait_for(lambda: ":8333" not in s3.run("ss", "-ltn"), "S3 to go")
+        (bench.folder / "failed").unlink(missing_ok=True)
+        bench.open_gate(stage)
+        wait_for(lambda: len(bench.entries("failed")) >= 2, "the worker to miss S3")
+        (s3.folder / "s3.off").unlink()
+    run.ends_with(0)
+    s3.s3("get", "doe/outage", bench.out)
+    bench.assert_recovered(undisturbed)
+
+
+def test_data_is_read_from_s3(s3, own_data):
+    job, data = own_data
+    s3.s3("put", data, "doe/data")
+    done = s3.doe("check", job, "--data", "s3://doe/data", "--json")
+    assert json.loads(done.stdout) == json.loads(json.dumps(doe_dask.check_job(job, data=data)))
+
+
+@pytest.mark.parametrize("out", ["s3://doe/refused", "s3://me:open-sesame@doe/refused"])
+def test_wrong_keys_are_an_input_error_that_does_not_repeat_them(s3, out):
+    done = s3.attempt("env", "AWS_SECRET_ACCESS_KEY=open-sesame", *DOE, "run", TINY, "--out", out)
+    assert done.returncode == 2
+    assert "Check --out" in done.stderr
+    assert "open-sesame" not in done.stderr

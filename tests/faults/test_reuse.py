@@ -1,0 +1,133 @@
+"""Stored work is reused when it still applies, and never otherwise."""
+
+import io
+import json
+
+import pandas as pd
+import pytest
+
+import doe_dask
+from doe_dask.data.simulate import simulated_files
+from doe_dask.ensemble.library import Candidate
+from tests.faults.harness import TINY, assert_same_scores, score_files
+
+FITS_A_CANDIDATE = 4  # three folds, and all the events
+EXTRA = {"candidates.extra": {"algorithm": "ordered_logit", "features": ["components_year"]}}
+
+
+def test_a_finished_run_is_left_alone(bench, finished, run_here):
+    before = (finished / "run.json").read_bytes()
+    run_here()
+    assert not bench.computed()
+    assert (finished / "run.json").read_bytes() == before
+
+
+def test_an_added_candidate_is_the_only_one_fitted(bench, finished, run_here, tmp_path):
+    run_here(EXTRA)
+    computed = bench.computed()
+    assert (computed["impute"], computed["fit"]) == (0, FITS_A_CANDIDATE)
+    assert_same_scores(finished, run_here(EXTRA, out=tmp_path / "fresh"))
+
+
+def test_only_added_years_are_scored(bench, finished, run_here, tmp_path):
+    wider = {"scoring.years": [1988, 1998]}
+    run_here(wider)
+    computed = bench.computed()
+    assert (computed["impute"], computed["fit"], computed["score"]) == (0, 0, 3)
+    assert_same_scores(finished, run_here(wider, out=tmp_path / "fresh"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 4},
+        {"folds": 4},
+        {"imputer": "bootstrap-em"},
+        {"data.years": [1982, 1999]},
+        {"candidates.ordered_logit.features": ["components_year"]},
+        {"scoring.years": [1992, 1993]},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_changed_setting_is_another_job(finished, run_here, undisturbed, tmp_path, change):
+    with pytest.raises(doe_dask.InputError, match=f"differs in .*{next(iter(change))}"):
+        run_here(change)
+    assert_same_scores(finished, undisturbed)
+    run_here(change, replace=True)
+    assert_same_scores(finished, run_here(change, out=tmp_path / "fresh"))
+    assert score_files(finished) != score_files(undisturbed.store.url)
+
+
+def test_a_changed_file_is_another_job(bench, run_here, tmp_path):
+    job, paths = doe_dask.load_job(TINY), {}
+    files = simulated_files(job.simulation).values()
+    for role, content in zip(("capabilities", "disputes", "participants"), files, strict=False):
+        paths[f"data.{role}"] = str(tmp_path / f"{role}.csv")
+        (tmp_path / f"{role}.csv").write_bytes(content)
+    options = {"job": job.model_copy(update={"simulation": None}), "overrides": paths}
+    before = score_files(run_here(**options).store.url)
+
+    table = pd.read_csv(io.BytesIO((tmp_path / "capabilities.csv").read_bytes()))
+    table.loc[table.index[table["year"] == 1993][0], "tpop"] = 12345
+    table.to_csv(tmp_path / "capabilities.csv", index=False)
+    with pytest.raises(doe_dask.InputError, match="the file for data.capabilities"):
+        run_here(**options)
+    run_here(**options, replace=True)
+    assert_same_scores(bench.out, run_here(**options, out=tmp_path / "fresh"))
+    assert score_files(bench.out) != before
+
+
+@pytest.fixture
+def upgrade(monkeypatch):
+    """A release in which one algorithm has a new version."""
+
+    def install(algorithm):
+        version = Candidate.version
+        monkeypatch.setattr(
+            Candidate, "version", lambda own: "new" if own.algorithm == algorithm else version(own)
+        )
+        monkeypatch.setattr("doe_dask.store.manifest.code_fingerprint", lambda: "new")
+
+    return install
+
+
+def test_a_new_version_of_an_algorithm_refits_that_algorithm(bench, finished, run_here, upgrade):
+    upgrade("class_shares")
+    run_here()
+    assert bench.computed()["fit"] == FITS_A_CANDIDATE
+
+
+def test_an_evaluation_does_not_outlive_the_code_that_made_it(finished, run_here, upgrade):
+    small = {"evaluation": {"schemes": ["random"], "folds": 2, "repeats": 1}}
+    run_here(small, function=doe_dask.evaluate_job)
+    assert run_here({"scoring.years": [1990, 1998]}).has_table("evaluation.csv")
+    upgrade("ordered_logit")
+    assert not run_here({"scoring.years": [1990, 1998]}).has_table("evaluation.csv")
+    assert not (finished / "tables/evaluation.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "run.json", "work/notes.txt"])
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_folder_of_other_files_is_refused_untouched(bench, run_here, name, replace):
+    (bench.out / name).parent.mkdir(parents=True)
+    (bench.out / name).write_text(json.dumps({"mine": True}))
+    before = sorted(bench.out.rglob("*"))
+    with pytest.raises(doe_dask.InputError, match="not a run's"):
+        run_here(replace=replace)
+    assert sorted(bench.out.rglob("*")) == before
+
+
+def test_a_file_is_not_a_folder(bench, run_here):
+    bench.out.write_text("mine")
+    with pytest.raises(doe_dask.InputError, match="is a file"):
+        run_here()
+    assert bench.out.read_text() == "mine"
+
+
+def test_a_lost_manifest_costs_no_fit(bench, finished, run_here, undisturbed):
+    (finished / "run.json").write_text("{")
+    with pytest.raises(doe_dask.InputError, match="add --replace"):
+        run_here()
+    run_here(replace=True)
+    assert not bench.computed()
+    assert_same_scores(finished, undisturbed)

@@ -1,0 +1,160 @@
+"""Disks fill up, and files are cut short or lost."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import doe_dask
+from doe_dask.cli import app
+from doe_dask.pipeline.events import Listener
+from tests.faults.harness import STAGES, assert_same_scores
+
+
+@pytest.fixture
+def small_disk(tmp_path, unavailable):
+    """A real file system of 16 MB, mounted where only this test sees it."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=16m none "$0" && echo mounted && exec cat'
+    command = ["sh", "-c", 'exec unshare --map-root-user --mount sh -c "$0" "$1"', script, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            unavailable("needs unshare, to mount a small file system")
+        yield Path(f"/proc/{holder.pid}/root{folder}")
+
+
+def test_a_full_disk(bench, run_here, undisturbed, small_disk):
+    bench.out, filler = small_disk / "run", small_disk / "filler"
+    bench.close_gates()
+    for stage in STAGES:
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(run_here)
+            try:
+                bench.held(stage, count=2)
+                with suppress(OSError):
+                    filler.write_bytes(bytes(2**25))
+            finally:
+                bench.open_gate(stage)
+            with pytest.raises(doe_dask.RunError, match="No space left on device"):
+                run.result()
+        with pytest.raises(doe_dask.InputError, match="not finished"):
+            doe_dask.open_run(bench.out)
+        stored = {path.stem for path in bench.out.glob("work/results/*.npz")}
+        filler.unlink()
+        bench.computed()
+    run_here()
+    assert_same_scores(bench.out, undisturbed)
+    assert len(stored) > 20
+    assert not stored & {key for _, _, key in bench.entries("started")}
+    assert not list(bench.out.rglob(".partial-*"))
+
+
+class Interrupting(Listener):
+    def __init__(self, stage):
+        self.stage, self.current = stage, None
+
+    def stage_started(self, stage, *counts):
+        self.current = stage
+
+    def stage_finished(self):
+        if self.current == self.stage:
+            raise KeyboardInterrupt
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def alter(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_truncated_checkpoint_is_redone_alone(bench, run_here, undisturbed, stage):
+    with pytest.raises(KeyboardInterrupt):
+        run_here(listener=Interrupting(stage))
+    keys = [key for _, own, key in bench.entries("started") if own == stage]
+    cut_short(bench.out / f"work/results/{keys[0]}.npz")
+    os.truncate(bench.out / f"work/results/{keys[1]}.npz", 0)
+    before = {key for _, _, key in bench.entries("started")}
+    bench.computed()
+    run_here()
+    assert before & {key for _, _, key in bench.entries("started")} == set(keys[:2])
+    assert_same_scores(bench.out, undisturbed)
+
+
+def test_scores_deleted_during_the_run_are_noticed(bench, run_here, undisturbed):
+    class Deleting(Interrupting):
+        def stage_finished(self):
+            if self.current == self.stage:
+                (bench.out / "scores.zarr/pr_win_a/2.0.0").unlink()
+
+    with pytest.raises(doe_dask.RunError, match="removed or changed during the run"):
+        run_here(listener=Deleting("write Zarr"))
+    bench.computed()
+    run_here()
+    assert bench.computed() == {"chunk": 1}
+    assert_same_scores(bench.out, undisturbed)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "harm", "redone"),
+    [
+        ("scores.zarr/pr_win_a/2.0.0", Path.unlink, {"chunk": 1}),
+        ("scores/directed/1993.parquet", Path.unlink, {"score": 1}),
+        ("scores/undirected/1993.parquet", cut_short, {"score": 1}),
+        ("scores/directed/1993.parquet", alter, {"score": 1}),
+        ("scores.zarr/.zmetadata", Path.unlink, {}),
+        ("model/*.npz", cut_short, {}),
+        ("checksums/scores.json", cut_short, {}),
+    ],
+)
+def test_a_damaged_run_is_refused_and_mended(
+    bench, finished, run_here, undisturbed, pattern, harm, redone
+):
+    harm(min(finished.glob(pattern)))
+    with pytest.raises(doe_dask.InputError, match="is damaged"):
+        doe_dask.open_run(finished).scores(directed=True)
+    run_here()
+    assert bench.computed() == redone
+    assert_same_scores(finished, undisturbed)
+
+
+def test_a_deleted_report_is_drawn_again(bench, finished, run_here):
+    (finished / "report.html").unlink()
+    run_here()
+    assert (finished / "report.html").exists()
+    assert not bench.computed()
+
+
+FORMULAS = "--cinc", "y ~ x", "--doe", "y ~ pr_win_a"
+READERS = {
+    "show": ["1", "2"],
+    "report": [],
+    "export": ["--directed", "--out", "out.csv"],
+    "score": ["table.csv", "--out", "out.csv"],
+    "merge": ["table.csv", "--directed", "--out", "out.csv"],
+    "compare": ["table.csv", "--directed", "--model", "logit", *FORMULAS],
+}
+
+
+@pytest.mark.parametrize("command", READERS)
+@pytest.mark.parametrize("state", ["not finished", "is damaged"])
+def test_no_command_reads_a_broken_run(finished, run_here, monkeypatch, tmp_path, command, state):
+    (finished / "scores/directed/1993.parquet").unlink()
+    if state == "not finished":
+        with pytest.raises(KeyboardInterrupt):
+            run_here(listener=Interrupting("score"))
+    monkeypatch.chdir(tmp_path)
+    Path("table.csv").write_text("ccode_a,ccode_b,year,x,y\n1,2,1990,0.5,1\n")
+    result = CliRunner().invoke(app, [command, str(finished), *READERS[command]])
+    assert isinstance(result.exception, doe_dask.InputError), result.output
+    assert state in str(result.exception)
+    assert not Path("out.csv").exists()
