@@ -24,7 +24,8 @@ from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.ensemble.model import score_year
 from doe_dask.features.world import World, yearly_totals
-from doe_dask.job.schema import Data, Job
+from doe_dask.job.schema import Data, Job, Scoring
+from doe_dask.pipeline.clusters import connect
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run
@@ -50,16 +51,21 @@ def write_known(data: Path, folder: Path, origin: int) -> None:
     names = Data()
     capabilities = pd.read_csv(data / names.capabilities).drop(columns="version", errors="ignore")
     capabilities[capabilities["year"] <= origin].to_csv(folder / names.capabilities, index=False)
-    for name in names.disputes, names.participants:
-        table = pd.read_csv(data / name).query("styear <= @origin")
+    begun = {
+        name: pd.read_csv(data / name).query(f"styear <= {origin}")
+        for name in (names.disputes, names.participants)
+    }
+    in_both = set.intersection(*(set(table["dispnum"]) for table in begun.values()))
+    for name, table in begun.items():
         if name == names.disputes:
             table["outcome"] = table["outcome"].mask(table["endyear"] > origin, -9)
-        table.assign(endyear=table["endyear"].clip(upper=origin)).to_csv(folder / name, index=False)
+        table["endyear"] = table["endyear"].clip(upper=origin)
+        table[table["dispnum"].isin(in_both)].to_csv(folder / name, index=False)
 
 
-def run_at(origin: int, data: Path, folder: Path, client: Client) -> Run:
+def run_at(origin: int, paths: int, data: Path, folder: Path, client: Client) -> Run:
     write_known(data, folder, origin)
-    scoring = {"years": [origin, origin + HORIZON], "project": True}
+    scoring = {"years": [origin, origin + HORIZON], "project": True, "paths": paths}
     job = Job.model_validate(
         {"imputations": 1, "folds": 5, "candidates": LIBRARY, "scoring": scoring}
     )
@@ -110,12 +116,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("DOE_DATA"))
     parser.add_argument("--origins", type=int, nargs="+", default=range(1965, 2016, 10))
+    parser.add_argument("--paths", type=int, default=Scoring().paths)
     options = parser.parse_args()
     panel = read_panel(read_table(str(options.data / Data().capabilities)))
-    local = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
-    with tempfile.TemporaryDirectory() as folder, Client(host="127.0.0.1", **local) as client:
+    with tempfile.TemporaryDirectory() as folder, connect("local", 1) as client:
         table = pd.concat(
-            errors_at(run_at(origin, options.data, Path(folder), client), panel, origin)
+            errors_at(
+                run_at(origin, options.paths, options.data, Path(folder), client), panel, origin
+            )
             for origin in options.origins
         )
     wide = table.pivot(index=["origin", "dyads"], columns="method", values=["mae", "rmse"])

@@ -26,6 +26,10 @@ _SOURCES = (
 )
 
 
+def _amount(value: float, _: int) -> str:
+    return EngFormatter(sep="")(value).replace("G", "B")
+
+
 @dataclass(frozen=True)
 class Forecasts:
     table: pd.DataFrame
@@ -61,7 +65,7 @@ class Forecasts:
             guessed = " (no data: guessed)" if ahead["never_observed"].any() else ""
             axes.set(title=title.split(",")[0] + guessed if guessed else title)
             axes.set_ylim(0, max(axes.get_ylim()[1], unit))
-            axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.yaxis.set_major_formatter(_amount)
             axes.locator_params(nbins=4, integer=True)
         figure.suptitle(f"{shorten(self.name(ccode), 50)}: projected after {self.origin}", y=0.985)
         handles = panels[0].get_legend_handles_labels()

@@ -37,7 +37,7 @@ def _backtest(run: Run) -> list[Block]:
     table = run.table("forecast_backtest.csv")
     columns = {
         "component": ("Component", ""),
-        "horizon": ("Years ahead", "d"),
+        "horizon": ("Years ahead", ".0f"),
         "pooled": ("Forecast", ".4f"),
         "no_change": ("No change", ".4f"),
         "drift": ("Drift", ".4f"),
@@ -48,7 +48,7 @@ def _backtest(run: Run) -> list[Block]:
         f"RMSE in log10(1 + x) of forecasts from each year since {table['first_origin'].iloc[0]}, "
         "each made from the data up to that year."
     )
-    breaks = {"component": ("Component", ""), "year": ("Year", "d")}
+    breaks = {"component": ("Component", ""), "year": ("Year", ".0f")}
     return [
         tabulate("Backtest", table[table["horizon"].isin([1, 5, 10])], columns, note),
         tabulate(

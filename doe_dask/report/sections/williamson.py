@@ -30,7 +30,7 @@ _CORRELATIONS = {
 }
 _CASES = {
     "output": ("Output", ""),
-    "year": ("Reference year", "d"),
+    "year": ("Reference year", ".0f"),
     "observed": ("Observed", ".2f"),
     **{f"projected_{k}": (f"Projected, {k}", ".2f") for k in ("median", "min", "max")},
 }
