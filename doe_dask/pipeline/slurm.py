@@ -24,6 +24,7 @@ from doe_dask.pipeline import own_cluster
 DEFAULT_WORKERS = 8
 # Jobs in a row, for each that is wanted, that may end without a worker ever calling in.
 FALSE_STARTS = 3
+_REFUSALS = 15  # polls, about ten minutes, for which sbatch may refuse to replace the last job
 _GIB_A_CORE = 3
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 2, 60
 
@@ -51,7 +52,7 @@ class ReplenishedCluster(SLURMCluster):
         self._options = _job_options(security)
         self._wanted = math.ceil(workers / self._options["processes"])
         self._arrivals, self._queued = _Arrivals(), set[str]()
-        self._false_starts = self._joined = self._left = 0
+        self._false_starts = self._refusals = self._joined = self._left = 0
         self._pause, self._polled = _FIRST_POLL_SECONDS, 0.0
         scheduler = {"dashboard": False, "dashboard_address": own_cluster.HTTP_ADDRESS}
         scheduler |= {**(_setting("scheduler-options") or {}), "plugins": [self._arrivals]}
@@ -76,24 +77,27 @@ class ReplenishedCluster(SLURMCluster):
         listing = _slurm("squeue", "--me", "--all", "--noheader", "--format=%i")
         if listing.returncode:  # a busy controller; the jobs are still there
             return
-        ended = self._queued - set(listing.stdout.split())
-        self._queued -= ended
-        self._false_starts += len(ended)
+        if ended := self._queued - set(listing.stdout.split()):
+            self._queued -= ended
+            self._pause = _FIRST_POLL_SECONDS
+        self._count_false_starts(len(ended))
+        try:
+            self.fill_queue()
+            self._refusals = 0
+        except RuntimeError as error:
+            self._refusals += 1
+            if not self._queued and self._refusals > _REFUSALS:
+                raise RunError(f"Slurm takes no more jobs: {_complaint(error)}") from None
+
+    def _count_false_starts(self, ended: int) -> None:
+        self._false_starts += ended
         if self._joined != self._arrivals.joined:
             self._joined, self._false_starts = self._arrivals.joined, 0
-        hopeless = self._false_starts >= FALSE_STARTS * self._wanted
-        if hopeless and self._joined == self._left:
+        if self._false_starts >= FALSE_STARTS * self._wanted and self._joined == self._left:
             raise RunError(
                 f"{self._false_starts} Slurm jobs in a row ended before their workers reached "
                 f"{self.scheduler.address}. Their logs are in {self._options['log_directory']}"
             )
-        try:
-            self.fill_queue()
-        except RuntimeError as error:
-            if not self._queued:
-                self._false_starts += self._wanted
-                if hopeless:
-                    raise RunError(f"Slurm takes no more jobs: {_complaint(error)}") from None
 
     def cancel_jobs(self) -> None:
         if self._queued:

@@ -7,7 +7,7 @@ from doe_dask.job.schema import Job
 from doe_dask.store.manifest import Manifest
 
 # Sections that shape one part of a run alone, and that part.
-OWN_SECTIONS = {"evaluation": "evaluation", "importance": "importance"}
+OWN_SECTIONS = {name: name for name in ("evaluation", "importance", "williamson")}
 
 
 def _flat(value: Any, key: str = "") -> dict[str, Any]:

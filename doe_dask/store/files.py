@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from doe_dask.data.locations import without_secrets
 from doe_dask.errors import InputError, RunError
 from doe_dask.wording import without_credentials
 
@@ -21,6 +22,11 @@ T = TypeVar("T")
 U = TypeVar("U")
 PARTIAL = ".partial-"  # readers of Parquet folders pass over names that start with a dot
 OUTAGE_SECONDS = 600
+
+
+def _reason(url: str, error: Exception) -> str:
+    """The libraries' messages quote pieces of the URL, so none is shown if it holds a secret."""
+    return without_credentials(str(error)) if without_secrets(url) == url else type(error).__name__
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,16 @@ class Store:
         """A local path becomes absolute, so that it means the same to every worker."""
         try:
             fs, root = fsspec.core.url_to_fs(str(location))
-        except (ImportError, ValueError) as error:
-            raise InputError(without_credentials(f"cannot open {location}: {error}")) from None
+        except Exception as error:  # some file systems connect as they are made
+            shown, reason = without_secrets(str(location)), _reason(str(location), error)
+            raise InputError(f"cannot open {shown}: {reason}") from None
         return cls(root if isinstance(fs, LocalFileSystem) else str(location).rstrip("/"))
 
     def patient(self) -> Self:
         return replace(self, patience=OUTAGE_SECONDS)
 
     def __str__(self) -> str:
-        return without_credentials(self.url)
+        return without_secrets(self.url)
 
     def __reduce__(self) -> tuple[type, tuple[str, float]]:
         return type(self), (self.url, self.patience)
@@ -56,6 +63,9 @@ class Store:
     def _local(self) -> bool:
         return isinstance(self._opened[0], LocalFileSystem)
 
+    def _failure(self, verb: str, path: str, error: Exception) -> RunError:
+        return RunError(f"cannot {verb} {self}/{path}: {_reason(self.url, error)}")
+
     def _attempt(self, verb: str, path: str, action: Callable[[Any, str], T]) -> T:
         fs, root = self._opened
         deadline, pause = time.monotonic() + self.patience, 0.5
@@ -67,8 +77,7 @@ class Store:
             except Exception as error:  # each file system has errors of its own
                 lasting = self._local or isinstance(error, PermissionError)
                 if lasting or time.monotonic() > deadline:
-                    problem = without_credentials(f"cannot {verb} {self}/{path}: {error}")
-                    raise RunError(problem) from None
+                    raise self._failure(verb, path, error) from None
             time.sleep(pause)
             pause = min(2 * pause, 10)
 
@@ -93,7 +102,7 @@ class Store:
         try:
             self._attempt("write", path, put)
         except (FileNotFoundError, FileExistsError) as error:
-            raise RunError(without_credentials(f"cannot write {self}/{path}: {error}")) from None
+            raise self._failure("write", path, error) from None
 
     def create(self, path: str, content: bytes) -> bool:
         """Write a file only if it is not there. Of two that try at once, one gets False."""
@@ -110,7 +119,7 @@ class Store:
         try:
             return self._attempt("write", path, put)
         except (FileNotFoundError, FileExistsError) as error:
-            raise RunError(without_credentials(f"cannot write {self}/{path}: {error}")) from None
+            raise self._failure("write", path, error) from None
 
     def remove(self, paths: Iterable[str]) -> None:
         def remove_one(path: str) -> None:

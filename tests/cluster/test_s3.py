@@ -50,7 +50,7 @@ def test_data_is_read_from_s3(s3, own_data):
     assert json.loads(done.stdout) == json.loads(json.dumps(doe_dask.check_job(job, data=data)))
 
 
-@pytest.mark.parametrize("out", ["s3://doe/refused", "s3://me:open-sesame@doe/refused"])
+@pytest.mark.parametrize("out", ["s3://doe/refused", "s3://me:open-sesame/2@doe/refused"])
 def test_wrong_keys_are_an_input_error_that_does_not_repeat_them(s3, out):
     done = s3.attempt("env", "AWS_SECRET_ACCESS_KEY=open-sesame", *DOE, "run", TINY, "--out", out)
     assert done.returncode == 2

@@ -70,7 +70,7 @@ def test_a_changed_file_is_another_job(bench, run_here, tmp_path):
     table = pd.read_csv(io.BytesIO((tmp_path / "capabilities.csv").read_bytes()))
     table.loc[table.index[table["year"] == 1993][0], "tpop"] = 12345
     table.to_csv(tmp_path / "capabilities.csv", index=False)
-    with pytest.raises(doe_dask.InputError, match="the file for data.capabilities"):
+    with pytest.raises(doe_dask.InputError, match=r"the file for data\.capabilities"):
         run_here(**options)
     run_here(**options, replace=True)
     assert_same_scores(bench.out, run_here(**options, out=tmp_path / "fresh"))
