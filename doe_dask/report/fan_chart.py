@@ -26,7 +26,7 @@ _SOURCES = (
 )
 
 
-def _amount(value: float, _: int) -> str:
+def _amount(value: float, _: float) -> str:
     return EngFormatter(sep="")(value).replace("G", "B")
 
 

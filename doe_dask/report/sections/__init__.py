@@ -13,6 +13,8 @@ SECTIONS = (
     "evaluation",
     "importance",
     "imputation",
+    "forecast",
+    "williamson",
     "provenance",
     "timing",
 )
