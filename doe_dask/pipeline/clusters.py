@@ -1,11 +1,14 @@
 """A Dask client for `--cluster`: local processes, Slurm jobs, or a scheduler that is running."""
 
 import logging
+import signal
 import sys
+import threading
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from multiprocessing import resource_tracker
 
 import dask
 from dask.system import CPU_COUNT
@@ -33,22 +36,44 @@ def _without_main_module() -> Iterator[None]:
 
 
 @contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """
+    Ctrl-C takes effect after the block, since Dask cannot close a cluster that is half started.
+
+    Threads and processes started within it never receive one, so the client alone stops them.
+    """
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would unblock the signal
+    pressed = threading.Event()
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
+    if pressed.is_set():
+        signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
 def _local(workers: int | None) -> Iterator[Client]:
-    with (
-        dask.config.set(own_cluster.CONFIG),
-        _without_main_module(),
-        LocalCluster(
-            n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_A_WORKER - 1)),
-            threads_per_worker=1,
-            memory_limit=0,  # Dask holds no results here, so it has nothing to spill or pause for
-            host="127.0.0.1",
-            security=True,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": own_cluster.HTTP_ADDRESS},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(own_cluster.CONFIG), _without_main_module(), ExitStack() as stack:
+        with _ctrl_c_deferred():
+            cluster = LocalCluster(
+                n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_A_WORKER - 1)),
+                threads_per_worker=1,
+                memory_limit=0,  # Dask holds no results here, so it has nothing to spill
+                host="127.0.0.1",
+                security=True,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": own_cluster.HTTP_ADDRESS},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         yield client
 
 

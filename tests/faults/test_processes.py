@@ -52,6 +52,8 @@ def test_a_stopped_client_resumes(bench, undisturbed, send, number, code):
         with pytest.raises(doe_dask.InputError, match=f"in use by process {run.process.pid}"):
             doe_dask.run_job(TINY, bench.out)
         send(run.process.pid, number)
+        if number == signal.SIGINT and stage == "score":
+            bench.open_gate(stage)  # the worker is free to shut down, and must do so quietly
         run.ends_with(code)
         assert ("the same command resumes" in run.output) == (number == signal.SIGINT)
         with pytest.raises(doe_dask.InputError, match="not finished"):
@@ -62,6 +64,14 @@ def test_a_stopped_client_resumes(bench, undisturbed, send, number, code):
         pd.read_parquet(bench.out / "scores/directed")
     bench.doe_run("--workers", 1).ends_with(0)
     bench.assert_recovered(undisturbed)
+
+
+def test_ctrl_c_while_the_workers_start(bench):
+    bench.close_gates()
+    run = bench.doe_run("--workers", 2)
+    wait_for(lambda: len(run.family()) >= 3, "the first worker's process")
+    os.killpg(run.process.pid, signal.SIGINT)
+    run.ends_with(130)
 
 
 def test_a_run_that_lost_its_scheduler_resumes_on_a_new_one(bench, undisturbed):
