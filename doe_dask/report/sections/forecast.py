@@ -23,7 +23,7 @@ def section(run: Run) -> Section | None:
         Chart(
             "forecast",
             "Capabilities of the largest state",
-            "Intervals come from the errors of earlier forecasts. `doe forecast --state` draws "
+            "Intervals come from the errors of earlier forecasts. “doe forecast --state” draws "
             "this for any state.",
             forecasts.fan_figure(largest),
         )
