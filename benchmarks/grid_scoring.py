@@ -34,7 +34,7 @@ def compare(run, years):
         grid = score_year(model, load, world, year)[0].probabilities
         middle = time.process_time()
         cells = YearCells(world, year)
-        rows = score_pairs(model, load, cells.pairs)[cells.position].mean(axis=0)
+        rows = score_pairs(model, load, cells.pairs).mean(axis=0)[cells.position].mean(axis=0)
         by_grid, by_row = by_grid + middle - start, by_row + time.process_time() - middle
         difference = max(difference, np.abs(grid - rows).max())
     return by_grid, by_row, difference

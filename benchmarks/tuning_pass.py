@@ -36,12 +36,25 @@ from doe_dask.ensemble.library import Candidate
 ALGORITHMS = {
     "polr": ("ordered_logit", None),
     "c50": ("c50", None),
-    "svm": ("svm", lambda sigma, C: CalibratedClassifierCV(SVC(C=C, gamma=sigma), cv=3, ensemble=False)),
+    "svm": (
+        "svm",
+        lambda sigma, C: CalibratedClassifierCV(SVC(C=C, gamma=sigma), cv=3, ensemble=False),
+    ),
     "knn": ("knn", lambda k: KNeighborsClassifier(k)),
-    "cart": ("cart10", lambda max_depth: DecisionTreeClassifier(max_depth=max_depth, min_samples_split=20, min_samples_leaf=7)),
+    "cart": (
+        "cart10",
+        lambda max_depth: DecisionTreeClassifier(
+            max_depth=max_depth, min_samples_split=20, min_samples_leaf=7
+        ),
+    ),
     "rf": ("forest", lambda mtry: RandomForestClassifier(100, max_features=mtry)),
-    "avnnet": ("nets", lambda size, decay: MLPClassifier((size,), "logistic", solver="lbfgs", alpha=2 * decay, max_iter=1000)),
-}  # fmt: skip
+    "avnnet": (
+        "nets",
+        lambda size, decay: MLPClassifier(
+            (size,), "logistic", solver="lbfgs", alpha=2 * decay, max_iter=1000
+        ),
+    ),
+}
 # scikit-learn grows a tenth of the trees and nets, which are independent, and its time is scaled.
 TENTH = ("rf", "avnnet")
 

@@ -71,7 +71,7 @@ def project(folder):
         stages.setdefault(stage, []).append(result["seconds"])
     serial = run.manifest.stages["client"].wall_seconds
     return "\n".join(
-        f"{n} workers: {serial + sum(_makespan(own, n) for own in stages.values()):.0f} s, projected"
+        f"{n} workers: {serial + sum(_makespan(own, n) for own in stages.values()):.0f} s projected"
         for n in (2, 16, 64, 256)
     )
 

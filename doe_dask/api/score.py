@@ -1,7 +1,8 @@
 """A stored ensemble applied to the user's own table."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,7 +32,7 @@ _CAPABILITIES = (*COMPONENTS, "cinc")
 @dataclass(frozen=True)
 class ScoredRows:
     scores: pd.DataFrame  # a row for each of the table's, in its order
-    given: dict[str, int]  # state columns taken from the table: in how many rows they are new
+    given: dict[str, int]  # columns taken from the table: in how many rows they are new
 
 
 def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
@@ -126,10 +127,12 @@ def _read_cases(table: Table, world: World, run: Run, keys: Keys) -> Cases:
     return cases
 
 
-def _by_model(table: Table, run: Run, keys: Keys) -> Iterator[tuple[Ints, CaseScorer, Cases]]:
+def _by_model(
+    table: Table, run: Run, keys: Keys, trust: Sequence[str]
+) -> Iterator[tuple[Ints, CaseScorer, Cases]]:
     @cache
     def load(name: str) -> Any:
-        return unpack(run.read(layout.model_path(name)))
+        return unpack(run.read(layout.model_path(name)), trust)
 
     eras, header = json.loads(run.read(layout.MODEL_INDEX)), keys.year or "year"
     year, first, last = table.years(header), eras[0]["first_year"], eras[-1]["last_year"]
@@ -149,33 +152,32 @@ def score_table(
     out: str | Path | None = None,
     *,
     keys: Keys | None = None,
+    trust: Sequence[str] = (),
 ) -> ScoredRows:
     """
     Directed scores for each row of `table`, which are also written after its columns to `out`.
 
     A row has a `year` and two COW codes. Columns such as `milex_a`, on the raw scale, take the
-    place of the run's values; a row that gives every input needs no codes.
+    place of the run's values; a row that gives every input needs no codes. `trust` names your own
+    modules that the run's estimators come from; installed packages need no naming.
     """
     run, source = open_run(run), str(table)
     if out is not None:
         check_output(str(out), source=source)
     own, outcomes = read_table(source), run.manifest.outcomes
-    stored = layout.value_columns(outcomes)
-    labels = {c.name: c.label for c in stored if c.name.startswith("pr_") or c.dtype == "bool"}
+    labels = {column.name: column.label for column in layout.value_columns(outcomes)}
     if out is not None:
         check_columns(own, labels, str(out))
-    frames, given = [], dict[str, int]()
-    for rows, scorer, cases in list(_by_model(own, run, keys or Keys())):
-        world, columns = scorer.world, [f"pr_{name}" for name in outcomes.classes]
-        frame = pd.DataFrame(score_cases(scorer, cases), index=rows, columns=columns)
+    frames, given = [], Counter[str]()
+    for rows, scorer, cases in list(_by_model(own, run, keys or Keys(), trust)):
+        world = scorer.world
+        frame = pd.DataFrame(score_cases(scorer, cases), index=rows, columns=scorer.columns)
         imputed = cases.imputed(world) & (not world.projected)
         frames.append(frame.assign(imputed=imputed, projected=world.projected))
-        for (s, j), count in np.ndenumerate(cases.altered(world).sum(axis=0)):
-            if own.find(header := f"{world.scales.names[j]}_{'ab'[s]}"):
-                given[header] = given.get(header, 0) + int(count)
+        given.update({name: n for name, n in cases.altered(world).items() if own.find(name)})
     scores = pd.concat(frames).sort_index()[list(labels)].reset_index(drop=True)
     if run.manifest.simulated:
         scores["simulated"], labels["simulated"] = True, layout.SIMULATED_NOTICE
     if out is not None:
         write_extended(own, scores, labels, str(out), source=source)
-    return ScoredRows(scores, given)
+    return ScoredRows(scores, dict(given))

@@ -48,16 +48,22 @@ def score(
     ccode_a: Annotated[str | None, typer.Option(help="The column of A's codes.")] = None,
     ccode_b: Annotated[str | None, typer.Option(help="The column of B's codes.")] = None,
     year: Annotated[str | None, typer.Option(help="The column of years.")] = None,
+    trust: Annotated[
+        list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
+    ] = None,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
     from doe_dask.job.schema import Keys
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
-    result = doe_dask.score_table(run, table, out, keys=keys)
+    result = doe_dask.score_table(run, table, out, keys=keys, trust=trust or ())
     if "simulated" in result.scores:
         print(SIMULATED_NOTICE)
     for column, count in result.given.items():
         print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
-    imputed = result.scores["imputed"].sum()
-    print(f"Wrote {out}: {len(result.scores):,} rows, {imputed:,} with an imputed input.")
+    imputed, far = result.scores["imputed"].sum(), (result.scores["distance"] > 1).sum()
+    print(
+        f"Wrote {out}: {len(result.scores):,} rows, {imputed:,} with an imputed input, "
+        f"{far:,} far from any training event (distance over 1)."
+    )

@@ -94,6 +94,11 @@ def evaluation_summary(run: Run) -> str:
         "",
         "Every figure is out of sample. ensemble_gain is a model's loss less the ensemble's;",
         "standard errors are clustered by dyad.",
+        *(
+            ["loss_winner is the mean over decided disputes only."]
+            if "loss_winner" in table
+            else []
+        ),
     ]
     return _summary(run, "evaluation_failures.csv", body)
 

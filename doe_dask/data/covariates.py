@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.arrays import Ints
 from doe_dask.data.layout import Layout, is_static, lay_out
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study, dyad_keys
 from doe_dask.data.table import Table
@@ -120,7 +120,7 @@ def _columns(
     for options in spec.columns.values():
         values = read.pop(0)  # frees each copy as its sorted one is made
         by_key = values.by_row[layout.rows]
-        first, last = _years_covered(table, spec, layout, values, by_key)
+        first, last = _years_covered(table, spec, layout, values, panel)
         column = DyadColumn(
             variable=values.variable,
             directed=spec.unit.startswith("directed"),
@@ -138,25 +138,43 @@ def _columns(
 
 
 def _years_covered(
-    table: Table, spec: Covariates, layout: Layout, values: Values, by_key: Floats
+    table: Table, spec: Covariates, layout: Layout, values: Values, panel: pd.DataFrame
 ) -> tuple[int, int]:
-    """A column often ends before its table does, and its empty years must not be imputed."""
-    observed = layout.year[~np.isnan(by_key)]
+    """A column often covers less than its table does, and its empty years must not be imputed."""
+    observed = layout.year[~np.isnan(values.by_row[layout.rows])]
     if not len(observed):
         raise InputError(f"{table.name}: the column {values.header!r} has no values.")
     if spec.years:
         return spec.years[0], spec.years[1]
+    if np.isnan(values.absent):
+        observed = _without_stragglers(observed, panel, "dyad" in spec.unit)
+    elif spec.unit.endswith("year"):
+        _require_every_year(table, layout)
     # Spells are laid out only to the panel's last year, so the table's own years may go further.
     first, last = layout.years
     if observed.min() > layout.year.min():
         first = int(observed.min())
-    if np.isnan(values.absent):
-        # A straggler does not extend a source: after 2018, Polity codes one state alone.
-        counts = np.bincount(observed)
-        observed = np.flatnonzero(counts >= _SHARE_OF_FULLEST_YEAR * counts.max())
     if observed.max() < layout.year.max():
         last = int(observed.max())
     return first, last
+
+
+def _without_stragglers(observed: Ints, panel: pd.DataFrame, dyadic: bool) -> Ints:
+    """A straggler does not extend a source: after 2018, Polity codes one state alone."""
+    years, counts = np.unique(observed, return_counts=True)
+    states = panel.groupby("year").size()
+    shares = counts / np.interp(years, states.index, states) ** (2 if dyadic else 1)
+    return years[shares >= _SHARE_OF_FULLEST_YEAR * shares.max()]
+
+
+def _require_every_year(table: Table, layout: Layout) -> None:
+    first, last = layout.years
+    if len(empty := np.setdiff1d(np.arange(first, last + 1), layout.year)):
+        raise InputError(
+            f"{table.name} has no row at all in {len(empty)} year(s), the first being {empty[0]}. "
+            f"If the absent value truly holds then, give the table years = [{first}, {last}]. If "
+            "those years were not surveyed, write the table as spells."
+        )
 
 
 def _with_gaps_for_new_states(

@@ -104,7 +104,13 @@ def _mirror(table: Table, spec: Events, labels: list[str]) -> tuple[int, ...]:
     mirror = list(range(len(labels)))
     unpaired = set(labels)
     wins = [label for label in labels if label.casefold() in ("win_a", "win_b")]
-    for pair in spec.swaps or ([list[str | int](wins)] if len(wins) == 2 else []):
+    if spec.swaps is None and len(wins) != 2:
+        raise InputError(
+            f"Undirected scores depend on which of the classes {labels} trade places when A and B "
+            'do. Say so, as in events.swaps = [["A gains", "B gains"]], or write '
+            "events.swaps = [] if every class is the same seen from either side."
+        )
+    for pair in [list[str | int](wins)] if spec.swaps is None else spec.swaps:
         names = {table.label(spec.outcome, value) for value in pair}
         if len(pair) != 2 or len(names & unpaired) != 2:
             raise InputError(

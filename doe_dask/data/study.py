@@ -100,10 +100,3 @@ class Study:
     dyad_covariates: tuple[DyadColumn, ...] = ()
     coverage: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a covariate column
     participants: "Table | None" = None  # every dispute's, from which forecasts count conflicts
-
-    def dyad_years(self) -> int:
-        """The number of directed dyad-years in the scoring years."""
-        states = (
-            self.panel.groupby("year").size().loc[self.scoring_years[0] : self.scoring_years[1]]
-        )
-        return int((states * (states - 1)).sum())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
@@ -32,36 +32,44 @@ class Cases:
         states = X[:, 3:end].reshape(len(X), 2, -1)
         return cls(X[:, 0].astype(np.int64), X[:, 1:3].astype(np.int64), states, X[:, end:])
 
-    def altered(self, world: World) -> Bools:
-        """Which given values are not the run's observed ones; shaped like `states`."""
-        own = np.where(world.gaps[self.rows], np.nan, world.draws[0, self.rows])
-        same = np.isclose(world.scales.apply(self.states), own, rtol=1e-6, atol=1e-9)
-        return ~np.isnan(self.states) & ~(same & (self.rows >= 0)[..., None])
+    def _stored_dyads(self, world: World) -> Floats:
+        a, b = world.ccode[self.rows].T
+        values = [column.lookup(a, b, self.year) for column in world.dyad_columns]
+        known = (self.rows >= 0).all(axis=1)
+        return np.where(known, np.reshape(values, (len(values), len(a))), np.nan).T
+
+    def altered(self, world: World) -> dict[str, int]:
+        """By the user's name for a column: how many given values are not the run's observed."""
+        unobserved = world.gaps[self.rows] | (self.rows < 0)[..., None]
+        own = np.where(unobserved, np.nan, world.scales.invert(world.draws[0, self.rows]))
+        given = np.c_[self.states.reshape(len(own), -1), self.dyads]
+        stored = np.c_[own.reshape(len(own), -1), self._stored_dyads(world)]
+        counts = (~np.isnan(given) & ~np.isclose(given, stored, rtol=1e-6)).sum(axis=0)
+        names = [f"{name}_{side}" for side in "ab" for name in world.scales.names]
+        names += [scale.variable.name for scale in world.scales.dyads]
+        return dict(zip(names, counts.tolist(), strict=True))
 
     def imputed(self, world: World) -> Bools:
-        known = self.rows >= 0
-        gaps = (np.isnan(self.states) & world.gaps[self.rows] & known[..., None]).any(axis=(1, 2))
-        a, b = world.ccode[self.rows].T
-        for given, column in zip(self.dyads.T, world.dyad_columns, strict=True):
-            gaps |= np.isnan(given) & np.isnan(column.lookup(a, b, self.year))
-        return np.asarray(gaps)
+        states = np.isnan(self.states) & world.gaps[self.rows] & (self.rows >= 0)[..., None]
+        dyads = np.isnan(self.dyads) & np.isnan(self._stored_dyads(world))
+        return np.asarray(states.any(axis=(1, 2)) | dyads.any(axis=1))
 
     def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
         rows, year = self.rows[cases], self.year[cases]
         given = world.scales.apply(self.states[cases])
         values = np.where(np.isnan(given), world.draws[draw, rows], given)
 
-        # CINC is the mean share of the components, so it follows any that the user has changed.
+        # CINC is the mean share of the components, so it moves with any that the user has changed.
         totals = world.totals[draw, year - world.first_year, None, :_CINC]
-        shares = world.scales.invert(values)[..., :_CINC] / np.where(totals > 0, totals, np.inf)
-        cinc = np.log(np.maximum(shares.mean(axis=2), 1e-12))
-        follows = self.altered(world)[cases, :, :_CINC].any(axis=2) & np.isnan(given[..., _CINC])
-        values[..., _CINC] = np.where(follows, cinc, values[..., _CINC])
+        own = world.draws[draw, rows]
+        new, old = (_log_mean_share(world.scales.invert(v), totals) for v in (values, own))
+        cinc = np.minimum(np.where(rows >= 0, own[..., _CINC] + (new - old), new), 0)
+        values[..., _CINC] = np.where(np.isnan(given[..., _CINC]), cinc, values[..., _CINC])
 
         dyads = self.dyads[cases]
         wanted = np.flatnonzero(np.isnan(dyads).any(axis=1))
-        own = world.pairs(rows[wanted, 0], rows[wanted, 1], np.full(len(wanted), draw)).dyads
-        dyads[wanted] = np.where(np.isnan(dyads[wanted]), own, dyads[wanted])
+        stored = world.pairs(rows[wanted, 0], rows[wanted, 1], np.full(len(wanted), draw)).dyads
+        dyads[wanted] = np.where(np.isnan(dyads[wanted]), stored, dyads[wanted])
 
         states = values.reshape(1, 2 * len(cases), -1)
         theirs = replace(world, year=year.repeat(2), draws=states, totals=world.totals[[draw]])
@@ -69,25 +77,40 @@ class Cases:
         return Pairs(theirs, a, a + 1, np.zeros_like(a), dyads)
 
 
-class CaseScorer(ClassifierMixin, BaseEstimator):
-    """A stored model as a fitted classifier of `Cases.matrix()`."""
+def _log_mean_share(raw: Floats, totals: Floats) -> Floats:
+    shares = raw[..., :_CINC] / np.where(totals > 0, totals, np.inf)
+    return np.log(np.maximum(shares.mean(axis=-1), 1e-12))
+
+
+class CaseScorer(BaseEstimator):
+    """A stored model as a fitted transformer, from `Cases.matrix()` to the `columns`."""
 
     def __init__(self, model: Model, world: World, load: LoadLearner) -> None:
         self.model = model
         self.world = world
         self.load = load
 
-    @property
-    def classes_(self) -> tuple[str, ...]:
-        return self.model.outcomes.classes
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
 
-    def predict_proba(self, X: Floats) -> Floats:
-        world, cases = self.world, Cases.from_matrix(X, self.world)
-        scores = score_pairs(self.model, self.load, cases.pairs(world, np.arange(len(X)), 0))
-        incomplete = np.flatnonzero(cases.imputed(world) | world.projected)
-        if len(incomplete):
-            for draw in range(1, len(world.draws)):
-                pairs = cases.pairs(world, incomplete, draw)
-                scores[incomplete] += score_pairs(self.model, self.load, pairs)
-            scores[incomplete] /= len(world.draws)
-        return scores
+    @property
+    def columns(self) -> list[str]:
+        classes = self.model.outcomes.classes
+        return [*(f"{kind}_{name}" for kind in ("pr", "sd") for name in classes), "distance"]
+
+    def _summarise(self, cases: Cases, rows: Ints, n_draws: int) -> Floats:
+        drawn = [cases.pairs(self.world, rows, draw) for draw in range(n_draws)]
+        scores = np.concatenate([score_pairs(self.model, self.load, pairs) for pairs in drawn])
+        spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * scores[0]
+        first = drawn[0]
+        world = replace(first.world, draws=np.concatenate([pairs.world.draws for pairs in drawn]))
+        distance = self.model.support.distance(world, first.a, first.b)
+        return np.c_[scores.mean(axis=0), spread, distance]
+
+    def transform(self, X: Floats) -> Floats:
+        cases, table = Cases.from_matrix(X, self.world), np.empty((len(X), len(self.columns)))
+        incomplete = cases.imputed(self.world)
+        for rows, n_draws in ((~incomplete, 1), (incomplete, len(self.world.draws))):
+            if rows.any():
+                table[rows] = self._summarise(cases, np.flatnonzero(rows), n_draws)
+        return table

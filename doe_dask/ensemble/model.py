@@ -81,13 +81,13 @@ def _ensemble_scores(
 
 
 def score_pairs(model: Model, load: LoadLearner, pairs: Pairs) -> Floats:
-    """The plain way, row by row: shape (pairs, classes), averaged over the ensembles."""
+    """The plain way, row by row: shape (training imputations, pairs, classes)."""
 
     def predictor(terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
         matrix = design_matrix(terms, pairs)
         return lambda learner: learner.predict_proba(matrix)
 
-    return _ensemble_scores(model, load, len(pairs), predictor).mean(axis=0)
+    return _ensemble_scores(model, load, len(pairs), predictor)
 
 
 def score_year(

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state, get_tags
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.digest import derive_seed
@@ -88,6 +88,11 @@ class SuperLearner(Learner):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, candidates = super().__sklearn_tags__(), self.candidates or _default_candidates()
+        tags.input_tags.allow_nan = all(get_tags(c[1]).input_tags.allow_nan for c in candidates)
+        return tags
 
     def check_params(self) -> None:
         require_count("folds", self.folds, least=2)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_chunked
+from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_chunked
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
@@ -44,6 +44,11 @@ class Support:
         chunks = pairwise_distances_chunked(points, reduce_func=to_other_dyads, working_memory=64)
         radius = np.quantile(np.concatenate(list(chunks)), 0.95, method="higher")
         return cls(sides[0] / scale, sides[1] / scale, scale, float(radius))
+
+    def distance(self, world: World, a: Ints, b: Ints) -> Floats:
+        """From each pair of rows to its nearest event."""
+        points = np.hstack([_coordinates(world, rows) / self.scale for rows in (a, b)])
+        return pairwise_distances_argmin_min(points, np.hstack([self.a, self.b]))[1] / self.radius
 
     def distances(self, world: World, rows: Ints) -> Floats:
         """Shape (states, states): from each directed pair to its nearest event."""

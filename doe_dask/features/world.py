@@ -42,7 +42,8 @@ class World:
         return gaps & (a != b)
 
     def pairs(self, a: Ints, b: Ints, draw: Ints) -> "Pairs":
-        dyads = np.zeros((len(a), len(self.dyad_columns)))
+        # A state against itself is never scored, but needs a value that any transform accepts.
+        dyads = np.ones((len(a), len(self.dyad_columns)))
         for imputation in np.unique(draw) if self.dyad_columns else ():
             at = np.flatnonzero((draw == imputation) & (a != b))
             keys = self.ccode[a[at]], self.ccode[b[at]], self.year[a[at]]

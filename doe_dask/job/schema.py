@@ -71,7 +71,7 @@ class Events(Section):
     missing: list[float | str] = []
     classes: list[str | int] | None = None  # lowest first, if they are ordered
     ordered: bool = False
-    swaps: list[list[str | int]] = []  # pairs of classes that trade places when A and B do
+    swaps: list[list[str | int]] | None = None  # classes that trade places when A and B do
 
 
 class Column(Section):
@@ -172,11 +172,13 @@ class Job(Section):
     williamson: Williamson = Williamson()
 
     @model_validator(mode="after")
-    def _never_simulate_named_files(self) -> Self:
+    def _sections_agree(self) -> Self:
         named = self.data.model_copy(update={"years": None}) != Data()
         if self.simulation and named:
             raise ValueError(
                 "the job has a [simulation] and also names files under [data]; "
                 "start from the job 'quick' or 'latest' to use real data"
             )
+        if self.scoring.project and self.scoring.years is None:
+            raise ValueError("scoring.project needs scoring.years, such as [1816, 2030]")
         return self

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -36,9 +37,13 @@ class Learner(ClassifierMixin, BaseEstimator):
     def _predict_grid(self, grid: StateGrid) -> Floats:
         return self._predict(grid.rows()).reshape(*grid.shape, len(self.classes_))
 
+    def _accepted(self) -> dict[str, Any]:
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        return {"dtype": np.float64, "order": "C", "ensure_all_finite": finite}
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self.check_params()
-        features, labels = validate_data(self, X, y, dtype=np.float64, order="C")
+        features, labels = validate_data(self, X, y, **self._accepted())
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) > 1:
@@ -48,7 +53,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities of shape (rows, classes)."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        features = validate_data(self, X, reset=False, **self._accepted())
         if len(self.classes_) == 1:
             return np.ones((len(features), 1))
         return self._predict(features)

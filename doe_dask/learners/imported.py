@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags, get_tags
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.digest import sha256
@@ -17,6 +18,8 @@ from doe_dask.learners.base import Learner
 
 class Imported(Learner):
     """Wraps `estimator`. One that gives no probabilities is calibrated within its training rows."""
+
+    version = 2
 
     def __init__(self, estimator: BaseEstimator | None = None, standardise: bool = False) -> None:
         self.estimator = estimator
@@ -35,9 +38,15 @@ class Imported(Learner):
         if self.standardise:
             model = make_pipeline(StandardScaler(), model)
         self.model_ = model.fit(X, y)
+        self.probe_ = X[:: len(X) // 20 + 1].copy()
 
     def _predict(self, X: Floats) -> Floats:
         return self.model_.predict_proba(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
 
 
 def import_classifier(path: str) -> type[BaseEstimator]:

@@ -47,7 +47,7 @@ def _bracket(rough: Floats, k: int, radius: float) -> tuple[float, float]:
     # The first row is an int64 below because a literal 0 would compile a second signature.
     radius, stride = max(radius, 1e-6), 1.25
     for _ in range(MAX_COUNTS):
-        inside = _count_within(rough, np.int64(0), len(rough), radius)  # type: ignore[arg-type]
+        inside = _count_within(rough, np.int64(0), len(rough), radius)
         if inside < k:
             low, inside_low = radius, inside
         else:

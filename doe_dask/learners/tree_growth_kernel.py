@@ -48,7 +48,7 @@ def _best_split(
     slots: Ints,
     majors: Ints,
     minors: Floats,
-) -> tuple[int, int, int]:
+) -> tuple[np.int64, np.int64, int]:
     """
     The split that scores highest and above `best`: its feature (or -1), the row of `slots` that
     places the rows, and the last slot to go left. `labels` covers the leading rows, which are those
@@ -64,7 +64,7 @@ def _best_split(
         mass += total[k]
         minor_squares += total[k] * total[k] * (k != major)
     major_mass = total[major]
-    best_feature, best_slot, spare = -1, 0, uint64(0)
+    best_feature, best_slot, spare = np.int64(-1), 0, uint64(0)
     for f in features:
         if min_leaf > 1:
             # The first and last cuts that leave enough rows may be best too: mark both ends.
@@ -73,7 +73,7 @@ def _best_split(
             for row in rows:
                 bits[1, ranks[f, row] >> uint64(6)] |= one << (ranks[f, row] & uint64(63))
             for end in range(2):
-                seen = 0
+                seen = np.int64(0)
                 for step in range(words):
                     word = words - 1 - step if end else step
                     bits[0, word] = bits[1, word]

@@ -13,6 +13,6 @@ PARTITION_ROWS = 10_000
 
 def score_cases(scorer: CaseScorer, cases: Cases) -> Floats:
     matrix = da.from_array(cases.matrix(), chunks=(PARTITION_ROWS, -1))
-    wrapper = ParallelPostFit(scorer, predict_proba_meta=np.empty((0, 0)))
+    wrapper = ParallelPostFit(scorer, transform_meta=np.empty((0, 0)))
     with threadpool_limits(1):
-        return wrapper.predict_proba(matrix).compute(scheduler="threads")
+        return wrapper.transform(matrix).compute(scheduler="threads")

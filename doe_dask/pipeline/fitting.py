@@ -76,7 +76,7 @@ def _fit(store: Store, spec: _FitSpec, key: str) -> Output:
         return Output(fit)
     try:
         content = pack(learner)
-        unpack(content).predict_proba(X[training[:1]])
+        unpack(content, trust=True)
     except (TypeError, ValueError, AttributeError) as error:
         return Output(Fit(error=f"it cannot be stored without pickling: {error}"))
     return Output(fit, {learner_path(key): content})

@@ -18,6 +18,7 @@ from doe_dask.pipeline.costs import imputation_cost
 from doe_dask.pipeline.runner import Runner
 from doe_dask.pipeline.tasks import Output, Task, fetch, share
 from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
 
 DIAGNOSTIC_DRAWS = 9
 
@@ -44,10 +45,10 @@ class Imputer:
         self, panel: Panel, dyad_columns: tuple[DyadColumn, ...], purpose: str, count: int
     ) -> tuple[np.ndarray, tuple]:
         method, inputs = self.job.imputer, share(self.runner.store, (panel, dyad_columns))
-        tasks = []
+        tasks, versions = [], (VERSION[method], numeric_libraries())
         for index in range(count):
             args = inputs, method, derive_seed(self.job.seed, "impute", purpose, index)
-            name, key = f"{purpose} imputation {index + 1}", digest(args, VERSION[method])
+            name, key = f"{purpose} imputation {index + 1}", digest(args, versions)
             tasks.append(Task(name, key, _impute, args, imputation_cost(self.job, self.study)))
         results = self.runner.run(self.stage, tasks)
         draws = np.repeat(panel.values[None], count, axis=0)

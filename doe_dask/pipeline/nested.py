@@ -37,14 +37,18 @@ class Trial:
 def _forward_splits(job: Job, study: Study) -> list[Split]:
     year, settings = study.events["year"].to_numpy(), job.evaluation
     found: list[Split] = []
-    for start in range(settings.first_year, year.max() + 1, settings.block):
-        held_out = np.flatnonzero((year >= start) & (year < start + settings.block))
-        training = history_before(study, start, settings.min_events)
+    first, block, least = settings.first_year, settings.block, settings.min_events
+    if job.past_only:  # the very splits behind its scores
+        block, least = job.past_only.refit, job.past_only.min_events
+        first -= first % block
+    for start in range(first, year.max() + 1, block):
+        held_out = np.flatnonzero((year >= start) & (year < start + block))
+        training = history_before(study, start, least)
         if len(held_out) and training is not None:
             found.append((training, held_out))
     if not found:
         raise InputError(
-            f"no block of years from {settings.first_year} follows {settings.min_events} ended "
+            f"no block of years from {first} follows {least} ended "
             "events. Lower evaluation.first_year or evaluation.min_events, or leave 'forward' "
             "out of the schemes."
         )
@@ -53,6 +57,11 @@ def _forward_splits(job: Job, study: Study) -> list[Split]:
 
 def plan_trial(job: Job, study: Study, scheme: str, repeat: int, n_folds: int) -> Trial:
     """The splits depend on the seed and the events alone, so two jobs can share them."""
+    if job.past_only and scheme != "forward":
+        raise InputError(
+            f"under the scheme '{scheme}' models see the future, so it says nothing of a past-only "
+            'job. Set evaluation.schemes = ["forward"] and importance.scheme = "forward".'
+        )
     if scheme == "forward":
         return Trial(scheme, repeat, _forward_splits(job, study))
     seed = derive_seed(job.seed, "outer folds", scheme, repeat)

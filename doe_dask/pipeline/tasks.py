@@ -72,7 +72,7 @@ def share(store: Store, value: Any, folder: str = "work/inputs") -> str:
 def fetch(store: Store, path: str) -> Any:
     """Paths name their content, so what is cached cannot go stale."""
     try:
-        return unpack(store.read(path) or b"")
+        return unpack(store.read(path) or b"", trust=True)  # the job's own work
     except DamagedError:
         raise RunError(f"{store}/{path} was removed or changed during the run") from None
 

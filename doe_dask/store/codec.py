@@ -1,7 +1,6 @@
 """Results as NumPy archives: arrays, and JSON that says how they nest. Nothing is pickled."""
 
 import dataclasses
-import inspect
 import io
 import json
 import zipfile
@@ -13,8 +12,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from doe_dask.learners.base import Learner
-from doe_dask.learners.imported import Imported, import_classifier
+from doe_dask.learners.imported import Imported
 from doe_dask.learners.registry import algorithm_name, learner_class
+from doe_dask.store.imported import Trust, dump_imported, load_imported
 
 # The only classes that loading builds. Their names and fields are part of the folder's format.
 RECORDS = {
@@ -57,54 +57,29 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"record": type(value).__name__, "fields": fields(items)}
     if isinstance(value, Imported):
-        import skops.io
-
-        kind = type(value.estimator)
-        archive = _encode(np.frombuffer(skops.io.dumps(vars(value)), np.uint8), arrays)
-        return {"imported": f"{kind.__module__}.{kind.__name__}", "archive": archive}
+        return {"imported": _encode(dump_imported(value), arrays)}
     if isinstance(value, Learner):
         return {"learner": algorithm_name(value), "fields": fields(vars(value))}
     return value
 
 
-def _imported(path: str, archive: bytes) -> Imported:
-    """Beyond what skops trusts, trust only classes of scikit-learn and the estimator's package."""
-    import skops.io
-
-    packages = {"sklearn", import_classifier(path).__module__.partition(".")[0]}
-    wanted = skops.io.get_untrusted_types(data=archive)
-    trusted = [name for name in wanted if _is_trusted(name, packages)]
-    learner: BaseEstimator = Imported()
-    vars(learner).update(skops.io.loads(archive, trusted=trusted))
-    return learner
-
-
-def _is_trusted(name: str, packages: set[str]) -> bool:
-    if name in ("numpy.dtype", "collections.OrderedDict"):
-        return True
-    if name.partition(".")[0] not in packages:
-        return False
-    found = resolve_name(name)
-    return inspect.isclass(found) and found.__module__.partition(".")[0] in packages
-
-
-def _decode(tree: Any, arrays: Any) -> Any:
+def _decode(tree: Any, arrays: Any, trust: Trust) -> Any:
     def fields(items: dict[str, Any]) -> dict[str, Any]:
-        return {name: _decode(item, arrays) for name, item in items.items()}
+        return {name: _decode(item, arrays, trust) for name, item in items.items()}
 
     match tree:
         case list():
-            return [_decode(item, arrays) for item in tree]
+            return [_decode(item, arrays, trust) for item in tree]
         case {"array": index}:
             return arrays[f"arr_{index}"]
         case {"tuple": items}:
-            return tuple(_decode(items, arrays))
+            return tuple(_decode(items, arrays, trust))
         case {"dict": items}:
             return fields(items)
         case {"record": name, "fields": items}:
             return resolve_name(f"doe_dask.{RECORDS[name]}:{name}")(**fields(items))
-        case {"imported": path, "archive": archive}:
-            return _imported(path, _decode(archive, arrays).tobytes())
+        case {"imported": parts}:
+            return load_imported(*_decode(parts, arrays, trust), trust=trust)
         case {"learner": name, "fields": items}:
             learner: BaseEstimator = learner_class(name)()
             vars(learner).update(fields(items))
@@ -120,11 +95,12 @@ def pack(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(content: bytes) -> Any:
+def unpack(content: bytes, trust: Trust = ()) -> Any:
+    """`trust` names modules, beyond the installed packages, that an estimator may come from."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)  # reading a member checks its CRC
         tree = json.loads(arrays["tree"].tobytes())
     except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
         raise DamagedError(str(error)) from error
-    return _decode(tree, arrays)
+    return _decode(tree, arrays, trust)

@@ -14,6 +14,7 @@ from doe_dask.digest import digest, sha256
 from doe_dask.errors import InputError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
+from doe_dask.learners.imported import code_version, import_classifier
 from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.wording import without_credentials
 
@@ -70,6 +71,8 @@ class Manifest(BaseModel):
         document.setdefault("data", {"years": job.data.years})
         for table, key in file_slots(document):
             table[key] = without_credentials(table[key])
+        paths = (each.algorithm for each in job.candidates.values() if "." in each.algorithm)
+        imported = {path: code_version(import_classifier(path)) for path in paths}
         plumbing = {name: version(name) for name in _PLUMBING}
         return cls(
             simulated=study.simulated,
@@ -78,7 +81,7 @@ class Manifest(BaseModel):
             outcomes=study.outcomes,
             left_out=study.left_out,
             code=code_fingerprint(),
-            versions={"python": python_version(), **plumbing, **numeric_libraries()},
+            versions={"python": python_version(), **plumbing, **numeric_libraries(), **imported},
         )
 
     @classmethod

@@ -58,11 +58,13 @@ def test_a_column_that_ends_before_its_table(join):
 
 def test_directed_and_undirected_dyads(join):
     asked = (1, 2, 1990), (2, 1, 1990), (3, 1, 1995), (1, 3, 1995), (1, 2, 1991), (1, 2, 2000)
-    directed = join(SPARSE, "directed-dyad-year", {"absent": 0})
+    directed = join(SPARSE, "directed-dyad-year", {"absent": 0}, years=[1990, 1999])
     assert_array_equal(lookup(directed, *asked), [5, 0, 7, 0, 0, NAN])
     undirected = join(SPARSE, "undirected-dyad-year")
     assert_array_equal(lookup(undirected, *asked), [5, 5, 7, 7, NAN, NAN])
-    assert undirected.coverage["share_missing"][0] == pytest.approx(1 - 6 / undirected.dyad_years())
+    states = undirected.panel.groupby("year").size()
+    dyad_years = (states * (states - 1)).sum()
+    assert undirected.coverage["share_missing"][0] == pytest.approx(1 - 6 / dyad_years)
 
 
 def test_an_absent_row_says_nothing_of_a_state_founded_later(join):
@@ -133,7 +135,8 @@ ONE_ORDER = "ccode1,ccode2,x\n" + "".join(
         ("ccode,x\n1,2\n", "country", {"type": "binary"}, "neither 0 nor 1"),
         ("ccode,x\n1,NA\n", "country", {}, "no values"),
         ("ccode,x\n1,2\n", "country", {"lag": 1}, "has no years"),
-        (SPARSE.replace("1999", "1998"), "directed-dyad-year", {"absent": 0}, "1990 to 1998"),
+        (SPARSE.replace("1999", "1998"), "directed-dyad-year", {}, "1990 to 1998"),
+        (SPARSE, "directed-dyad-year", {"absent": 0}, r"no row at all in 7 year.*1991"),
     ],
 )
 def test_mistakes(text, unit, column, message, join):

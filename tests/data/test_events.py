@@ -32,7 +32,7 @@ def test_numeric_classes_need_no_dispute_files(cow_files, tmp_path):
     (tmp_path / "nmc.csv").write_bytes(cow_files["nmc.csv"])
     (tmp_path / "t.csv").write_text("i,j,when,y\n1,2,1990,10\n2,1,1991,-1\n1,2,1992,2.0\n")
     keys = {"ccode_a": "i", "ccode_b": "j", "year": "when"}
-    events = {"file": "t.csv", "outcome": "y", "ordered": True, "keys": keys}
+    events = {"file": "t.csv", "outcome": "y", "ordered": True, "keys": keys, "swaps": []}
     job = Job.model_validate({"data": {"capabilities": "nmc.csv"}, "events": events})
     study = load_study(job, str(tmp_path))
     assert study.outcomes == Outcomes(("minus_1", "2", "10"), True, (0, 1, 2))
@@ -40,9 +40,16 @@ def test_numeric_classes_need_no_dispute_files(cow_files, tmp_path):
     assert study.events["end_year"].tolist() == [1990, 1991, 1992]
 
 
+def test_missing_codes_and_wins_that_swap_by_default(simulated):
+    text = "ccode1,ccode2,year,outcome\n1,2,1990,win_a\n2,1,1990,Win_B\n1,3,1991,-9\n"
+    study = simulated(text, events={"file": "t.csv", "missing": [-9]})
+    assert (len(study.events), study.outcomes.mirror) == (2, (1, 0))
+
+
 @pytest.mark.parametrize(
     ("text", "spec", "message"),
     [
+        (EVENTS, {}, "trade places"),
         (EVENTS, {"ordered": True}, "lowest first"),
         (EVENTS, {"classes": CLASSES[:2]}, r"row 2.*not in events\.classes"),
         (EVENTS, {"swaps": [["A gains", "C gains"]]}, "swaps"),

@@ -33,7 +33,8 @@ def test_every_release(names, releases, dyad_years, outcomes, disputes, data_dir
     study = load(names, data_dir)
     assert [source.release for source in study.sources[:2]] == releases
     assert all(source.citation for source in study.sources)
-    assert study.dyad_years() == dyad_years
+    states = study.panel.groupby("year").size()
+    assert (states * (states - 1)).sum() == dyad_years
     assert np.bincount(study.events["outcome"]).tolist() == outcomes
     assert len(study.events) + sum(study.left_out.values()) == disputes
     assert study.states.iloc[0].tolist() == [2, "USA", "United States of America"]

@@ -86,3 +86,11 @@ def test_a_failed_candidate_is_named_and_gets_no_weight():
 def test_fails_when_every_candidate_does():
     with pytest.raises(RunError, match=r"(?s)every candidate failed.*broken"):
         SuperLearner([BROKEN], folds=3).fit(X, Y)
+
+
+def test_gaps_are_accepted_if_every_candidate_accepts_them():
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
+    model = SuperLearner([("tree", DecisionTreeClassifier(max_depth=3))], folds=3, random_state=0)
+    assert model.fit(gappy, Y).score(gappy, Y) > 0.9
+    with pytest.raises(ValueError, match="NaN"):
+        SuperLearner(CANDIDATES, folds=3).fit(gappy, Y)

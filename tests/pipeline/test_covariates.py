@@ -163,7 +163,7 @@ def test_rows_beyond_a_covariate_are_refused_not_invented(run_cheaply, world, tm
     run = run_cheaply(overrides | limits)
     late = demo_study.events.query("year > 1990")[["ccode_a", "ccode_b", "year"]]
     late.to_csv(tmp_path / "rows.csv", index=False)
-    with pytest.raises(InputError, match="row 2.*outside the years of x, 1950 to 1990"):
+    with pytest.raises(InputError, match=r"row 2.*outside the years of x, 1950 to 1990"):
         score_table(run, tmp_path / "rows.csv")
     late.assign(x_a=2, x_b=0).to_csv(tmp_path / "rows.csv", index=False)
     assert score_table(run, tmp_path / "rows.csv").scores["pr_win_a"].min() > 0.5
@@ -174,7 +174,7 @@ imputations = 1
 folds = 3
 simulation = {}
 scoring.years = [1980, 1981]
-events = { file = "events.csv", outcome = "escalated" }
+events = { file = "events.csv", outcome = "escalated", swaps = [] }
 
 [candidates.boosting]
 algorithm = "sklearn.ensemble.HistGradientBoostingClassifier"
@@ -213,3 +213,29 @@ def test_a_binary_outcome_and_imported_estimators_from_toml_alone(tmp_path, clie
     assert (
         (scores["pr_yes"] > 0.5) == (rows["ccode_a"].map(people) > people.median())
     ).mean() > 0.9
+
+
+def test_a_logged_dyadic_covariate_and_a_hypothetical_value_of_it(run_cheaply, world, tmp_path):
+    def positive(table):
+        return table.assign(x=np.exp(table["x"]))
+
+    run = run_cheaply(world("undirected-dyad", edit=positive, transform="log"))
+    scores = run.scores(directed=True)
+    assert agreement("undirected-dyad", scores) > 0.95
+    scores[["ccode_a", "ccode_b", "year"]].assign(x=5).to_csv(tmp_path / "rows.csv", index=False)
+    result = score_table(run, tmp_path / "rows.csv")
+    assert result.given == {"x": len(scores)}
+    assert result.scores["pr_win_a"].min() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("kept", "column", "message"),
+    [
+        ("year % 7 == 4", {"absent": 0}, "no row at all in 42 year"),
+        ("year >= 1970 or ccode == 1", {}, "covers 'x' from 1970"),
+    ],
+)
+def test_years_that_a_table_hardly_covers_are_not_invented(world, kept, column, message):
+    overrides = world("country-year", edit=lambda table: table.query(kept), **column)
+    with pytest.raises(InputError, match=message):
+        check_job("demo", overrides=overrides)

@@ -90,3 +90,8 @@ def test_importance_finds_the_side_and_variable_that_matter(run_cheaply, with_ev
     assert list(z.index) == ["steel a", "steel b", "steel both", "time both"]
     assert min(z["steel b"], z["steel both"]) > 3
     assert max(z["steel a"], z["time both"]) < 2
+
+
+def test_a_past_only_job_is_judged_only_forward(run_cheaply):
+    with pytest.raises(InputError, match="see the future"):
+        run_cheaply({"past_only": {}}, evaluate_job)

@@ -39,7 +39,8 @@ def test_rows_in_any_order_get_the_stored_scores_and_nothing_is_unpickled(
     monkeypatch.setattr(pickle, "load", None)
     score(rows.assign(note="=1+1"), tmp_path / "out.parquet")
     written = pd.read_parquet(tmp_path / "out.parquet")
-    np.testing.assert_allclose(written[SCORES], stored[SCORES], atol=1e-5)
+    numbers = [*SCORES, "sd_win_a", "distance"]
+    np.testing.assert_allclose(written[numbers], stored[numbers], atol=1e-5)
     np.testing.assert_array_equal(written["imputed"], stored["imputed"])
     assert (written["note"] == "=1+1").all()
 

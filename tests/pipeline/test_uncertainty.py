@@ -34,7 +34,7 @@ def test_spread_is_the_deviation_over_ensembles_and_imputations(demo_run, stored
             members = tuple(replace(x, imputation=0) for x in model.members if x.imputation == m)
             for draw in range(2):
                 pairs = world.pairs(a, b, np.full(len(a), draw))
-                yield score_pairs(replace(model, members=members), load, pairs)
+                yield score_pairs(replace(model, members=members), load, pairs)[0]
 
     directed, reverse = np.array(list(each(a, b))), np.array(list(each(b, a)))
     assert 0 < rows["imputed"].mean() < 1

@@ -18,6 +18,7 @@ inner_folds = 2
 capabilities = "states.csv"
 [events]
 file = "events.csv"
+swaps = []
 [candidates.knn]
 algorithm = "knn"
 features = ["components_year"]
