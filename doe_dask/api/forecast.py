@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from doe_dask.api.jobs import Options
-from doe_dask.api.show import find_state
 from doe_dask.data.inputs import Inputs as Files
+from doe_dask.data.states import find_state
 from doe_dask.data.study import Source
 from doe_dask.errors import InputError
 from doe_dask.forecast.history import build_history

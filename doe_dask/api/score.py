@@ -18,6 +18,7 @@ from doe_dask.data.study import COMPONENTS, Variable
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
+from doe_dask.exchange.destination import require_new
 from doe_dask.exchange.output import check_columns, check_output, write_extended
 from doe_dask.features.world import World
 from doe_dask.job.schema import Column, Job, Keys
@@ -153,6 +154,7 @@ def score_table(
     *,
     keys: Keys | None = None,
     trust: Sequence[str] = (),
+    replace: bool = False,
 ) -> ScoredRows:
     """
     Directed scores for each row of `table`, which are also written after its columns to `out`.
@@ -164,6 +166,7 @@ def score_table(
     run, source = open_run(run), str(table)
     if out is not None:
         check_output(str(out), source=source)
+        require_new(str(out), replace=replace)
     own, outcomes = read_table(source), run.manifest.outcomes
     labels = {column.name: column.label for column in layout.value_columns(outcomes)}
     if out is not None:

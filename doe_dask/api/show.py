@@ -5,27 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from doe_dask.data.states import find_state
 from doe_dask.errors import InputError
 from doe_dask.store.run import Run, open_run
-from doe_dask.wording import nearest
-
-
-def find_state(states: pd.DataFrame, given: str | int) -> int:
-    """The code of a state given by COW code, abbreviation, name or an unambiguous part of one."""
-    text = str(given).strip().casefold()
-    names, abbreviations = states["name"].str.casefold(), states["abbreviation"].str.casefold()
-    exact = (states["ccode"].astype(str) == text) | (abbreviations == text) | (names == text)
-    found = states[exact if exact.any() else names.str.contains(text, regex=False)]
-    if text and len(found) == 1:
-        return int(found["ccode"].iloc[0])
-    if text and len(found) > 1:
-        choices = ", ".join(f"{row.name} ({row.ccode})" for row in found.head(8).itertuples())
-        raise InputError(f"'{given}' could be {choices}. Give its code.")
-    known = [name for name in (*names, *abbreviations) if name]
-    hint = nearest(text, known, otherwise="Give a COW code, abbreviation or name.")
-    if not names.any():
-        hint += " This run knows no names: they come from COW's state list in the data folder."
-    raise InputError(f"this run has no state '{given}'. {hint}")
 
 
 def show_dyad(

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import doe_dask
 from doe_dask.cli import exchange
-from doe_dask.cli.options import AsJson, Cluster, RunFolder, Workers
+from doe_dask.cli.options import AsJson, Cluster, Overwrite, RunFolder, Workers
 from doe_dask.errors import InputError
 
 app = typer.Typer()
@@ -47,6 +47,7 @@ def compare(
     out: Annotated[
         list[str] | None, _text("FILE", "Also write the table as .txt, .csv or .tex; repeatable.")
     ] = None,
+    replace: Overwrite = False,
     as_json: AsJson = False,
     cluster: Cluster = "local",
     workers: Workers = None,
@@ -71,10 +72,11 @@ def compare(
     given = {key: value for key, value in options.items() if value is not None}
     several = table.lower().endswith(".toml")
     _check_options(given, several)
-    results = _compared(run, table, given, out or [], {"cluster": cluster, "workers": workers})
+    _check_outputs(table, several, out or [], replace)
+    results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
     _show(results, several, as_json)
     for path in out or []:
-        doe_dask.write_comparisons(results, path)
+        doe_dask.write_comparisons(results, path, replace=replace)
 
 
 def _check_options(given: dict[str, Any], several: bool) -> None:
@@ -86,16 +88,18 @@ def _check_options(given: dict[str, Any], several: bool) -> None:
             raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
 
 
-def _compared(
-    run: str, table: str, given: dict[str, Any], outs: list[str], cluster: dict[str, Any]
-) -> list[Any]:
-    from doe_dask.cli.progress import shown_progress
+def _check_outputs(table: str, several: bool, outs: list[str], replace: bool) -> None:
     from doe_dask.compare.specification import read_studies
     from doe_dask.compare.tables import check_table_output
 
-    sources = [table] if given else [study.table for study in read_studies(table)]
+    sources = [study.table for study in read_studies(table)] if several else [table]
     for out in outs:
-        check_table_output(out, sources)
+        check_table_output(out, sources, replace=replace)
+
+
+def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:
+    from doe_dask.cli.progress import shown_progress
+
     with shown_progress() as listener:
         if given:
             return [doe_dask.compare_models(run, table, **given, **cluster, listener=listener)]

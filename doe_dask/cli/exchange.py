@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import RunFolder
+from doe_dask.cli.options import Overwrite, RunFolder
 from doe_dask.errors import InputError
 
 app = typer.Typer()
@@ -79,6 +79,7 @@ def export(
         str, Option(metavar="doe2|doe1", help="doe1 has VictoryA, Stalemate and VictoryB.")
     ] = "doe2",
     details: Details = False,
+    replace: Overwrite = False,
 ) -> None:
     """Write the scores as one CSV, Stata or Parquet file, with a codebook."""
     done = doe_dask.export_scores(
@@ -90,6 +91,7 @@ def export(
         states=state or (),
         layout=layout,
         details=details,
+        replace=replace,
     )
     from doe_dask.wording import without_credentials
 
@@ -112,6 +114,7 @@ def merge(
     derived: Annotated[bool, Option(help="Add min, max, absolute difference and logs.")] = True,
     details: Details = False,
     prefix: Annotated[str, Option(help="Put this before the name of each new column.")] = "",
+    replace: Overwrite = False,
 ) -> None:
     """Add scores to a copy of your dyad-year table."""
     from doe_dask.wording import without_credentials
@@ -128,6 +131,7 @@ def merge(
         year=year,
         derived=derived,
         details=details,
+        replace=replace,
         prefix=prefix,
     )
     _print_flags(done.simulated, done.projected_rows)

@@ -69,8 +69,8 @@ def forecast(
 
 
 def _forecasts(run: "Run", state: str | None) -> list[str]:
-    from doe_dask.api.show import find_state
     from doe_dask.cli.summaries import text_table
+    from doe_dask.data.states import find_state
 
     backtest, years = run.table("forecast_backtest.csv"), run.table("forecast.csv")["year"]
     shown = ["component", "horizon", "pooled", "no_change", "drift", "autoregression"]

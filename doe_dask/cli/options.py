@@ -26,6 +26,7 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one key of the job.")
 ]
 Replace = Annotated[bool, Option("--replace", help="Discard another job's results in RUN.")]
+Overwrite = Annotated[bool, Option("--replace", help="Overwrite the file if it exists.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

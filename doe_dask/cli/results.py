@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import doe_dask
-from doe_dask.cli.options import RunFolder
+from doe_dask.cli.options import Overwrite, RunFolder
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name."
@@ -51,13 +51,14 @@ def score(
     trust: Annotated[
         list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
     ] = None,
+    replace: Overwrite = False,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
     from doe_dask.job.schema import Keys
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
-    result = doe_dask.score_table(run, table, out, keys=keys, trust=trust or ())
+    result = doe_dask.score_table(run, table, out, keys=keys, trust=trust or (), replace=replace)
     if "simulated" in result.scores:
         print(SIMULATED_NOTICE)
     for column, count in result.given.items():

@@ -1,25 +1,16 @@
 """Two models on the same rows, compared in sample and out of sample."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.compare.inference import fit_design, vuong
 from doe_dask.compare.sample import Sample, draw_sample
-from doe_dask.compare.specification import Specification, read_studies, specify
+from doe_dask.compare.specification import Specification
 from doe_dask.compare.validation import Fold, FoldLoss, fold_loss, null_loss
-from doe_dask.errors import InputError
-from doe_dask.pipeline.events import Listener
-from doe_dask.pipeline.refits import Refits
-from doe_dask.store.run import Run, open_run
-
-if TYPE_CHECKING:
-    from distributed import Client
+from doe_dask.store.run import Run
 
 
 @dataclass(frozen=True)
@@ -44,66 +35,14 @@ class Comparison:
     warnings: list[str]
 
 
-def compare_models(
-    run: str | Path | Run,
-    table: str | Path,
-    *,
-    directed: bool,
-    cinc: str,
-    doe: str,
-    model: str = "logit",
-    cluster: "str | Client" = "local",
-    workers: int | None = None,
-    listener: Listener | None = None,
-    **options: Any,
-) -> Comparison:
-    """
-    Fit the R formulas `cinc` and `doe` to the rows of the file `table` that both can use.
-
-    `model` is logit, probit, mlogit, oprobit or hetprobit. The `options` are `where`,
-    `cluster_by`, `lag`, `initiator_probability`, `ccode_a`, `ccode_b`, `year`, `folds`,
-    `repeats`, `seed` and `name`. `cluster` says where the cross-validation runs.
-    """
-    keys = {"table": str(table), "directed": directed, "cinc": cinc, "doe": doe, "model": model}
-    study = specify(keys | options)
-    with ExitStack() as resources:
-        refits = Refits(resources, cluster, workers, listener or Listener())
-        return _compare(open_run(run), study, refits)
-
-
-def compare_studies(
-    run: str | Path | Run,
-    studies: str | Path,
-    *,
-    cluster: "str | Client" = "local",
-    workers: int | None = None,
-    listener: Listener | None = None,
-) -> list[Comparison]:
-    """Every `[[study]]` of a TOML file. All are checked before any is fitted."""
-    run, listed = open_run(run), read_studies(str(studies))
-    with ExitStack() as resources:
-        refits = Refits(resources, cluster, workers, listener or Listener())
-        for study in listed:
-            with _naming(study):
-                draw_sample(run, study)  # and again below, so that memory holds one at a time
-        return [_compare(run, study, refits) for study in listed]
-
-
-@contextmanager
-def _naming(study: Specification) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{study.title}: {error}") from None
-
-
-def _compare(run: Run, study: Specification, refits: Refits) -> Comparison:
+def compare(run: Run, study: Specification, refit: Callable[..., list[FoldLoss]]) -> Comparison:
+    """`refit(title, function, data, folds)` calls the function for each fold, wherever it likes."""
     sample = draw_sample(run, study)
     fits = {kind: fit_design(design, sample.clusters) for kind, design in sample.designs.items()}
     folds = [Fold(study.seed, r, study.folds, k) for r, k in np.ndindex(study.repeats, study.folds)]
     null, prl, warnings = null_loss(sample.y), {}, sample.notes + _doubts(sample)
     for kind, design in sample.designs.items():
-        losses = refits.map(f"{study.title}, {kind.upper()}", fold_loss, design.problem, folds)
+        losses = refit(f"{study.title}, {kind.upper()}", fold_loss, design.problem, folds)
         prl[kind] = 1 - sum(loss.total for loss in losses) / (study.repeats * len(sample.y) * null)
         problems = fits[kind].problems + _fold_problems(losses)
         warnings += [f"{kind.upper()} model, {problem}." for problem in problems]

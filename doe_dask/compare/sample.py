@@ -39,8 +39,9 @@ class Sample:
 def draw_sample(run: Run, study: Specification) -> Sample:
     formulas, sides = _formulas(study), Sides(study.directed, study.initiator_probability)
     table, keys = read_table(study.table), Keys(**study.model_dump(include=set(Keys.model_fields)))
-    scores = attach_scores(run, table, sides, keys, study.lag, derived=True, details=True)
-    variables = Variables(table, scores.frame)
+    scores = attach_scores(run, table, sides, keys, study.lag, derived=True, details=False)
+    # Only the scores: a formula's `distance` or `imputed` is the user's own column.
+    variables = Variables(table, scores.frame.filter(regex="^(log_)?pr_"))
     expressions = {str(e): e for formula in formulas.values() for e in formula.expressions}
     values = {text: variables.evaluate(expression) for text, expression in expressions.items()}
     _require_scores(formulas["doe"], scores)

@@ -12,7 +12,7 @@ import pandas as pd
 from doe_dask.compare.comparison import Comparison
 from doe_dask.compare.estimators import ESTIMATORS
 from doe_dask.data.locations import without_secrets
-from doe_dask.exchange.destination import check_destination, ending, write_text
+from doe_dask.exchange.destination import check_destination, ending, require_new, write_text
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 _FIGURES = {
@@ -133,11 +133,14 @@ _FORMATS: dict[str, Callable[[Sequence[Comparison]], str]] = {
 }
 
 
-def check_table_output(out: str, sources: Collection[str]) -> None:
+def check_table_output(out: str, sources: Collection[str], *, replace: bool) -> None:
     check_destination(out, _FORMATS, sources)
+    require_new(out, replace=replace)
 
 
-def write_comparisons(results: Sequence[Comparison], out: str | Path) -> None:
+def write_comparisons(
+    results: Sequence[Comparison], out: str | Path, *, replace: bool = False
+) -> None:
     """Write Table 4 to a file whose name ends in .txt, .csv or .tex."""
-    check_table_output(str(out), [result.study.table for result in results])
+    check_table_output(str(out), [result.study.table for result in results], replace=replace)
     write_text(str(out), _FORMATS[ending(str(out))](results))

@@ -6,7 +6,6 @@ import numpy as np
 
 from doe_dask.arrays import Ints
 from doe_dask.compare.estimators import Problem, fit, runs_away
-from doe_dask.ensemble.folds import random_folds
 from doe_dask.ensemble.losses import TRIM
 
 
@@ -23,10 +22,20 @@ class FoldLoss(NamedTuple):
     separated: bool
 
 
+def draw_folds(y: Ints, fold: Fold) -> Ints:
+    """
+    Not stratified, which would beat the leave-one-out null with no terms at all. They are drawn
+    again only if one fold holds every row of an outcome. Both models get the same.
+    """
+    rng = np.random.default_rng([fold.seed, fold.repeat])
+    while True:
+        folds = rng.permutation(len(y)) % fold.folds
+        if all(np.ptp(folds[y == outcome]) for outcome in range(y.max() + 1)):
+            return folds
+
+
 def fold_loss(problem: Problem, fold: Fold) -> FoldLoss:
-    """The folds depend on the outcome and the seed alone, so both models get the same."""
-    seed = int(np.random.SeedSequence([fold.seed, fold.repeat]).generate_state(1)[0])
-    held_out = random_folds(problem.y, fold.folds, seed) == fold.held_out
+    held_out = draw_folds(problem.y, fold) == fold.held_out
     training = problem.rows(~held_out)
     found = fit(training)
     losses = np.fmin(-problem.rows(held_out).log_likelihoods(found.params), -np.log(TRIM))

@@ -8,6 +8,8 @@ import pandas as pd
 from doe_dask.data import cells, downloads
 from doe_dask.data.locations import find_in_folder
 from doe_dask.data.tables import Table, read_table
+from doe_dask.errors import InputError
+from doe_dask.wording import nearest
 
 STATE_LISTS = ("statelist2024.csv", "COW-country-codes.csv")
 _HEADERS = {"abbreviation": ("stateabb", "stabb"), "name": ("statenme",)}
@@ -34,3 +36,21 @@ def name_states(panel: pd.DataFrame, tables: Iterable[Table]) -> pd.DataFrame:
                 known = cells.as_text(table.frame[header]).groupby(table.codes("ccode")).last()
                 states[field] = states[field].fillna(known)
     return states.fillna("").astype("str").reset_index()
+
+
+def find_state(states: pd.DataFrame, given: str | int) -> int:
+    """The code of a state given by COW code, abbreviation, name or an unambiguous part of one."""
+    text = str(given).strip().casefold()
+    names, abbreviations = states["name"].str.casefold(), states["abbreviation"].str.casefold()
+    exact = (states["ccode"].astype(str) == text) | (abbreviations == text) | (names == text)
+    found = states[exact if exact.any() else names.str.contains(text, regex=False)]
+    if text and len(found) == 1:
+        return int(found["ccode"].iloc[0])
+    if text and len(found) > 1:
+        choices = ", ".join(f"{row.name} ({row.ccode})" for row in found.head(8).itertuples())
+        raise InputError(f"'{given}' could be {choices}. Give its code.")
+    known = [name for name in (*names, *abbreviations) if name]
+    hint = nearest(text, known, otherwise="Give a COW code, abbreviation or name.")
+    if not names.any():
+        hint += " This run knows no names: they come from COW's state list in the data folder."
+    raise InputError(f"this run has no state '{given}'. {hint}")

@@ -70,6 +70,15 @@ def check_destination(out: str, endings: Collection[str], sources: Collection[st
             raise InputError(f"Cannot write {shown}: {folder} is not a folder you may write in.")
 
 
+def require_new(out: str, *, replace: bool) -> None:
+    filesystem, path = _resolve(out)
+    with _failures(out):
+        if not replace and filesystem.exists(path):
+            raise InputError(
+                f"{without_secrets(out)} exists. Choose another name, or add --replace."
+            )
+
+
 @contextmanager
 def _failures(out: str) -> Iterator[None]:
     try:

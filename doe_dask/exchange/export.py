@@ -1,7 +1,7 @@
 """A run's scores as one CSV, Stata or Parquet file, written a year at a time."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -11,12 +11,18 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from doe_dask.api.show import find_state
+from doe_dask.data.states import find_state
 from doe_dask.data.table import StataLabels
 from doe_dask.errors import InputError
 from doe_dask.exchange import scores, stata
 from doe_dask.exchange.codebook import codebook
-from doe_dask.exchange.destination import check_destination, ending, whole_file, write_text
+from doe_dask.exchange.destination import (
+    check_destination,
+    ending,
+    require_new,
+    whole_file,
+    write_text,
+)
 from doe_dask.exchange.output import ENDINGS, arrow_table, flags_as_numbers
 from doe_dask.exchange.scores import PAIR, Sides
 from doe_dask.store.layout import KEY_COLUMNS
@@ -29,7 +35,7 @@ LAYOUTS: dict[str, dict[str, str]] = {
 }
 
 
-@dataclass
+@dataclasses.dataclass
 class Exported:
     out: str
     codebook: str
@@ -58,6 +64,7 @@ def export_scores(
     states: Sequence[str | int] = (),
     layout: str = "doe2",
     details: bool = False,
+    replace: bool = False,
 ) -> Exported:
     """
     Write scores to `out`, whose ending gives the format, and a codebook beside it.
@@ -69,9 +76,12 @@ def export_scores(
     if isinstance(initiator_probability, str):
         raise InputError("An export's initiator probability must be a number from 0 to 1.")
     check_destination(out, ENDINGS)
+    require_new(out, replace=replace)
     names = _names(run, layout)
     columns = [*KEY_COLUMNS, *scores.value_columns(run, sides, imputed=False, details=details)]
-    named = [replace(column, name=names.get(column.name, column.name)) for column in columns]
+    named = [
+        dataclasses.replace(column, name=names.get(column.name, column.name)) for column in columns
+    ]
     title = "SIMULATED scores" if run.manifest.simulated else "DOE scores"
     labels = StataLabels(f"{title}, {sides}", {column.name: column.label for column in named})
     states = [states] if isinstance(states, str | int) else states

@@ -10,6 +10,7 @@ from doe_dask.data.tables import Table, read_table
 from doe_dask.errors import InputError
 from doe_dask.exchange import matching
 from doe_dask.exchange.derived import derived_terms
+from doe_dask.exchange.destination import require_new
 from doe_dask.exchange.matching import Dyads, Unmatched
 from doe_dask.exchange.output import check_output, write_extended
 from doe_dask.exchange.scores import Sides, value_columns
@@ -93,6 +94,7 @@ def merge_scores(
     derived: bool = True,
     details: bool = False,
     prefix: str = "",
+    replace: bool = False,
 ) -> Merged:
     """
     Write the file `table` to `out` with scores added. A is the state in its first key column,
@@ -100,6 +102,7 @@ def merge_scores(
     """
     source, out, sides = str(table), str(out), Sides(directed, initiator_probability)
     check_output(out, source=source)
+    require_new(out, replace=replace)
     run, rows = open_run(run), read_table(source)
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
     found = attach_scores(run, rows, sides, keys, lag, derived=derived, details=details)

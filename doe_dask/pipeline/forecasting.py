@@ -18,6 +18,7 @@ from doe_dask.pipeline.runner import Runner
 from doe_dask.pipeline.session import Session
 from doe_dask.pipeline.tasks import Output, Task, fetch, share
 from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
 
 
 def _refit(store: Store, history: str, year: int, seed: int) -> Output:
@@ -35,7 +36,9 @@ def forecast_record(runner: Runner, history: History, first_origin: int, seed: i
         known = history.until(year + REFIT - 1)
         args = share(runner.store, vars(known)), year, derive_seed(seed, "forecast", year)
         name = f"the forecasts from {year}"
-        tasks.append(Task(name, digest(args, VERSION), _refit, args, refit_cost(known)))
+        tasks.append(
+            Task(name, digest(args, VERSION, numeric_libraries()), _refit, args, refit_cost(known))
+        )
     results = runner.run("forecast", tasks)
     return Record.of(history, years[0], [results[task.key].value for task in tasks])
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
 
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, KilledWorker
 
 from doe_dask.errors import RunError
-from doe_dask.pipeline.clusters import check_cluster, connect
+from doe_dask.pipeline.clusters import check_cluster, connect, replace_lost_workers
 from doe_dask.pipeline.events import Listener
 from doe_dask.store.manifest import code_fingerprint
 
@@ -60,7 +60,9 @@ class Refits:
     def _on_cluster(
         self, function: Callable[[Any, Any], T], data: Any, items: Sequence[Any]
     ) -> list[T]:
-        self.client.wait_for_workers(1)
+        while not self.client.nthreads():
+            replace_lost_workers(self.client)
+            time.sleep(0.2)
         # Sent once; workers that join later fetch it from the others.
         [shared] = self.client.scatter([data], hash=False, broadcast=True)
         futures = [
@@ -68,7 +70,10 @@ class Refits:
             for item in items
         ]
         try:
-            for future in as_completed(futures, loop=self.client.loop):
+            for future in futures:
+                while not future.done():
+                    replace_lost_workers(self.client)
+                    time.sleep(0.05)
                 future.result()
                 self.listener.task_finished(1)
             return self.client.gather(futures)

@@ -9,6 +9,7 @@ from doe_dask.forecast.williamson.tables import Reproduction
 from doe_dask.pipeline.session import Session
 from doe_dask.pipeline.tasks import Output, Task, fetch, share
 from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
 
 
 def _train(store: Store, cases: str, network: tuple[str, str, str], seed: int) -> Output:
@@ -21,7 +22,7 @@ def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) 
     def task(network: tuple[str, str, str], index: int) -> Task:
         args = shared, network, derive_seed(job.seed, "williamson", network, index)
         name, cost = f"{' '.join(network)}, seed {index + 1}", 0.2 if "rolling" in network else 0.02
-        return Task(name, digest(args, VERSION), _train, args, cost)
+        return Task(name, digest(args, VERSION, numeric_libraries()), _train, args, cost)
 
     tasks = {each: [task(each, k) for k in range(job.williamson.seeds)] for each in networks()}
     results = session.runner.run("networks", [task for own in tasks.values() for task in own])

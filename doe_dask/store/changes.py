@@ -40,6 +40,8 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
         return True
     if section == "candidates" and key.endswith(".features"):
         return set(before) <= set(after or [])
+    if section == "scoring" and "scores" not in old.parts:
+        return True
     if key == "scoring.years":
         return after is None or (
             before is not None and after[0] <= before[0] <= before[1] <= after[1]

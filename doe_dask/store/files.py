@@ -111,7 +111,11 @@ class Store:
             if self._local:
                 Path(at).parent.mkdir(parents=True, exist_ok=True)
             try:
-                fs.pipe_file(at, content, mode="create")
+                if self._local:  # fsspec would look first and then write, which two can do at once
+                    with open(at, "xb") as file:
+                        file.write(content)
+                else:
+                    fs.pipe_file(at, content, mode="create")
             except FileExistsError:
                 return False
             return True

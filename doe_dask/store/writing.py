@@ -19,6 +19,7 @@ from doe_dask.store.run import FileIndex, Run, describe_file, read_index
 
 _HARMLESS = {".DS_Store", "Thumbs.db", "lost+found"}
 _GENERATED = re.compile(r"scores/\w+/\d+\.parquet|scores\.zarr/.*|model/[0-9a-f]{32}\.npz")
+_FAN_CHART = re.compile(r"figures/forecast_\d+\.(png|pdf)")
 _ZARR_METADATA = re.compile(r"scores\.zarr/(.*/)?\.z\w+")
 
 
@@ -108,6 +109,8 @@ class RunWriter:
                     index = read_index(self.store, old, part) or {}
                     withdrawn += [p for p in index if not _GENERATED.fullmatch(p)]
         new.parts[self.part] = None
+        if not new.parts.get("forecast"):
+            withdrawn += filter(_FAN_CHART.fullmatch, self.store.sizes("figures"))
         self._save()
         if not new.parts.get("scores") and self.store.sizes("scores"):
             self.mark_unfinished()
@@ -178,6 +181,8 @@ def writing(store: Store, part: str, manifest: Manifest, *, replace: bool) -> It
         raise InputError(f"{error}. Check --out.") from None
     with claimed(store) as claim:
         old = _require_ours(store, replace)
+        if old and part != "scores":
+            manifest.job["scoring"] = old.job["scoring"]  # no other part depends on it
         if old and not replace:
             _require_same_job(store, old, manifest, part)
         yield RunWriter(store.patient(), claim, part, manifest, old)

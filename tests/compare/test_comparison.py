@@ -138,3 +138,15 @@ def test_the_published_cinc_model_of_uzonyi_souva_and_golder(data_dir, tmp_path)
     got = compare_models(run, table, directed=True, cluster_by="cwkeynum", **formulas)
     assert (got.n, round(got.aic_cinc, 2)) == (1667, 2007.98)
     assert got.prl_cinc == pytest.approx(0.128, abs=0.003)
+
+
+def test_a_model_without_terms_does_not_beat_the_null(compare, rows):
+    table = rows.iloc[:150].assign(y=(np.arange(150) < 20).astype(int))
+    assert -0.01 < compare("y ~ 1", table=table, folds=10, repeats=20).prl_cinc < 0.002
+
+
+def test_distance_is_the_users_own_column(compare, rows):
+    own = compare("y ~ distance", table=rows.assign(distance=rows["x"]))
+    assert own.aic_cinc == pytest.approx(compare("y ~ x").aic_cinc)
+    with pytest.raises(InputError, match="no column 'distance'"):
+        compare("y ~ distance")

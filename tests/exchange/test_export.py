@@ -114,7 +114,7 @@ def test_damage_found_midway_leaves_the_old_file(run, tmp_path):
     year.write_bytes(year.read_bytes()[::-1])
     out.write_text("old")
     with pytest.raises(InputError, match="damaged"):
-        export_scores(copy, out)
+        export_scores(copy, out, replace=True)
     assert out.read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {"run", "s.csv"}
 
@@ -122,3 +122,11 @@ def test_damage_found_midway_leaves_the_old_file(run, tmp_path):
 def test_the_command(run, doe, tmp_path):
     done = doe("export", run.store, "--out", tmp_path / "s.csv", "--years", "1994-1995")
     assert "98 rows from 1994 to 1995, directed" in done.stdout, done.stderr
+
+
+def test_a_file_is_overwritten_only_when_asked(run, tmp_path):
+    (out := tmp_path / "mydata.csv").write_text("mine")
+    with pytest.raises(InputError, match="--replace"):
+        export_scores(run, out)
+    assert out.read_text() == "mine"
+    assert export_scores(run, out, replace=True).rows == len(pd.read_csv(out))

@@ -37,6 +37,17 @@ def test_of_many_at_once_one_wins(store):
         assert sum(won is not None for won in pool.map(attempt, range(8))) == 1
 
 
+def test_creating_a_file_is_one_step(store):
+    barrier = threading.Barrier(4)
+
+    def attempt(name):
+        barrier.wait()
+        return store.create(name, b"mine")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert {sum(pool.map(attempt, [f"race/{n}"] * 4)) for n in range(300)} == {1}
+
+
 def test_a_live_run_on_another_machine_is_respected(store, monkeypatch):
     monkeypatch.setattr(claim, "_machine", lambda: threading.current_thread().name)
     refusal = pytest.raises(InputError, match="another machine")

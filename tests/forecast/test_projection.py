@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -116,3 +117,15 @@ def test_mistakes_are_refused_before_any_work(small_job, tmp_path):
     with pytest.raises(InputError, match="COW's own"):
         doe_dask.reproduce_williamson(small_job, out)
     assert not out.exists()
+
+
+def test_another_chart_keeps_the_scores_and_another_job_drops_the_charts(
+    run, small_job, client, tmp_path
+):
+    folder = shutil.copytree(str(run.store), tmp_path / "copy")
+    again = doe_dask.forecast_capabilities(small_job, folder, state=4, cluster=client)
+    assert again.years == run.years
+    assert len(list(folder.glob("figures/forecast_*.png"))) == 2
+    changed = {"folds": 3, "scoring.years": [1999, 1999]}
+    doe_dask.run_job(small_job, folder, overrides=changed, cluster=client, replace=True)
+    assert not list(folder.glob("figures/forecast_*"))
