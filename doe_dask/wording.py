@@ -8,7 +8,8 @@ from collections.abc import Iterable
 def nearest(given: str, allowed: Iterable[str], otherwise: str = "") -> str:
     """What the user may have meant, or else the choices."""
     choices = sorted(allowed)
-    close = difflib.get_close_matches(given.lower(), choices, n=1)
+    longer = [choice for choice in choices if choice.startswith(f"{given}_")]
+    close = longer or difflib.get_close_matches(given.lower(), choices, n=1, cutoff=0.7)
     if close:
         return f"Did you mean '{close[0]}'?"
     return otherwise or f"Choose from: {', '.join(choices)}."

@@ -34,6 +34,7 @@ _CAPABILITIES = (*COMPONENTS, "cinc")
 class ScoredRows:
     scores: pd.DataFrame  # a row for each of the table's, in its order
     given: dict[str, int]  # columns taken from the table: in how many rows they are new
+    notes: list[str]  # what the user may have meant otherwise
 
 
 def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
@@ -147,6 +148,31 @@ def _by_model(
             yield rows, scorer, _read_cases(table.where(rows), scorer.world, run, keys)
 
 
+def _doubts(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
+    world = scorer.world
+    used = {term.variable for terms in scorer.model.terms.values() for term in terms}
+    used |= set(COMPONENTS) if "cinc" in used else set()
+    raw = world.scales.invert(world.draws[0])
+    columns = [
+        (name, f"{name}_{side}", cases.states[:, s, j], raw[:, j])
+        for s, side in enumerate("ab")
+        for j, name in enumerate(world.scales.names)
+    ]
+    for given, own in zip(cases.dyads.T, world.dyad_columns, strict=True):
+        columns.append((own.variable.name, own.variable.name, given, np.r_[own.values, own.absent]))
+    for name, header, given, known in columns:
+        low, high = np.nanmin(known), np.nanmax(known)
+        beyond = ~np.isclose(given.clip(low, high), given, equal_nan=True)
+        if beyond.any():
+            yield f"{header} has values outside the run's, {low:g} to {high:g}; check its units."
+        if table.find(header) and name not in used:
+            yield f"{header} changes nothing, since no candidate that has weight uses it."
+    for name in world.scales.names:
+        for suffix in ("", "1", "2", "_1", "_2", "a", "b"):
+            if header := table.find(name + suffix):
+                yield f"{header} is not used. To use it, call it {name}_a or {name}_b."
+
+
 def score_table(
     run: str | Path | Run,
     table: str | Path,
@@ -171,16 +197,17 @@ def score_table(
     labels = {column.name: column.label for column in layout.value_columns(outcomes)}
     if out is not None:
         check_columns(own, labels, str(out))
-    frames, given = [], Counter[str]()
+    frames, given, notes = [], Counter[str](), []
     for rows, scorer, cases in list(_by_model(own, run, keys or Keys(), trust)):
         world = scorer.world
         frame = pd.DataFrame(score_cases(scorer, cases), index=rows, columns=scorer.columns)
         imputed = cases.imputed(world) & (not world.projected)
         frames.append(frame.assign(imputed=imputed, projected=world.projected))
         given.update({name: n for name, n in cases.altered(world).items() if own.find(name)})
+        notes += _doubts(own, scorer, cases)
     scores = pd.concat(frames).sort_index()[list(labels)].reset_index(drop=True)
     if run.manifest.simulated:
         scores["simulated"], labels["simulated"] = True, layout.SIMULATED_NOTICE
     if out is not None:
         write_extended(own, scores, labels, str(out), source=source)
-    return ScoredRows(scores, dict(given))
+    return ScoredRows(scores, dict(given), list(dict.fromkeys(notes)))

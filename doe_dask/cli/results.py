@@ -63,6 +63,8 @@ def score(
         print(SIMULATED_NOTICE)
     for column, count in result.given.items():
         print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
+    for note in result.notes:
+        typer.echo(f"warning: {note}", err=True)
     imputed, far = result.scores["imputed"].sum(), (result.scores["distance"] > 1).sum()
     print(
         f"Wrote {out}: {len(result.scores):,} rows, {imputed:,} with an imputed input, "

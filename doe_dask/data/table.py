@@ -67,6 +67,8 @@ class Table:
         if (header := self.find(*names)) is not None:
             return header
         headers = [plain(header) for header in self.frame.columns]
+        if not names[0].isascii() and (lost := [h for h in headers if cells.UNDECODED in h]):
+            raise InputError(f"{self.name}: the header {lost[0]!r} {cells.NOT_UTF8}.")
         near = difflib.get_close_matches(plain(names[0]), headers, n=1)
         listed = ", ".join(repr(header[:40]) for header in self.frame.columns[:30])
         raise InputError(

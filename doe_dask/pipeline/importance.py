@@ -30,9 +30,8 @@ class Drop:
     def removes(self, term: Term) -> bool:
         if YEAR in self.variables and (term.times_year or not term.variable):
             return True
-        # CINC is made of the components, and a difference or ratio of both sides.
-        lost = self.variables | ({"cinc"} if self.variables & set(COMPONENTS) else set())
-        return term.variable in lost and (self.side == "both" or term.side in (self.side, "pair"))
+        on_side = self.side == "both" or term.side in (self.side, "pair")
+        return term.variable in self.variables and on_side
 
     def applied(self, library: Library) -> Library:
         kept = {
@@ -76,21 +75,25 @@ def compute_importance(session: Session) -> None:
     trials, drops = importance_design(session)
     world = Imputer(job, study, session.runner).world("training", 1)
     fitter = Fitter(job, study, world, session.writer.store)
-    libraries = [session.library, *(drop.applied(session.library) for drop in drops)]
+    full = session.library
+    # CINC holds every component, so it would hand back what is dropped. No ensemble here has it.
+    if any(drop.variables & set(COMPONENTS) for drop in drops):
+        full = Drop("cinc", "both", frozenset({"cinc"})).applied(full)
+    libraries = [full, *(drop.applied(full) for drop in drops)]
     cases = [(trial, library) for library in libraries for trial in trials]
     results = cross_validate(fitter, session.runner, "fit", cases, imputations=1, baselines={})
 
     rows = trials[0].rows
     losses = row_losses(np.array([r.predictions[SUPER_LEARNER] for r in results]), fitter.y[rows])
-    full, *reduced = losses.reshape(len(libraries), len(trials), len(rows)).mean(axis=1)
+    kept, *reduced = losses.reshape(len(libraries), len(trials), len(rows)).mean(axis=1)
     table = pd.DataFrame(
         {
             "variable": drop.group,
             "side": drop.side,
-            "loss_increase": (own - full).mean(),
-            "se": clustered_se(own - full, event_dyads(study.events)[rows]),
+            "loss_increase": (own - kept).mean(),
+            "se": clustered_se(own - kept, event_dyads(study.events)[rows]),
             "loss": own.mean(),
-            "full_loss": full.mean(),
+            "full_loss": kept.mean(),
             "scheme": job.importance.scheme,
         }
         for drop, own in zip(drops, reduced, strict=True)

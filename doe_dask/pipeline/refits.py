@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
+from threadpoolctl import threadpool_limits
 
 from doe_dask.errors import RunError
 from doe_dask.pipeline.clusters import check_cluster, connect, replace_lost_workers
@@ -34,6 +35,8 @@ class Refits:
             check_cluster(cluster, workers)
         self.resources, self.cluster, self.workers = resources, cluster, workers
         self.listener = listener
+        # On a busy machine, BLAS threads that wait for one another slow a small fit a hundredfold.
+        resources.enter_context(threadpool_limits(1))
 
     @cached_property
     def client(self) -> Client:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from doe_dask.data.load import load_study
 from doe_dask.data.study import Study
 from doe_dask.ensemble.library import Library, build_library
@@ -66,7 +68,7 @@ class Session(Inputs):
 
 @contextmanager
 def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterator[Session]:
-    with ExitStack() as resources:
+    with ExitStack() as resources, threadpool_limits(1):  # the cores are the workers'
         runner = Runner(
             writer.store,
             resources,

@@ -43,9 +43,7 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
     if section == "scoring" and "scores" not in old.parts:
         return True
     if key == "scoring.years":
-        return after is None or (
-            before is not None and after[0] <= before[0] <= before[1] <= after[1]
-        )
+        return bool(after[0] <= before[0] and before[1] <= after[1])
     return key in ("scoring.universe", "scoring.project") and after is True
 
 

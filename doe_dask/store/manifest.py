@@ -69,6 +69,7 @@ class Manifest(BaseModel):
     def describe(cls, job: Job, study: Study) -> Self:
         document = job.model_dump(mode="json", exclude={"data"} if job.simulation else None)
         document.setdefault("data", {"years": job.data.years})
+        document["scoring"]["years"] = list(study.scoring_years)
         for table, key in file_slots(document):
             table[key] = without_credentials(table[key])
         paths = (each.algorithm for each in job.candidates.values() if "." in each.algorithm)

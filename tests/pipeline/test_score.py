@@ -72,3 +72,12 @@ def test_a_given_value_replaces_the_runs_in_its_row_alone(score, complete):
 def test_bad_rows_are_named(score, complete, change, message):
     with pytest.raises(InputError, match=message):
         score(complete[KEYS].assign(**change))
+
+
+def test_columns_that_may_not_do_what_was_meant_are_pointed_out(score, complete):
+    assert score(complete[[*KEYS, "milex_a"]]).notes == []
+    notes = score(complete[KEYS].assign(milex_a=1e15, tpop2=5)).notes
+    assert [note.split()[:3] for note in notes] == [
+        ["milex_a", "has", "values"],
+        ["tpop2", "is", "not"],
+    ]
