@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 
 
-def nearest(given: str, allowed: Iterable[str], otherwise: str = "") -> str:
+def nearest(given: str, allowed: Iterable[str], otherwise: str = "", likeness: float = 0.6) -> str:
     """What the user may have meant, or else the choices."""
     choices = sorted(allowed)
     longer = [choice for choice in choices if choice.startswith(f"{given}_")]
-    close = longer or difflib.get_close_matches(given.lower(), choices, n=1, cutoff=0.7)
+    close = longer or difflib.get_close_matches(given.lower(), choices, n=1, cutoff=likeness)
     if close:
         return f"Did you mean '{close[0]}'?"
     return otherwise or f"Choose from: {', '.join(choices)}."

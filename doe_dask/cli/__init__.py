@@ -1,5 +1,6 @@
 """The `doe` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
+import logging
 import signal
 import sys
 
@@ -22,6 +23,8 @@ for commands in (jobs.app, results.app, exchange.app, compare.app, forecast.app,
 def main() -> None:
     # Slurm and Kubernetes end a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Dask logs a traceback for each connection that drops. What matters reaches the user below.
+    logging.disable(logging.ERROR)
     try:
         app()
     except InputError as error:
@@ -29,5 +32,5 @@ def main() -> None:
         sys.exit(2)
     except RunError as error:
         print(f"error: {error}", file=sys.stderr)
-        print("Finished work is kept; the same command resumes it.", file=sys.stderr)
+        print("A run folder keeps its finished work; the same command resumes it.", file=sys.stderr)
         sys.exit(1)

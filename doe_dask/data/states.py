@@ -50,7 +50,7 @@ def find_state(states: pd.DataFrame, given: str | int) -> int:
         choices = ", ".join(f"{row.name} ({row.ccode})" for row in found.head(8).itertuples())
         raise InputError(f"'{given}' could be {choices}. Give its code.")
     known = [name for name in (*names, *abbreviations) if name]
-    hint = nearest(text, known, otherwise="Give a COW code, abbreviation or name.")
+    hint = nearest(text, known, otherwise="Give a COW code, abbreviation or name.", likeness=0.75)
     if not names.any():
         hint += " This run knows no names: they come from COW's state list in the data folder."
     raise InputError(f"this run has no state '{given}'. {hint}")
