@@ -10,7 +10,7 @@ from doe_dask.ensemble.library import BASELINES
 from doe_dask.forecast.history import build_history
 from doe_dask.forecast.record import refit_years
 from doe_dask.job.schema import Job
-from doe_dask.pipeline.costs import fit_cost, imputation_cost, scoring_cost
+from doe_dask.pipeline.costs import START_AND_REPORT, fit_cost, imputation_cost, scoring_cost
 from doe_dask.pipeline.eras import Era, last_data_year, plan_eras, states_by_year
 from doe_dask.pipeline.forecasting import refit_cost
 from doe_dask.pipeline.imputing import DIAGNOSTIC_DRAWS
@@ -73,6 +73,6 @@ def check_job(
         "covariates": coverage.where(coverage.notna(), None).to_dict("records"),
         "candidates": len(inputs.library.candidates),
         "tasks": {stage: len(own) for stage, own in costs.items()},
-        "estimated_cpu_seconds": round(sum(map(sum, costs.values()))),
+        "estimated_cpu_seconds": round(START_AND_REPORT + sum(map(sum, costs.values()))),
         "cite": citations(study.sources),
     }

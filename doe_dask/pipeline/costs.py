@@ -10,6 +10,7 @@ from doe_dask.job.schema import Job
 from doe_dask.learners.registry import learner_class
 
 TASK_OVERHEAD = 0.012
+START_AND_REPORT = 12
 _ROWS, _FEATURES = 1400, 13
 _SHARE_WITH_WEIGHT = 0.5
 _SHARE_WITH_GAPS = 0.2
