@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from doe_dask.data.study import Study
@@ -102,9 +101,7 @@ def _check_settings(candidate: Candidate) -> None:
         raise ValueError(f"'{name}' is in both params and grid; keep one")
     if len(ParameterGrid(candidate.grid)) > MAX_SETTINGS:
         raise ValueError(f"the grid has more than {MAX_SETTINGS:,} settings")
-    learner = candidate.learner(seed=0)
-    for setting in candidate.settings():
-        clone(learner).set_params(**setting).check_params()
+    candidate.learner(seed=0).variants(candidate.settings())
 
 
 def _expand(group: str, declared: Candidates) -> dict[str, Candidate]:

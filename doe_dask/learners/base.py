@@ -68,6 +68,13 @@ class Learner(ClassifierMixin, BaseEstimator):
             return np.ones((*grid.shape, 1))
         return self._predict_grid(grid)
 
+    def variants(self, settings: Sequence[Setting]) -> list[Self]:
+        """An unfitted, checked copy for each setting."""
+        models = [clone(self).set_params(**setting) for setting in settings]
+        for model in models:
+            model.check_params()
+        return models
+
     def tuning_predictions(
         self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
     ) -> Floats:

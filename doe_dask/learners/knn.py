@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import clone
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.base import Learner, Setting, require_count, standardisation
@@ -41,9 +40,7 @@ class NearestNeighbours(Learner):
         self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
     ) -> Floats:
         """Each held-out row's distances are computed once and serve every k."""
-        models = [clone(self).set_params(**setting) for setting in settings]
-        for model in models:
-            model.check_params()
+        models = self.variants(settings)
         held_out = np.zeros((len(settings), len(y), y.max() + 1))
         search = NearestNeighbours()
         for fold in np.unique(folds):

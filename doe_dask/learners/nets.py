@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
-from sklearn.base import clone
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.base import Learner, Setting, require, require_count, standardisation
@@ -83,9 +82,7 @@ class AveragedNets(Learner):
     def tuning_predictions(
         self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
     ) -> Floats:
-        models = [clone(self).set_params(**setting) for setting in settings]
-        for model in models:
-            model.check_params()
+        models = self.variants(settings)
         held_out = np.zeros((len(settings), len(y), y.max() + 1))
         for fold in np.unique(folds):
             test = folds == fold

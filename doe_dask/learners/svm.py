@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
-from sklearn.base import clone
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import InputError
@@ -98,9 +97,7 @@ class RbfSvm(Learner):
         choosing a setting and not for reporting a loss.
         """
         _check_size(len(y))
-        models = [clone(self).set_params(**setting) for setting in settings]
-        for model in models:
-            model.check_params()
+        models = self.variants(settings)
         centre, scale = standardisation(X)
         Z = (X - centre) / scale
         held_out = np.empty((len(settings), len(y), y.max() + 1))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.base import Learner, Setting
@@ -103,9 +102,7 @@ def group_settings(
 ) -> list[dict[int, Any]]:
     """Checked models by their place in `settings`, grouped if they differ only in `free`."""
     groups: dict[tuple[Any, ...], dict[int, Any]] = {}
-    for index, setting in enumerate(settings):
-        variant = clone(model).set_params(**setting)
-        variant.check_params()
+    for index, variant in enumerate(model.variants(settings)):
         key = tuple(value for name, value in variant.get_params().items() if name not in free)
         groups.setdefault(key, {})[index] = variant
     return list(groups.values())
