@@ -25,7 +25,7 @@ from doe_dask.data.tables import read_table
 from doe_dask.ensemble.model import score_year
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.job.schema import Data, Job, Scoring
-from doe_dask.pipeline.clusters import connect
+from doe_dask.runtime.clusters import connect
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run

@@ -18,13 +18,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import measured_run
 from doe_dask import check_job, load_job
 from doe_dask.ensemble.library import build_library
+from doe_dask.ensemble.plans import event_pairs
 from doe_dask.ensemble.tuning import fit_candidate
 from doe_dask.features.scales import Scales
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.impute.methods import impute_panel
-from doe_dask.pipeline.fitting import event_pairs
-from doe_dask.pipeline.session import read_inputs
+from doe_dask.stages.session import read_inputs
 
 
 def _row(job, overrides):

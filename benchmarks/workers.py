@@ -15,14 +15,14 @@ from contextlib import ExitStack, suppress
 
 from benchmarks.measuring import measured_run
 from doe_dask import open_run
-from doe_dask.pipeline.costs import TASK_OVERHEAD
-from doe_dask.pipeline.eras import plan_eras
-from doe_dask.pipeline.events import Listener
-from doe_dask.pipeline.fitting import Fitter
-from doe_dask.pipeline.imputing import Imputer
-from doe_dask.pipeline.main_job import training_plans
-from doe_dask.pipeline.runner import Runner
-from doe_dask.pipeline.session import read_inputs
+from doe_dask.ensemble.eras import plan_eras
+from doe_dask.listener import Listener
+from doe_dask.runtime.runner import Runner
+from doe_dask.stages.costs import TASK_OVERHEAD
+from doe_dask.stages.fitting import Fitter
+from doe_dask.stages.imputing import Imputer
+from doe_dask.stages.main_job import training_plans
+from doe_dask.stages.session import read_inputs
 from doe_dask.store.codec import unpack
 from doe_dask.store.files import Store
 

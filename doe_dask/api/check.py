@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, states_by_year
 from doe_dask.ensemble.library import BASELINES
 from doe_dask.forecast.history import build_history
 from doe_dask.forecast.record import refit_years
 from doe_dask.job.schema import Job
-from doe_dask.pipeline.costs import START_AND_REPORT, fit_cost, imputation_cost, scoring_cost
-from doe_dask.pipeline.eras import Era, last_data_year, plan_eras, states_by_year
-from doe_dask.pipeline.forecasting import refit_cost
-from doe_dask.pipeline.imputing import DIAGNOSTIC_DRAWS
-from doe_dask.pipeline.session import Inputs, read_inputs
+from doe_dask.stages.costs import START_AND_REPORT, fit_cost, imputation_cost, scoring_cost
+from doe_dask.stages.forecasting import refit_cost
+from doe_dask.stages.imputing import DIAGNOSTIC_DRAWS
+from doe_dask.stages.session import Inputs, read_inputs
 from doe_dask.store.layout import shown_classes
 from doe_dask.store.manifest import citations
 

@@ -13,12 +13,12 @@ import pandas as pd
 
 from doe_dask.arrays import Ints
 from doe_dask.data.tables import Table, read_table
+from doe_dask.data.tables.destination import require_new
+from doe_dask.data.tables.output import check_columns, check_output, write_extended
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.exchange.cases import doubts, read_cases
-from doe_dask.exchange.destination import require_new
-from doe_dask.exchange.output import check_columns, check_output, write_extended
 from doe_dask.job.schema import Keys
-from doe_dask.pipeline.cases import score_cases
+from doe_dask.runtime.partitions import score_cases
+from doe_dask.scores.what_if import read_cases, what_if_warnings
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run, open_run
@@ -81,7 +81,7 @@ def score_table(
         imputed = cases.imputed(world) & (not world.projected)
         frames.append(frame.assign(imputed=imputed, projected=world.projected))
         given.update({name: n for name, n in cases.altered(world).items() if own.find(name)})
-        notes += doubts(own, scorer, cases)
+        notes += what_if_warnings(own, scorer, cases)
     scores = pd.concat(frames).sort_index()[list(labels)].reset_index(drop=True)
     if run.manifest.simulated:
         scores["simulated"], labels["simulated"] = True, layout.SIMULATED_NOTICE

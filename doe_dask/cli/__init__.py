@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from doe_dask.cli import compare, exchange, forecast, jobs, results, submit
+from doe_dask.cli import compare_command, exchange, forecast_command, jobs, results, submit
 from doe_dask.errors import InputError, RunError
 
 app = typer.Typer(
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (jobs.app, results.app, exchange.app, compare.app, forecast.app, submit.app):
-    app.add_typer(commands)
+for commands in (jobs, results, exchange, compare_command, forecast_command, submit):
+    app.add_typer(commands.app)
 
 
 def main() -> None:

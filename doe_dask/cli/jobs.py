@@ -66,7 +66,7 @@ def check(
 ) -> None:
     """Validate every input, and count disputes, dyad-years and tasks. Fits nothing."""
     from doe_dask.cli.summaries import check_summary
-    from doe_dask.pipeline.clusters import check_cluster
+    from doe_dask.runtime.clusters import check_cluster
 
     check_cluster(cluster, workers)
     counts = doe_dask.check_job(job, **job_options(data, settings))

@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from doe_dask.pipeline.events import Listener
+from doe_dask.listener import Listener
 
 _LOG_EVERY_SECONDS = 30
 

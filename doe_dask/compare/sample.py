@@ -11,14 +11,14 @@ from doe_dask.compare.design import Design, make_design
 from doe_dask.compare.estimators import ESTIMATORS
 from doe_dask.compare.expressions import Expression, as_categories, tokens
 from doe_dask.compare.formulas import Formula
+from doe_dask.compare.names import Evaluated, Variables
 from doe_dask.compare.specification import Specification
-from doe_dask.compare.variables import Evaluated, Variables
 from doe_dask.data.tables import Table, read_table
 from doe_dask.errors import InputError
-from doe_dask.exchange.matching import pair_ids
-from doe_dask.exchange.merge import Attached, attach_scores
-from doe_dask.exchange.scores import Sides
 from doe_dask.job.schema import Keys
+from doe_dask.scores.matching import pair_ids
+from doe_dask.scores.merge import Attached, attach_scores
+from doe_dask.scores.sides import Sides
 from doe_dask.store.run import Run
 
 _MAX_CLASSES = 20

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from doe_dask.compare.estimators import ESTIMATORS
-from doe_dask.data.locations import display_name, is_url, read_bytes
+from doe_dask.data.tables.locations import display_name, is_url, read_bytes
 from doe_dask.errors import InputError
 from doe_dask.wording import nearest
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Ints
-from doe_dask.data.layout import Layout, is_static, lay_out
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study, dyad_keys
-from doe_dask.data.table import Table
+from doe_dask.data.tables.table import Table
+from doe_dask.data.units import TableUnits, is_static, lay_out
 from doe_dask.data.variables import LISTED, Values, read_variable
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Covariates, Job
@@ -105,7 +105,7 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
 
 def _columns(
     table: Table, key: str, spec: Covariates, panel: pd.DataFrame
-) -> tuple[Layout, list[DyadColumn]]:
+) -> tuple[TableUnits, list[DyadColumn]]:
     """A country's column is held as that of the dyad it forms with itself, to share `lookup`."""
     read = [
         read_variable(table, name, column, f"covariates.{key}.columns.{name}")
@@ -138,7 +138,7 @@ def _columns(
 
 
 def _years_covered(
-    table: Table, spec: Covariates, layout: Layout, values: Values, panel: pd.DataFrame
+    table: Table, spec: Covariates, layout: TableUnits, values: Values, panel: pd.DataFrame
 ) -> tuple[int, int]:
     """A column often covers less than its table does, and its empty years must not be imputed."""
     observed = layout.year[~np.isnan(values.by_row[layout.rows])]
@@ -167,7 +167,7 @@ def _without_stragglers(observed: Ints, panel: pd.DataFrame, dyadic: bool) -> In
     return years[shares >= _SHARE_OF_FULLEST_YEAR * shares.max()]
 
 
-def _require_every_year(table: Table, layout: Layout) -> None:
+def _require_every_year(table: Table, layout: TableUnits) -> None:
     first, last = layout.years
     if len(empty := np.setdiff1d(np.arange(first, last + 1), layout.year)):
         raise InputError(

@@ -4,10 +4,15 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.data.capabilities import COW_MISSING
-from doe_dask.data.keys import first_of_each_key
-from doe_dask.data.sample import leave_out, require_capabilities, require_two_classes, year_reasons
+from doe_dask.data.exclusions import (
+    leave_out,
+    require_capabilities,
+    require_two_classes,
+    year_reasons,
+)
 from doe_dask.data.study import DISPUTE_OUTCOMES
-from doe_dask.data.table import Table
+from doe_dask.data.tables.keys import first_of_each_key
+from doe_dask.data.tables.table import Table
 
 _ID = ("dispnum3", "dispnum")
 # Victory for A, victory for B, yield by A, yield by B, stalemate.

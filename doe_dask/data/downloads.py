@@ -7,10 +7,9 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from doe_dask.data import limits
-from doe_dask.data.locations import display_name, loose, read_bytes
 from doe_dask.data.study import COMPONENTS
-from doe_dask.data.tables import Table, parse_table
+from doe_dask.data.tables import Table, limits, parse_table
+from doe_dask.data.tables.locations import display_name, loose, read_bytes
 from doe_dask.errors import InputError
 
 _COW = "https://correlatesofwar.org/wp-content/uploads/"

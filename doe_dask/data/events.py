@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Ints
-from doe_dask.data.dates import END, START, read_dates
-from doe_dask.data.keys import dyad_columns
-from doe_dask.data.sample import leave_out, require_capabilities, require_two_classes, year_reasons
+from doe_dask.data.exclusions import (
+    leave_out,
+    require_capabilities,
+    require_two_classes,
+    year_reasons,
+)
 from doe_dask.data.study import Outcomes
-from doe_dask.data.table import Table
+from doe_dask.data.tables.dates import END, START, read_dates
+from doe_dask.data.tables.keys import dyad_columns
+from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Events, Keys
 

@@ -10,7 +10,7 @@ from doe_dask.data.capabilities import read_panel
 from doe_dask.data.covariates import add_covariates, check_covariates
 from doe_dask.data.disputes import read_disputes
 from doe_dask.data.events import read_events
-from doe_dask.data.inputs import Inputs
+from doe_dask.data.finding import InputFiles
 from doe_dask.data.states import name_states, state_lists
 from doe_dask.data.study import DISPUTE_OUTCOMES, Source, Study
 from doe_dask.data.tables import Table, parse_table
@@ -29,7 +29,7 @@ def load_study(job: Job, data_dir: str | None) -> Study:
     roles = ["capabilities"] if job.events else ["capabilities", "disputes", "participants"]
     names = [] if job.simulation else [getattr(job.data, role) for role in roles]
     names += [spec.file for spec in (job.events, *job.covariates.values()) if spec]
-    inputs = Inputs(names, data_dir)
+    inputs = InputFiles(names, data_dir)
     if job.simulation:
         files = list(simulate.simulated_files(job.simulation).items())[: len(roles)]
         tables = [parse_table(name, raw) for name, raw in files]
@@ -49,7 +49,7 @@ def load_study(job: Job, data_dir: str | None) -> Study:
 
 
 def _without_covariates(
-    job: Job, inputs: Inputs, tables: dict[str, Table], data_dir: str | None
+    job: Job, inputs: InputFiles, tables: dict[str, Table], data_dir: str | None
 ) -> Study:
     for role, table in tables.items():
         releases.check_role(table, f"data.{role}")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.data.study import COMPONENTS, Source, dyad_keys
-from doe_dask.data.table import Table
+from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 
 _SINGER = (

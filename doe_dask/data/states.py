@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pandas as pd
 
-from doe_dask.data import cells, downloads
-from doe_dask.data.locations import find_in_folder
-from doe_dask.data.tables import Table, read_table
+from doe_dask.data import downloads
+from doe_dask.data.tables import Table, cells, read_table
+from doe_dask.data.tables.locations import find_in_folder
 from doe_dask.errors import InputError
 from doe_dask.wording import nearest
 

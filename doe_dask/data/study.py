@@ -10,7 +10,7 @@ from doe_dask.arrays import Floats, Ints
 from doe_dask.job.schema import Kind, Transform
 
 if TYPE_CHECKING:
-    from doe_dask.data.table import Table
+    from doe_dask.data.tables.table import Table
 
 COMPONENTS = ("irst", "milex", "milper", "pec", "tpop", "upop")
 CODE_LIMIT = 10_000

@@ -7,7 +7,7 @@ import pandas as pd
 
 from doe_dask.arrays import Floats
 from doe_dask.data.study import Variable
-from doe_dask.data.table import Table
+from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Column
 

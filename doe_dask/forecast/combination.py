@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.errors import InputError
+from doe_dask.forecast.horizons import HORIZONS
 from doe_dask.forecast.record import AT_ZERO, GROUPS, MEMORY, Record
-from doe_dask.forecast.series import HORIZONS
 
 # Paths stay within these too: one wild error in a large state would upset every other's share.
 PROBABILITIES = np.arange(1, 100) / 100

@@ -8,7 +8,7 @@ import pandas as pd
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS, Study
-from doe_dask.data.table import Table
+from doe_dask.data.tables.table import Table
 
 USUAL_YEARS = 5
 

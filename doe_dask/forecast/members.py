@@ -5,8 +5,8 @@ import numpy as np
 from doe_dask.arrays import Floats
 from doe_dask.forecast.baselines import NAIVE, naive_forecasts
 from doe_dask.forecast.history import History
-from doe_dask.forecast.inputs import Inputs
-from doe_dask.forecast.series import HORIZONS, Series
+from doe_dask.forecast.horizons import HORIZONS, Series
+from doe_dask.forecast.predictors import Predictors
 from doe_dask.forecast.trend import unknown_parts
 
 # Raise it whenever the same history would give other forecasts: stored ones are keyed by it.
@@ -38,10 +38,10 @@ def member_forecasts(history: History, refit: int, seed: int) -> Floats:
 
     past = history.until(refit)
     series, cases = Series.of(past), past.cases(refit - TRAINING_YEARS, refit - 1)
-    known, outcomes = Inputs.of(past, series, *cases), series.outcomes(*cases, spliced=True)
+    known, outcomes = Predictors.of(past, series, *cases), series.outcomes(*cases, spliced=True)
     recency = 0.5 ** ((refit - 1 - past.first_year - cases[1]) / HALF_LIFE)
     series, cases = Series.of(history), history.cases(refit, history.last_year)
-    wanted = Inputs.of(history, series, *cases)
+    wanted = Predictors.of(history, series, *cases)
 
     forecasts = []
     for j, changes in enumerate(outcomes):

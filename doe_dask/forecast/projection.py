@@ -9,7 +9,7 @@ from doe_dask.arrays import Floats
 from doe_dask.data.study import COMPONENTS, DyadColumn
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.forecast.history import History
-from doe_dask.forecast.series import to_raw
+from doe_dask.forecast.horizons import to_raw
 
 
 def _held(column: DyadColumn, year: int) -> DyadColumn:

@@ -9,8 +9,8 @@ from scipy.stats import rankdata
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import InputError
 from doe_dask.forecast.history import History
+from doe_dask.forecast.horizons import HORIZONS, Series
 from doe_dask.forecast.members import REFIT
-from doe_dask.forecast.series import HORIZONS, Series
 
 MEMORY = 25  # weights and intervals come from the errors that showed in this many years
 LEAST_YEARS = 3 * HORIZONS  # to fit every horizon, and then to see its errors

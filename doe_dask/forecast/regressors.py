@@ -6,9 +6,9 @@ The nets and the boosted trees. Each takes training rows `known` with their `tar
 import numpy as np
 
 from doe_dask.arrays import Floats
-from doe_dask.forecast.nets_kernel import fit_net, make_problem
+from doe_dask.forecast.regression_nets_kernel import fit_net, make_problem
 from doe_dask.learners.base import standardisation
-from doe_dask.learners.nets_lanes import LANES, in_blocks
+from doe_dask.learners.nets.lanes import LANES, in_blocks
 
 NETS, HIDDEN_UNITS, DECAY, NET_STEPS = 2, 6, 2.0, 80  # the decay is for each output
 START_RANGE = 0.7

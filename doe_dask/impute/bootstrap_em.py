@@ -12,7 +12,7 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
-from doe_dask.impute.series import Layout
+from doe_dask.impute.series import SeriesLayout
 
 RIDGE_SHARE = 0.001
 TERMS = 4
@@ -28,18 +28,18 @@ class _Design:
 
     data: Floats
     terms: Floats
-    layout: Layout
+    layout: SeriesLayout
     patterns: Ints
     pattern_of_row: Ints
 
 
-def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) -> Floats:
+def draw_capabilities(layout: SeriesLayout, values: Floats, rng: np.random.Generator) -> Floats:
     """The six components and log CINC, completed together."""
     return _complete(layout, values, np.arange(values.shape[1]) < len(COMPONENTS), rng)
 
 
 def draw_numbers(
-    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+    layout: SeriesLayout, column: Floats, predictors: Floats, rng: np.random.Generator
 ) -> Floats:
     """A numeric column, completed."""
     values = np.column_stack([column, predictors])
@@ -47,7 +47,7 @@ def draw_numbers(
 
 
 def draw_levels(
-    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+    layout: SeriesLayout, column: Floats, predictors: Floats, rng: np.random.Generator
 ) -> Floats:
     """A column of levels, completed with the level whose dummy is drawn largest."""
     levels = np.unique(column[~np.isnan(column)])
@@ -57,7 +57,7 @@ def draw_levels(
     return levels[drawn[:, : len(levels)].argmax(axis=1)]
 
 
-def zero_prior_cells(layout: Layout, values: Floats) -> Bools:
+def zero_prior_cells(layout: SeriesLayout, values: Floats) -> Bools:
     """Gaps with nothing but zeros before them and a zero next after them."""
     nonzero_before, _ = layout.neighbours(np.where(values > 0, 1.0, np.nan))
     _, after = layout.neighbours(values)
@@ -72,7 +72,7 @@ def bootstrap_weights(state: Ints, rng: np.random.Generator) -> Floats:
 
 
 def _complete(
-    layout: Layout, values: Floats, is_component: Bools, rng: np.random.Generator
+    layout: SeriesLayout, values: Floats, is_component: Bools, rng: np.random.Generator
 ) -> Floats:
     low = np.nanmin(values, axis=0)
     varies = np.nanmax(values, axis=0) > low
@@ -90,7 +90,7 @@ def _complete(
     return completed
 
 
-def _design(layout: Layout, data: Floats, status: Ints) -> _Design:
+def _design(layout: SeriesLayout, data: Floats, status: Ints) -> _Design:
     patterns, pattern_of_row = np.unique(status, axis=0, return_inverse=True)
     # As in Amelia, the powers are of the calendar year itself, scaled over the whole panel.
     # They are nearly collinear, so the ridge leaves each state's curve close to a line.

@@ -6,7 +6,7 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.impute.dynamics import SHOCK_SCALES, Dynamics
-from doe_dask.impute.series import Layout
+from doe_dask.impute.series import SeriesLayout
 
 CANDIDATES = 128
 BATCH_CELLS = 4096
@@ -22,7 +22,7 @@ class Gaps:
     has_after: Bools
 
     @classmethod
-    def find(cls, layout: Layout, column: Floats) -> "Gaps":
+    def find(cls, layout: SeriesLayout, column: Floats) -> "Gaps":
         missing = np.isnan(column)
         start = np.flatnonzero(missing & (layout.first | ~np.roll(missing, 1)))
         end = np.flatnonzero(missing & (layout.last | ~np.roll(missing, -1)))

@@ -9,7 +9,7 @@ import pandas as pd
 from doe_dask.arrays import Bools, Floats
 from doe_dask.impute.methods import impute_panel
 from doe_dask.impute.panel import Panel
-from doe_dask.impute.series import Layout
+from doe_dask.impute.series import SeriesLayout
 
 HIDDEN_SHARE = 0.05
 RUN_YEARS = (5, 15)
@@ -20,7 +20,7 @@ COLUMNS = ["variable", "kind", "cells", "rmse", "interpolation_rmse", "level", "
 def hide_cells(panel: Panel, seed: int) -> Bools:
     """About 5% of each column's observed cells: half one by one, half in runs of 5 to 15 rows."""
     rng = np.random.default_rng(seed)
-    layout, order = Layout.sort(panel.ccode, panel.year)
+    layout, order = SeriesLayout.sort(panel.ccode, panel.year)
     observed = ~np.isnan(panel.values[order])
     hidden = rng.random(observed.shape) < HIDDEN_SHARE / 2
     run_starts = rng.random(observed.shape) < HIDDEN_SHARE / 2 / np.mean(RUN_YEARS)
@@ -50,7 +50,7 @@ def overimputation_table(
     the Brier score), and there is no interval.
     """
     cells = np.array([draw[hidden] if draw.ndim == 2 else draw for draw in draws])
-    layout, order = Layout.sort(panel.ccode, panel.year)
+    layout, order = SeriesLayout.sort(panel.ccode, panel.year)
     rank = max(1, round((len(cells) + 1) * (1 - LEVEL) / 2))
     rows = []
     for index in np.flatnonzero(hidden.any(axis=0)):

@@ -16,7 +16,7 @@ class Sighting:
     distance: Floats
 
 
-class History:
+class DyadHistory:
     """The observed values of a column, ready for searching."""
 
     def __init__(self, column: DyadColumn) -> None:

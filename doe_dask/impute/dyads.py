@@ -14,7 +14,7 @@ import pandas as pd
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import CODE_LIMIT, DyadColumn, dyad_keys
 from doe_dask.errors import InputError
-from doe_dask.impute.dyad_history import History, Sighting, split_keys
+from doe_dask.impute.dyad_history import DyadHistory, Sighting, split_keys
 from doe_dask.impute.panel import Panel
 from doe_dask.impute.series import CAPABILITIES
 
@@ -55,7 +55,7 @@ class DyadImputer:
         gaps = np.flatnonzero(np.isnan(values))
         if len(gaps) == 0:
             return values
-        year, history = _table_years(column, year), History(column)
+        year, history = _table_years(column, year), DyadHistory(column)
         for rows in np.array_split(gaps, 1 + len(gaps) // BATCH_ROWS):
             a, b, when = ccode_a[rows], ccode_b[rows], year[rows]
             if not column.directed:
@@ -111,7 +111,7 @@ def fit_dyad_imputer(column: DyadColumn, completed: Panel, seed: int) -> DyadImp
         return _fit_donors(terms, _encode(column, scale, values[rows]), values[rows])
 
     nothing = Sighting(np.full(len(a), np.nan), np.full(len(a), np.inf))
-    history, fits = History(column), [fit(nothing, nothing, np.arange(len(a)))]
+    history, fits = DyadHistory(column), [fit(nothing, nothing, np.arange(len(a)))]
     for distance in DISTANCES:
         before, after = (history.nearest(a, b, when, sign * distance) for sign in (-1, 1))
         use_before = np.isnan(after.value) | (

@@ -13,7 +13,7 @@ from scipy.ndimage import convolve1d
 from sklearn.linear_model import GammaRegressor
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.impute.series import Layout, standardise
+from doe_dask.impute.series import SeriesLayout, standardise
 
 SHOCK_SCALES = 2.0 ** np.arange(-4, 6)
 NEARBY_YEARS = 8.0
@@ -47,7 +47,7 @@ class _Steps:
 
 
 def fit_dynamics(
-    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+    layout: SeriesLayout, column: Floats, predictors: Floats, rng: np.random.Generator
 ) -> Dynamics:
     """Parameters for a column of variance 1, from one bootstrap sample of states."""
     weight = layout.bootstrap_states(rng)
@@ -82,7 +82,7 @@ def fit_dynamics(
 
 
 def _usual_level(
-    layout: Layout, column: Floats, predictors: Floats, weight: Floats
+    layout: SeriesLayout, column: Floats, predictors: Floats, weight: Floats
 ) -> tuple[Floats, float]:
     seen = ~np.isnan(column)
     design = np.column_stack([predictors, standardise(layout.era_terms(column))])
@@ -95,7 +95,7 @@ def _usual_level(
     return level, float(np.sqrt(np.average(squares, weights=np.append(weight[seen], 1.0))))
 
 
-def _follow_level(layout: Layout, level: Floats, spread: float) -> Dynamics:
+def _follow_level(layout: SeriesLayout, level: Floats, spread: float) -> Dynamics:
     """No state is seen twice, so nothing shows how series move: keep the distance to the level."""
     push = np.where(layout.first, level, level - np.roll(level, 1))
     shares = (SHOCK_SCALES == 1).astype(float)
@@ -109,7 +109,7 @@ def _ridge(design: Floats, target: Floats, weight: Floats) -> Floats:
     return np.linalg.solve(gram + np.diag(penalty), design.T @ (weight * target))
 
 
-def _drivers(layout: Layout, steps: _Steps, complete: Floats) -> Floats:
+def _drivers(layout: SeriesLayout, steps: _Steps, complete: Floats) -> Floats:
     """What may explain each row's change. Nothing here uses that change itself."""
     rate = steps.change / steps.years
     rate = rate.clip(*np.quantile(rate, [0.005, 0.995]))
@@ -118,7 +118,7 @@ def _drivers(layout: Layout, steps: _Steps, complete: Floats) -> Floats:
     return np.hstack([changes, trends * layout.elapsed[:, None]]) * ~layout.first[:, None]
 
 
-def _contexts(layout: Layout, steps: _Steps, values: Floats) -> list[Floats]:
+def _contexts(layout: SeriesLayout, steps: _Steps, values: Floats) -> list[Floats]:
     """Means of other steps' values: nearby, in the state, in the year, in the year and region."""
     total, count = np.zeros((2, len(layout.year)))
     total[steps.end], count[steps.end] = values, 1.0
@@ -142,7 +142,7 @@ def _contexts(layout: Layout, steps: _Steps, values: Floats) -> list[Floats]:
 
 
 def _volatility(
-    layout: Layout, steps: _Steps, residuals: Floats, level: Floats, drivers: Floats
+    layout: SeriesLayout, steps: _Steps, residuals: Floats, level: Floats, drivers: Floats
 ) -> Floats:
     """The expected absolute shock of each row."""
     size = np.abs(residuals) + SMALL

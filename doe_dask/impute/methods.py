@@ -6,7 +6,7 @@ from doe_dask.arrays import Floats, Ints
 from doe_dask.errors import InputError
 from doe_dask.impute import bootstrap_em, state_space
 from doe_dask.impute.panel import Panel
-from doe_dask.impute.series import CAPABILITIES, Layout, standardise
+from doe_dask.impute.series import CAPABILITIES, SeriesLayout, standardise
 
 METHODS = {"bootstrap-em": bootstrap_em, "state-space": state_space}
 # Raise a method's version when its draws change, so that stored imputations are not reused.
@@ -23,7 +23,7 @@ def impute_panel(panel: Panel, method: str, seed: int) -> Floats:
     """
     _check(panel, method)
     imputer, rng = METHODS[method], np.random.default_rng(seed)
-    layout, order = Layout.sort(panel.ccode, panel.year)
+    layout, order = SeriesLayout.sort(panel.ccode, panel.year)
     values = panel.values[order]
     gaps = np.isnan(values)
 

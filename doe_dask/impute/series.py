@@ -13,7 +13,7 @@ ERA_KNOTS = 9
 
 
 @dataclass(frozen=True)
-class Layout:
+class SeriesLayout:
     """Rows sorted by state and year; `state` numbers the states from 0."""
 
     ccode: Ints
@@ -21,7 +21,7 @@ class Layout:
     year: Ints
 
     @classmethod
-    def sort(cls, ccode: Ints, year: Ints) -> tuple["Layout", Ints]:
+    def sort(cls, ccode: Ints, year: Ints) -> tuple["SeriesLayout", Ints]:
         """The layout, and the order of rows that gives it."""
         order = np.lexsort((year, ccode))
         state = np.unique(ccode[order], return_inverse=True)[1]

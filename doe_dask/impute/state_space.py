@@ -7,12 +7,12 @@ from sklearn.linear_model import LogisticRegression
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.impute.bridges import Gaps, draw_bridges
 from doe_dask.impute.dynamics import fit_dynamics
-from doe_dask.impute.series import Layout, standardise
+from doe_dask.impute.series import SeriesLayout, standardise
 
 HEADROOM = 1.0  # on the asinh scale: a factor of e
 
 
-def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) -> Floats:
+def draw_capabilities(layout: SeriesLayout, values: Floats, rng: np.random.Generator) -> Floats:
     """
     The components from the most to the least complete, and then log CINC.
 
@@ -31,7 +31,7 @@ def draw_capabilities(layout: Layout, values: Floats, rng: np.random.Generator) 
 
 
 def draw_numbers(
-    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+    layout: SeriesLayout, column: Floats, predictors: Floats, rng: np.random.Generator
 ) -> Floats:
     """A numeric column, completed."""
     centre, spread = np.nanmean(column), np.nanstd(column)
@@ -44,7 +44,7 @@ def draw_numbers(
 
 
 def draw_levels(
-    layout: Layout, column: Floats, predictors: Floats, rng: np.random.Generator
+    layout: SeriesLayout, column: Floats, predictors: Floats, rng: np.random.Generator
 ) -> Floats:
     """
     A column of two or more levels, completed. Each year a state keeps its level or, at a rate
@@ -67,7 +67,7 @@ def draw_levels(
 
 
 def _draw_chain(
-    layout: Layout, stay: Floats, usual: Floats, evidence: Floats, rng: np.random.Generator
+    layout: SeriesLayout, stay: Floats, usual: Floats, evidence: Floats, rng: np.random.Generator
 ) -> Ints:
     """Filter backwards and sample forwards, all states at once."""
     age = np.arange(len(stay)) - np.flatnonzero(layout.first)[layout.state]
@@ -84,14 +84,16 @@ def _draw_chain(
     return codes
 
 
-def _ceiling(layout: Layout, column: Floats) -> Floats:
+def _ceiling(layout: SeriesLayout, column: Floats) -> Floats:
     """No shock takes a state far above both its own nearest values and the year's leader."""
     own = np.fmax(*layout.neighbours(column))[:, 0]
     leader = pd.Series(column).groupby(layout.year).transform("max").to_numpy()
     return np.nan_to_num(np.maximum(own, leader) + HEADROOM, nan=np.inf)
 
 
-def _keep_zeros(layout: Layout, column: Floats, drawn: Floats, rng: np.random.Generator) -> Floats:
+def _keep_zeros(
+    layout: SeriesLayout, column: Floats, drawn: Floats, rng: np.random.Generator
+) -> Floats:
     """A gap with only zeros at its ends is zero as often as observed rows so placed are."""
     gaps, zero = Gaps.find(layout, column), column == 0
     rows = np.arange(len(column))

@@ -29,11 +29,11 @@ Unit = Literal[
 ]
 
 
-class Section(BaseModel):
+class JobSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class Data(Section):
+class Data(JobSection):
     """Each file is a path, an fsspec URL, or a name in the data folder."""
 
     capabilities: str = "NMC-70-abridged.csv"
@@ -42,7 +42,7 @@ class Data(Section):
     years: Years | None = None  # train only on events that start in these years
 
 
-class Simulation(Section):
+class Simulation(JobSection):
     """A made-up world that takes the place of `data`'s files."""
 
     seed: int = Field(default=1, ge=0)
@@ -51,7 +51,7 @@ class Simulation(Section):
     disputes: int = Field(default=900, ge=50, le=100_000)
 
 
-class Keys(Section):
+class Keys(JobSection):
     """A table's key columns, where they do not have the usual names."""
 
     ccode: str | None = None
@@ -62,7 +62,7 @@ class Keys(Section):
     end: str | None = None
 
 
-class Events(Section):
+class Events(JobSection):
     """The user's own outcomes, in place of the dispute files."""
 
     file: str
@@ -74,7 +74,7 @@ class Events(Section):
     swaps: list[list[str | int]] | None = None  # classes that trade places when A and B do
 
 
-class Column(Section):
+class Column(JobSection):
     source: str | None = None  # the file's name for it, if that differs
     type: Kind = "numeric"
     transform: Transform = "none"
@@ -83,7 +83,7 @@ class Column(Section):
     absent: float | str | None = None  # the value of a row that a sparse table leaves out
 
 
-class Covariates(Section):
+class Covariates(JobSection):
     file: str
     unit: Unit
     keys: Keys = Keys()
@@ -92,7 +92,7 @@ class Covariates(Section):
     columns: dict[Name, Column] = Field(min_length=1)
 
 
-class FeatureSet(Section):
+class FeatureSet(JobSection):
     """In each list, "capabilities" stands for the six components."""
 
     columns: list[str] = []
@@ -106,7 +106,7 @@ class FeatureSet(Section):
     trend: bool = False
 
 
-class Candidates(Section):
+class Candidates(JobSection):
     """One algorithm and its grid, fitted once on each of the named feature sets."""
 
     algorithm: str
@@ -116,7 +116,7 @@ class Candidates(Section):
     standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
 
 
-class Scoring(Section):
+class Scoring(JobSection):
     years: Years | None = None
     imputations: int | None = Field(default=None, ge=1, le=100)
     universe: bool = True  # false: fit only, and score one's own rows with `doe score`
@@ -124,14 +124,14 @@ class Scoring(Section):
     paths: int = Field(default=10, ge=2, le=100)  # forecast paths behind each projected score
 
 
-class PastOnly(Section):
+class PastOnly(JobSection):
     """Score each year from the events that had ended before it."""
 
     refit: int = Field(default=5, ge=1)
     min_events: int = Field(default=100, ge=20)
 
 
-class Evaluation(Section):
+class Evaluation(JobSection):
     schemes: list[Scheme] = Field(default=["random", "dyad", "forward"], min_length=1)
     folds: int = Field(default=5, ge=2, le=100)
     repeats: int = Field(default=3, ge=1, le=100)
@@ -141,7 +141,7 @@ class Evaluation(Section):
     min_events: int = Field(default=100, ge=20)
 
 
-class Importance(Section):
+class Importance(JobSection):
     scheme: Scheme = "dyad"
     folds: int = Field(default=5, ge=2, le=100)
     repeats: int = Field(default=1, ge=1, le=100)
@@ -149,11 +149,11 @@ class Importance(Section):
     groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = {}  # none: each variable alone
 
 
-class Williamson(Section):
+class Williamson(JobSection):
     seeds: int = Field(default=20, ge=1, le=1000)
 
 
-class Job(Section):
+class Job(JobSection):
     seed: int = Field(default=2016, ge=0)
     imputations: int = Field(default=5, ge=1, le=100)
     imputer: Literal["state-space", "bootstrap-em"] = "state-space"

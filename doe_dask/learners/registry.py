@@ -11,12 +11,12 @@ ALGORITHMS = {
     "ordered_logit": "ordered_logit:OrderedLogit",
     "kernel_logit": "kernel_logit:KernelLogit",
     "c50": "c50:C50",
-    "svm": "svm:RbfSvm",
+    "svm": "svm.rbf_svm:RbfSvm",
     "knn": "knn:NearestNeighbours",
-    "cart": "cart:Cart",
-    "forest": "forest:RandomForest",
-    "nets": "nets:AveragedNets",
-    "xgboost": "boosting:BoostedTrees",
+    "cart": "trees.cart:Cart",
+    "forest": "trees.forest:RandomForest",
+    "nets": "nets.averaged_nets:AveragedNets",
+    "xgboost": "trees.boosting:BoostedTrees",
 }
 
 

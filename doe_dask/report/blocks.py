@@ -41,7 +41,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     headers: Sequence[str]
     numeric: Sequence[bool]
@@ -69,7 +69,7 @@ class Explorer:
     years: Sequence[dict[str, Any]]
 
 
-Block: TypeAlias = str | Caution | Bullets | Stats | Table | Chart | Explorer
+Block: TypeAlias = str | Caution | Bullets | Stats | TableBlock | Chart | Explorer
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ def tabulate(
     note: str = "",
     *,
     folded: bool = False,
-) -> Table:
+) -> TableBlock:
     """`columns` gives each column's header and format: ".3f", ",.0f", `SHARE_BAR`, "" for text."""
     headers, specs = zip(*columns.values(), strict=True)
     rows = [
         [_cell(value, spec) for value, spec in zip(row, specs, strict=True)]
         for row in frame[list(columns)].itertuples(index=False)
     ]
-    return Table(title, headers, [bool(spec) for spec in specs], rows, note, folded)
+    return TableBlock(title, headers, [bool(spec) for spec in specs], rows, note, folded)

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from doe_dask.learners.base import Learner
 from doe_dask.learners.imported import Imported
 from doe_dask.learners.registry import algorithm_name, learner_class
-from doe_dask.store.imported import Trust, dump_imported, load_imported
+from doe_dask.store.estimators import Trust, dump_imported, load_imported
 
 # The only classes that loading builds. Their names and fields are part of the folder's format.
 RECORDS = {

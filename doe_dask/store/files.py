@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from doe_dask.data.locations import without_secrets
+from doe_dask.data.tables.locations import without_secrets
 from doe_dask.errors import InputError, RunError
 from doe_dask.wording import without_credentials
 

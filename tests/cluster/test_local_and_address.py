@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, Security
 
 import doe_dask
-from doe_dask.pipeline import runner, tasks
+from doe_dask.runtime import runner, tasks
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import code_fingerprint, numeric_libraries
 from tests.faults.harness import TINY, assert_same_scores, free_port, wait_for
@@ -139,7 +139,7 @@ def test_a_worker_needs_the_clients_libraries_and_folder(admission, tmp_path):
 
 def test_a_worker_without_the_package_says_so(admission, monkeypatch):
     content = pickle.dumps(admission)
-    monkeypatch.setitem(sys.modules, "doe_dask.pipeline.tasks", None)
+    monkeypatch.setitem(sys.modules, "doe_dask.runtime.tasks", None)
     assert "not installed there" in runner._entry_point()(content)[1]
 
 

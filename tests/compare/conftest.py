@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from doe_dask import compare_models
-from tests.exchange.runs import make_run
+from tests.scores.runs import make_run
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from doe_dask import InputError, compare_models, compare_studies, write_comparisons
-from doe_dask.pipeline import refits
-from tests.exchange.runs import make_run
+from doe_dask.runtime import refits
+from tests.scores.runs import make_run
 
 STUDIES = """
 table = "table.csv"

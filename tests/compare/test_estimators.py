@@ -8,7 +8,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from benchmarks.compare import one_fit
 from doe_dask.compare import estimators, newton
 from doe_dask.compare.estimators import Problem
-from tests.exchange.runs import rscript
+from tests.scores.runs import rscript
 
 TERMS = ["x", "pr_win_a", "pr_win_b"]
 RIGHT = " + ".join(TERMS)

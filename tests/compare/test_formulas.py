@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from doe_dask import InputError
-from tests.exchange.runs import rscript
+from tests.scores.runs import rscript
 
 FORMULAS = [
     "y ~ log(ratio) + abs(pr_win_a - pr_win_b) + pmin(x, ratio, 0.5) + pmax(x, 0)",

@@ -9,8 +9,8 @@ import pytest
 from doe_dask.data import downloads
 from doe_dask.data.downloads import Published
 from doe_dask.data.load import load_study
-from doe_dask.data.locations import find_in_folder, without_secrets
 from doe_dask.data.tables import read_table
+from doe_dask.data.tables.locations import find_in_folder, without_secrets
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Data, Job
 

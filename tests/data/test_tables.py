@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from doe_dask.data import delimited, limits
-from doe_dask.data.dates import read_dates
-from doe_dask.data.tables import dyad_columns, parse_table, read_table
+from doe_dask.data.tables import delimited, dyad_columns, limits, parse_table, read_table
+from doe_dask.data.tables.dates import read_dates
 from doe_dask.errors import InputError
 from doe_dask.job.schema import Keys
 

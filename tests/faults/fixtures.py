@@ -5,7 +5,7 @@ import os
 import pytest
 
 import doe_dask
-from doe_dask.pipeline import tasks
+from doe_dask.runtime import tasks
 from doe_dask.store.layout import REPORT
 from tests.faults import gate
 from tests.faults.harness import TINY, Bench
@@ -27,7 +27,9 @@ def bench(tmp_path):
 def run_here(bench, client, undisturbed, monkeypatch):
     """Runs the tiny job in this process, past the gate, and with no time spent on figures."""
     monkeypatch.setattr(tasks, "execute", gate.watching(tasks.execute, bench.folder))
-    monkeypatch.setattr("doe_dask.api.jobs.draw_report", lambda run: run.store.write(REPORT, b"."))
+    monkeypatch.setattr(
+        "doe_dask.api.running.draw_report", lambda run: run.store.write(REPORT, b".")
+    )
 
     def run(overrides=None, *, job=TINY, out=None, function=doe_dask.run_job, **options):
         return function(job, out or bench.out, overrides=overrides, cluster=client, **options)

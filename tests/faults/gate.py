@@ -64,7 +64,7 @@ def fatal(store):
 
 
 def dask_setup(worker):
-    from doe_dask.pipeline import tasks
+    from doe_dask.runtime import tasks
     from doe_dask.store.files import Store
 
     folder = os.environ["GATE_FOLDER"]

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 import doe_dask
-from doe_dask.pipeline.events import Listener
-from doe_dask.pipeline.runner import Runner
-from doe_dask.pipeline.tasks import Task
+from doe_dask.listener import Listener
+from doe_dask.runtime.runner import Runner
+from doe_dask.runtime.tasks import Task
 from doe_dask.store.files import Store
 from tests.faults import gate
 from tests.faults.harness import STAGES, TINY, free_port, wait_for

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import doe_dask
 from doe_dask.cli import app
-from doe_dask.pipeline.events import Listener
+from doe_dask.listener import Listener
 from tests.faults.harness import STAGES, assert_same_scores
 
 

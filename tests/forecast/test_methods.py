@@ -10,13 +10,13 @@ from doe_dask.errors import InputError
 from doe_dask.forecast.baselines import naive_forecasts
 from doe_dask.forecast.combination import SHRINKAGE, combine, convex_weights, draw_paths
 from doe_dask.forecast.history import History, count_spells
-from doe_dask.forecast.inputs import Inputs
-from doe_dask.forecast.nets_kernel import make_problem, weighted_error
+from doe_dask.forecast.horizons import Series, to_raw
+from doe_dask.forecast.predictors import Predictors
 from doe_dask.forecast.record import Record, earliest_origin
+from doe_dask.forecast.regression_nets_kernel import make_problem, weighted_error
 from doe_dask.forecast.regressors import boosted_forecast, net_forecast
-from doe_dask.forecast.series import Series, to_raw
-from doe_dask.forecast.tables import backtest_table, breaks_table
-from doe_dask.learners.nets_lanes import in_blocks
+from doe_dask.forecast.summaries import backtest_table, breaks_table
+from doe_dask.learners.nets.lanes import in_blocks
 
 
 def random_walks(states=60, years=60, drift=0.02, noise=0.01):
@@ -42,7 +42,7 @@ def test_a_break_is_found_and_is_not_taken_for_growth():
     assert breaks_table(history).values.tolist() == [["upop", 1940]]
     assert series.outcomes(*cases, spliced=False)[5, :, 4].mean() == pytest.approx(0.4, abs=0.01)
     assert series.outcomes(*cases, spliced=True)[5, :, 4].mean() == pytest.approx(0.1, abs=0.01)
-    drift = Inputs.of(history, series, *history.cases(1941, 1941)).drift
+    drift = Predictors.of(history, series, *history.cases(1941, 1941)).drift
     assert drift[5].mean() == pytest.approx(0.02, abs=0.002)
 
 
@@ -56,7 +56,7 @@ def test_gaps_zeros_young_and_unseen_series_all_get_inputs():
     assert series.age[1, 1, -1] == 5
     assert not series.seen[3, 2, -1]
     assert series.level[3, 2, -1] == pytest.approx(series.level[4, 2, -1], abs=0.05)
-    for table in vars(Inputs.of(history, series, *history.cases(1959, 1959))).values():
+    for table in vars(Predictors.of(history, series, *history.cases(1959, 1959))).values():
         assert table.shape[1] == 60
         assert np.isfinite(table).all()
 

@@ -8,9 +8,9 @@ import pytest
 from doe_dask.data.study import COMPONENTS
 from doe_dask.forecast.combination import combine, draw_paths
 from doe_dask.forecast.history import build_history
-from doe_dask.pipeline.events import Listener
-from doe_dask.pipeline.forecasting import forecast_record
-from doe_dask.pipeline.runner import Runner
+from doe_dask.listener import Listener
+from doe_dask.runtime.runner import Runner
+from doe_dask.stages.forecasting import forecast_record
 from doe_dask.store.files import Store
 
 ORIGIN = 1982  # between two refits, so that one task sees years on both sides of it

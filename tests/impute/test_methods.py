@@ -13,7 +13,7 @@ from doe_dask.impute.bridges import Gaps, draw_bridges
 from doe_dask.impute.diagnostics import overimpute, without_cells
 from doe_dask.impute.dynamics import SHOCK_SCALES, Dynamics
 from doe_dask.impute.methods import VERSION, impute_panel
-from doe_dask.impute.series import Layout
+from doe_dask.impute.series import SeriesLayout
 
 both_methods = pytest.mark.parametrize("method", VERSION)
 REGIME = Variable("regime", "categorical", levels=("a", "b", "unused", "c"))
@@ -99,7 +99,7 @@ def test_an_empty_column_or_unknown_method_is_named(make_panel):
 
 def test_zero_priors_follow_the_papers_rule():
     series = np.array([np.nan, 0, np.nan, 0, np.nan, 5, 0, np.nan, 0, np.nan, 0, np.nan])
-    layout, _ = Layout.sort(np.repeat([2, 20], [9, 3]), np.arange(12))
+    layout, _ = SeriesLayout.sort(np.repeat([2, 20], [9, 3]), np.arange(12))
     assert np.flatnonzero(zero_prior_cells(layout, series[:, None])).tolist() == [0, 2, 9]
 
 
@@ -115,7 +115,7 @@ def test_normal_bridges_match_the_kalman_smoother():
 
     series, copies = np.array([np.nan, np.nan, 2, np.nan, np.nan, np.nan, -1, np.nan]), 4000
     smoothed = SARIMAX(series, order=(1, 0, 0), trend="c").smooth([0.3, 0.8, 0.25])
-    layout, _ = Layout.sort(np.repeat(np.arange(copies), 8), np.tile(np.arange(8), copies))
+    layout, _ = SeriesLayout.sort(np.repeat(np.arange(copies), 8), np.tile(np.arange(8), copies))
     push, volatility = np.where(layout.first, 1.5, 0.3), np.where(layout.first, 0.5 / 0.6, 0.5)
     model = Dynamics(0.8, push, volatility, (SHOCK_SCALES == 1) * 1.0, 0.0, 0.0)
     column = np.tile(series, copies)

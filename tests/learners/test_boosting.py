@@ -4,7 +4,7 @@ import xgboost
 from sklearn.datasets import make_classification
 
 from doe_dask.learners.base import Learner
-from doe_dask.learners.boosting import BoostedTrees
+from doe_dask.learners.trees.boosting import BoostedTrees
 
 
 def sample(n_classes=3):

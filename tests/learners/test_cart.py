@@ -6,7 +6,7 @@ from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
 from doe_dask.learners.base import Learner
-from doe_dask.learners.cart import Cart
+from doe_dask.learners.trees.cart import Cart
 
 
 def sample(seed):

@@ -4,8 +4,8 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
 from doe_dask.learners.base import Learner
-from doe_dask.learners.forest import RandomForest
-from doe_dask.learners.tree_growth import Grower, GrownTree
+from doe_dask.learners.trees.forest import RandomForest
+from doe_dask.learners.trees.growth import Grower, GrownTree
 
 X, y = make_classification(200, 6, n_informative=4, n_classes=3, flip_y=0.2, random_state=0)
 FOLDS = np.arange(len(y)) % 3

@@ -8,9 +8,9 @@ from scipy.special import expit
 
 from doe_dask.learners.base import Learner
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.nets import AveragedNets
-from doe_dask.learners.nets_kernel import make_problem, penalised_error
-from doe_dask.learners.nets_lanes import LANES, in_blocks, load, logistic, store
+from doe_dask.learners.nets.averaged_nets import AveragedNets
+from doe_dask.learners.nets.lanes import LANES, in_blocks, load, logistic, store
+from doe_dask.learners.nets.nets_kernel import make_problem, penalised_error
 
 seeds = st.integers(0, 2**32 - 1)
 

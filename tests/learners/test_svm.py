@@ -10,12 +10,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from doe_dask.errors import InputError
-from doe_dask.learners import svm_pairs
 from doe_dask.learners.base import Learner
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.svm import MAX_ROWS, RbfSvm
-from doe_dask.learners.svm_kernel import fit_sigmoid, rbf
-from doe_dask.learners.svm_pairs import cost_path, couple, kernel_cache
+from doe_dask.learners.svm import class_pairs
+from doe_dask.learners.svm.class_pairs import cost_path, couple, kernel_cache
+from doe_dask.learners.svm.rbf_svm import MAX_ROWS, RbfSvm
+from doe_dask.learners.svm.svm_kernel import fit_sigmoid, rbf
 
 
 def sample(seed, classes=3, rows=240):
@@ -56,7 +56,7 @@ def test_warm_path_matches_libsvm_on_rows_left_out():
 def test_a_small_kernel_cache_changes_nothing(monkeypatch, slots):
     X, y = sample(0, classes=2)
     roomy = RbfSvm(random_state=0).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(svm_pairs, "CACHE_BYTES", 4 * len(y) * slots)
+    monkeypatch.setattr(class_pairs, "CACHE_BYTES", 4 * len(y) * slots)
     assert_array_equal(RbfSvm(random_state=0).fit(X, y).predict_proba(X), roomy)
 
 

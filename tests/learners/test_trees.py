@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 
-from doe_dask.learners.boosting import BoostedTrees
-from doe_dask.learners.cart import Cart
-from doe_dask.learners.forest import RandomForest
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.tree_growth import Grower
+from doe_dask.learners.trees.boosting import BoostedTrees
+from doe_dask.learners.trees.cart import Cart
+from doe_dask.learners.trees.forest import RandomForest
+from doe_dask.learners.trees.growth import Grower
 
 SEEDS = st.integers(0, 10_000)
 

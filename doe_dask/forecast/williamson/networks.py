@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doe_dask.arrays import Bools, Floats
-from doe_dask.forecast.williamson.inputs import YEARS
+from doe_dask.forecast.williamson.input_sets import YEARS
 
 # Raise it whenever the same cases would give other projections: stored ones are keyed by it.
 VERSION = 1

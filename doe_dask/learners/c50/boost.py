@@ -4,27 +4,27 @@ import numpy as np
 
 from doe_dask.learners.c50.boost_kernel import review, reweigh
 from doe_dask.learners.c50.grow_kernel import FEATURE
-from doe_dask.learners.c50.member import Member, bits_of_tests, leaves_of, rules_of
+from doe_dask.learners.c50.member import CommitteeMember, bits_of_tests, leaves_of, rules_of
 from doe_dask.learners.c50.prune_kernel import prune_globally
-from doe_dask.learners.c50.sample import Sample
-from doe_dask.learners.c50.tree import Grower
+from doe_dask.learners.c50.ranked_rows import RankedRows
+from doe_dask.learners.c50.tree import WeightedGrower
 
 # Beyond this many rows, the lightest are left out of growing, though not of pruning.
 _TRIM_ABOVE = 4001
 
 
 def boost(
-    sample: Sample, trials: int, rules: bool, confidence: float, min_cases: float
-) -> list[Member]:
+    sample: RankedRows, trials: int, rules: bool, confidence: float, min_cases: float
+) -> list[CommitteeMember]:
     """Up to `trials` members; fewer once one is nearly perfect, or useless."""
     y, n = sample.y, len(sample.y)
     mdl_share = min(1.0, max(0.0, (n // sample.n_classes - 500) / 500))
     weight, votes = np.ones(n), np.zeros((n, sample.n_classes))
     every_row, lightest, leaves_per_case = np.arange(n), 1.0, np.inf
     rows = every_row
-    members: list[Member] = []
+    members: list[CommitteeMember] = []
     for trial in range(trials):
-        grower = Grower(sample, weight, min_cases, confidence, mdl_share, leaves_per_case)
+        grower = WeightedGrower(sample, weight, min_cases, confidence, mdl_share, leaves_per_case)
         tree = grower.prune(grower.grow(rows), every_row, regrow=trial == 0)
         errors = prune_globally(tree.nodes, tree.counts, n)
         if trial == 0:

@@ -7,8 +7,8 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.c50.grow_kernel import FIELD, FIELD_BITS
-from doe_dask.learners.c50.member import Member
-from doe_dask.learners.c50.sample import Sample
+from doe_dask.learners.c50.member import CommitteeMember
+from doe_dask.learners.c50.ranked_rows import RankedRows
 from doe_dask.learners.c50.vote_kernel import add_votes, match
 from doe_dask.learners.grid import StateGrid
 
@@ -27,7 +27,7 @@ class Committee(NamedTuple):
     threshold: Floats
 
     @classmethod
-    def of(cls, members: Sequence[Member], sample: Sample) -> Self:
+    def of(cls, members: Sequence[CommitteeMember], sample: RankedRows) -> Self:
         lengths = np.concatenate([(member.conditions >= 0).sum(axis=1) for member in members])
         conditions = np.concatenate([member.conditions.ravel() for member in members])
         conditions = conditions[conditions >= 0]

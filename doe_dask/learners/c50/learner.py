@@ -11,7 +11,7 @@ from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, Setting, require, require_count
 from doe_dask.learners.c50.boost import boost
 from doe_dask.learners.c50.committee import Committee
-from doe_dask.learners.c50.sample import Sample
+from doe_dask.learners.c50.ranked_rows import RankedRows
 from doe_dask.learners.c50.winnow import winnow
 from doe_dask.learners.grid import StateGrid
 
@@ -52,7 +52,7 @@ class C50(Learner):
         require(is_share, "confidence", "above 0 and at most 1", self.confidence)
 
     def _fit(self, X: Floats, y: Ints) -> None:
-        sample = Sample.of(X, y)
+        sample = RankedRows.of(X, y)
         self.kept_ = self._kept(sample)
         for name, array in self._boost(sample.keeping(self.kept_), self.trials)._asdict().items():
             setattr(self, f"{name}_", array)
@@ -84,7 +84,7 @@ class C50(Learner):
             if len(classes) == 1:
                 held_out[:, test, classes[0]] = 1
                 continue
-            sample = Sample.of(X[~test], codes)
+            sample = RankedRows.of(X[~test], codes)
             kept_by: dict[tuple, Bools] = {}
             committees: dict[tuple, Committee] = {}
             for (*pruning, winnows, rules), indices in runs.items():
@@ -98,12 +98,12 @@ class C50(Learner):
                 held_out[np.ix_(np.array(indices), test, classes)] = shares
         return held_out
 
-    def _kept(self, sample: Sample) -> Bools:
+    def _kept(self, sample: RankedRows) -> Bools:
         if self.winnow:
             return winnow(sample, float(self.confidence), float(self.min_cases))
         return np.ones(len(sample.features), bool)
 
-    def _boost(self, sample: Sample, trials: int) -> Committee:
+    def _boost(self, sample: RankedRows, trials: int) -> Committee:
         members = boost(sample, trials, self.rules, float(self.confidence), float(self.min_cases))
         return Committee.of(members, sample)
 

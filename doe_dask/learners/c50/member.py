@@ -8,11 +8,11 @@ from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.c50.grow_kernel import END, FEATURE, START
 from doe_dask.learners.c50.rules_kernel import generalise, rows_failing, trace_paths
 from doe_dask.learners.c50.select_kernel import climb, first_choice, judge_training_rows
-from doe_dask.learners.c50.tree import Grower, Tree
+from doe_dask.learners.c50.tree import PrunedTree, WeightedGrower
 
 
 @dataclass(frozen=True)
-class Member:
+class CommitteeMember:
     conditions: Ints  # (rules, most conditions), padded with -1
     label: Ints
     support: Floats  # (rules, classes), in thousandths
@@ -22,7 +22,7 @@ class Member:
     sureness: Floats  # and the confidence in it, for boosting
 
 
-def leaves_of(tree: Tree) -> Member:
+def leaves_of(tree: PrunedTree) -> CommitteeMember:
     nodes, _, conditions = trace_paths(tree.nodes)
     is_leaf = tree.nodes[nodes, FEATURE] < 0
     leaves = nodes[is_leaf]
@@ -32,7 +32,7 @@ def leaves_of(tree: Tree) -> Member:
     sizes = tree.nodes[leaves, END] - tree.nodes[leaves, START]
     leaf_of[tree.rows] = np.arange(len(leaves)).repeat(sizes)
     default = int(root.argmax())
-    return Member(
+    return CommitteeMember(
         conditions=conditions[is_leaf],
         label=np.where(counts[:, default] == largest, default, first),
         # One more case, split as the root is, keeps a leaf's probabilities from zero.
@@ -44,7 +44,7 @@ def leaves_of(tree: Tree) -> Member:
     )
 
 
-def bits_of_tests(first_tree: Tree, grower: Grower) -> Floats:
+def bits_of_tests(first_tree: PrunedTree, grower: WeightedGrower) -> Floats:
     """The cost of a condition on each feature. C5.0 prices the cuts of the first tree's only."""
     features = first_tree.nodes[trace_paths(first_tree.nodes)[0], FEATURE]
     cuts = grower.sample.ranks.max(axis=1)
@@ -52,7 +52,9 @@ def bits_of_tests(first_tree: Tree, grower: Grower) -> Floats:
     return np.log2(max(len(cuts), 1)) + priced * (1 + 0.5 * np.log2(cuts.clip(1)))
 
 
-def rules_of(tree: Tree, tree_errors: float, grower: Grower, test_bits: Floats) -> Member:
+def rules_of(
+    tree: PrunedTree, tree_errors: float, grower: WeightedGrower, test_bits: Floats
+) -> CommitteeMember:
     sample, weight, class_weight = grower.sample, grower.weight, tree.counts[0]
     y, n, n_classes = sample.y, len(sample.y), sample.n_classes
     nodes, paths, conditions = trace_paths(tree.nodes)
@@ -83,4 +85,6 @@ def rules_of(tree: Tree, tree_errors: float, grower: Grower, test_bits: Floats) 
     rules = rules[chosen[rules]]
     support = np.eye(n_classes)[labels[rules]] * votes[rules, None]
     verdicts = judge_training_rows(tally, default, rules, covers, labels, votes)
-    return Member(conditions[rules], labels[rules], support, cover[rules], default, *verdicts)
+    return CommitteeMember(
+        conditions[rules], labels[rules], support, cover[rules], default, *verdicts
+    )

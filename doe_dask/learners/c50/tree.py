@@ -8,7 +8,7 @@ import numpy as np
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.c50.grow_kernel import CUT, END, FEATURE, LEFT, RIGHT, START, grow
 from doe_dask.learners.c50.prune_kernel import DESCEND, DESCEND_AGAIN, prune_locally
-from doe_dask.learners.c50.sample import Sample
+from doe_dask.learners.c50.ranked_rows import RankedRows
 
 # C5.0 interpolates its normal quantile in this table, so the exact quantile would prune otherwise.
 _TAILS = (0, 0.001, 0.005, 0.01, 0.05, 0.10, 0.20, 0.40, 1.00)
@@ -21,15 +21,15 @@ def _quantile(confidence: float) -> float:
 
 
 @dataclass(frozen=True)
-class Tree:
+class PrunedTree:
     nodes: Ints  # the root is node 0; pruned nodes stay, out of its reach
     counts: Floats  # (nodes, classes)
     rows: Ints  # a node holds rows[START:END]
 
 
 @dataclass(frozen=True)
-class Grower:
-    sample: Sample
+class WeightedGrower:
+    sample: RankedRows
     weight: Floats
     min_cases: float
     confidence: float
@@ -48,7 +48,7 @@ class Grower:
         entries = sample.entries_of(rows)
         return grow(entries, sample.levels, self.weight, self.by_class, sample.n_classes, *limits)
 
-    def prune(self, nodes: Ints, rows: Ints, *, regrow: bool) -> Tree:
+    def prune(self, nodes: Ints, rows: Ints, *, regrow: bool) -> PrunedTree:
         """Prune by pessimistic error; `regrow`, for unit weights, rebuilds a raised branch."""
         sample, rows = self.sample, rows.copy()
         nodes[0, START], nodes[0, END] = 0, len(rows)
@@ -62,7 +62,7 @@ class Grower:
             nodes = self._regrown(nodes, agenda[pending - 1, 0], rows)
             counts = np.pad(counts, ((0, len(nodes) - len(counts)), (0, 0)))
             estimate = np.pad(estimate, (0, len(nodes) - len(estimate)))
-        return Tree(nodes, counts, rows)
+        return PrunedTree(nodes, counts, rows)
 
     def _regrown(self, nodes: Ints, node: int, rows: Ints) -> Ints:
         held = rows[nodes[node, START] : nodes[node, END]]

@@ -4,17 +4,19 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Ints
 from doe_dask.learners.c50.grow_kernel import FEATURE, START
+from doe_dask.learners.c50.ranked_rows import RankedRows
 from doe_dask.learners.c50.rules_kernel import trace_paths
-from doe_dask.learners.c50.sample import Sample
-from doe_dask.learners.c50.tree import Grower, Tree
+from doe_dask.learners.c50.tree import PrunedTree, WeightedGrower
 
 
-def winnow(sample: Sample, confidence: float, min_cases: float) -> Bools:
+def winnow(sample: RankedRows, confidence: float, min_cases: float) -> Bools:
     """Keep the features that the tree splits on, unless it does better without them."""
     training, held_out = _halves(sample.y)
 
-    def trial(part: Sample) -> tuple[Bools, Tree]:
-        grower = Grower(part, np.ones(len(part.y)), max(min_cases / 2, 2.0), confidence, -1.0)
+    def trial(part: RankedRows) -> tuple[Bools, PrunedTree]:
+        grower = WeightedGrower(
+            part, np.ones(len(part.y)), max(min_cases / 2, 2.0), confidence, -1.0
+        )
         nodes = grower.grow(training)
         split_on = np.isin(np.arange(len(part.features)), _features_of(nodes))
         return split_on, grower.prune(nodes, training, regrow=True)
@@ -45,7 +47,7 @@ def _features_of(nodes: Ints) -> Ints:
     return np.unique(features[features >= 0])
 
 
-def _errors(tree: Tree, sample: Sample, rows: Ints, unknown: int = -1) -> int:
+def _errors(tree: PrunedTree, sample: RankedRows, rows: Ints, unknown: int = -1) -> int:
     """At a test of the `unknown` feature a row takes both branches, in the training shares."""
     sizes, ranks = tree.counts.sum(axis=1), sample.ranks[:, rows]
     scores = np.zeros((sample.n_classes, len(rows)))

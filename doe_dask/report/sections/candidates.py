@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from doe_dask.report.blocks import SHARE_BAR, Block, Chart, Section, Table, tabulate
+from doe_dask.report.blocks import SHARE_BAR, Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plotting import BLUE, INK, new_figure, shorten
 from doe_dask.report.reading import events_noun, failure_blocks, model_label
 from doe_dask.store.run import Run
@@ -16,7 +16,7 @@ _KINDS = {
 }
 
 
-def _leaderboard(run: Run) -> Table:
+def _leaderboard(run: Run) -> TableBlock:
     board = run.table("leaderboard.csv")
     board["order"] = board["role"].map({"ensemble": 0, "candidate": 1, "baseline": 2})
     board = board.sort_values(["order", "cv_loss"])
@@ -50,7 +50,7 @@ def _weights_figure(weights: pd.DataFrame) -> Figure:
     return figure
 
 
-def _eras_table(weights: pd.DataFrame) -> Table:
+def _eras_table(weights: pd.DataFrame) -> TableBlock:
     means = weights.groupby(["era", "candidate"], sort=False)[["cv_loss", "weight"]].mean()
     rows = []
     for era in weights["era"].unique():

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from doe_dask.report.blocks import SHARE_BAR, Block, Section, Table, tabulate
+from doe_dask.report.blocks import SHARE_BAR, Block, Section, TableBlock, tabulate
 from doe_dask.report.reading import class_labels, events_noun, read_parquet
 from doe_dask.store.run import Run
 
@@ -18,7 +18,7 @@ _MEANINGS = {
 }
 
 
-def _outcomes(run: Run) -> Table:
+def _outcomes(run: Run) -> TableBlock:
     labels, noun = class_labels(run), events_noun(run)
     table = run.table("outcomes.csv").set_axis(list(run.manifest.outcomes.classes))
     table = table.loc[list(labels)].assign(outcome=list(labels.values()))
@@ -44,7 +44,7 @@ def _left_out(run: Run) -> Block:
     return tabulate(f"{noun.capitalize()} left out", table, columns)
 
 
-def _variables(run: Run) -> Table:
+def _variables(run: Run) -> TableBlock:
     table = run.table("variables.csv")
     table["meaning"] = table["variable"].map(_MEANINGS)
     columns = {
@@ -64,7 +64,7 @@ def _some_codes(codes: list[int]) -> str:
     return ", ".join(map(str, codes[:MOST_CODES])) + more
 
 
-def _coverage(run: Run) -> Table:
+def _coverage(run: Run) -> TableBlock:
     table = run.table("coverage.parquet")
     table["unmatched_codes"] = table["unmatched_codes"].map(_some_codes)
     columns = {

@@ -4,7 +4,7 @@ import io
 
 import pandas as pd
 
-from doe_dask.report.blocks import Block, Chart, Section, Table, tabulate
+from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.charts import calibration_figure, interval_figure
 from doe_dask.report.reading import SCHEMES, class_labels, events_noun, failure_blocks, model_label
 from doe_dask.store import layout
@@ -28,7 +28,7 @@ _MEANINGS = {
 }
 
 
-def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> Table:
+def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> TableBlock:
     columns = {name: column for name, column in _COLUMNS.items() if name in rows}
     note = f"{rows['events'].iloc[0]:,} {events_noun(run)}. {_MEANINGS[scheme]}"
     return tabulate(SCHEMES[scheme], rows.sort_values("loss"), columns, note)

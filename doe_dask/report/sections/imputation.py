@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from doe_dask.data.study import Variable
 from doe_dask.features.scales import Scale
-from doe_dask.report.blocks import Block, Chart, Section, Table, tabulate
+from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plotting import INK, ORANGE, new_figure, shorten
 from doe_dask.report.reading import read_parquet, state_names
 from doe_dask.store.run import Run
@@ -76,7 +76,7 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
     return Chart("imputed_series", "Observed and imputed values", note, figure)
 
 
-def _overimputation(table: pd.DataFrame) -> Table:
+def _overimputation(table: pd.DataFrame) -> TableBlock:
     columns = {
         "variable": ("Variable", ""),
         "cells": ("Hidden values", ",.0f"),

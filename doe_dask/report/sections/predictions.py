@@ -5,12 +5,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from doe_dask.arrays import Floats
-from doe_dask.ensemble.comparison import calibration_bins
 from doe_dask.report.blocks import Block, Chart, Section
 from doe_dask.report.charts import calibration_figure, interval_figure
 from doe_dask.report.plotting import BLUE, FAINT, GREY, new_figure, shorten
 from doe_dask.report.reading import class_labels, events_noun, model_label, read_parquet
 from doe_dask.store.run import Run
+from doe_dask.validation.metrics import calibration_bins
 
 MOST_POINTS = 5000
 # Where each of three classes is certain: left, top and right.

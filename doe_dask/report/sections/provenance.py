@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from doe_dask.report.blocks import Block, Bullets, Section, Table, tabulate
+from doe_dask.report.blocks import Block, Bullets, Section, TableBlock, tabulate
 from doe_dask.store.run import Run
 
 _HASH_DIGITS = 16
@@ -21,12 +21,12 @@ def _settings(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, json.dumps(value, ensure_ascii=False)
 
 
-def _job_table(title: str, job: dict[str, Any]) -> Table:
+def _job_table(title: str, job: dict[str, Any]) -> TableBlock:
     settings = pd.DataFrame(_settings(job), columns=["key", "value"])
     return tabulate(title, settings, {"key": ("Key", ""), "value": ("Value", "")}, folded=True)
 
 
-def _inputs(run: Run) -> Table:
+def _inputs(run: Run) -> TableBlock:
     table = pd.DataFrame(map(asdict, run.manifest.inputs))
     table["sha256"] = table["sha256"].str[:_HASH_DIGITS]
     columns = {

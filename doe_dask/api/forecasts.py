@@ -1,0 +1,122 @@
+"""Capability forecasts, their fan charts, and the reproduction of Williamson (1996)."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+from doe_dask.api.running import Options
+from doe_dask.data.finding import InputFiles
+from doe_dask.data.states import find_state
+from doe_dask.data.study import Source
+from doe_dask.ensemble.eras import plan_eras
+from doe_dask.errors import InputError
+from doe_dask.forecast.history import build_history
+from doe_dask.forecast.record import earliest_origin
+from doe_dask.forecast.williamson.input_sets import WAR_FILES, build_cases
+from doe_dask.job.loading import load_job
+from doe_dask.job.schema import Job
+from doe_dask.report import draw_report
+from doe_dask.stages.forecasting import compute_forecast
+from doe_dask.stages.main_job import compute_scores
+from doe_dask.stages.reproducing import compute_reproduction
+from doe_dask.stages.session import InputFiles, Placement, make_part, read_inputs
+from doe_dask.store.run import Run, open_run
+
+_WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
+
+
+def _reaching(
+    year: int, job: str | Path | Job, data: str | Path | None, overrides: Mapping[str, Any] | None
+) -> InputFiles:
+    """The job with scoring.project on, and `year` as the last of its scoring years."""
+    settings = {**(overrides or {}), "scoring.project": True}
+    own = load_job(job, overrides).scoring.years
+    first = own[0] if own else read_inputs(job, data, overrides).study.scoring_years[0]
+    return read_inputs(job, data, settings | {"scoring.years": [first, year]})
+
+
+def forecast_capabilities(
+    job: str | Path | Job,
+    out: str | Path,
+    *,
+    state: str | int | None = None,
+    scores_to: int | None = None,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """
+    Forecast every state's six components 10 years past the data, and backtest the method.
+
+    With `scores_to`, also run the job itself, with projected scores up to that year.
+    With `state`, also draw that state's fan chart, as `draw_fan_chart` does.
+    """
+    if scores_to is None:
+        inputs = read_inputs(job, data, overrides)
+    else:
+        inputs = _reaching(scores_to, job, data, overrides)
+    study, placement = inputs.study, Placement(out, **options)
+    history = build_history(study)
+    earliest_origin(history)  # complaints come before the folder is touched
+    if state is not None:
+        _require_present(
+            state, find_state(study.states, state), history.ccode[history.member[:, -1]]
+        )
+    if scores_to is not None:
+        plan_eras(inputs.job, study)
+        make_part("scores", inputs, placement, compute_scores, draw_report)
+    run = make_part("forecast", inputs, placement, compute_forecast, draw_report)
+    if state is not None:
+        draw_fan_chart(run, state)
+    return run
+
+
+def _require_present(state: str | int, ccode: int, present: Iterable[int]) -> None:
+    if ccode not in set(present):
+        raise InputError(
+            f"'{state}' is not a state in the last year of the data, so it has no forecast."
+        )
+
+
+def draw_fan_chart(run: str | Path | Run, state: str | int) -> str:
+    """Write figures/forecast_CCODE.png and .pdf from a run's forecasts; return where the PNG is."""
+    from doe_dask.report.fan_chart import Forecasts  # matplotlib is slow to import
+    from doe_dask.report.plotting import figure_files, house_style
+
+    run = open_run(run)
+    if (forecasts := Forecasts.of(run)) is None:
+        raise InputError(f"{run.store} holds no forecasts. Make them with `doe forecast`.")
+    ccode = find_state(forecasts.states, state)
+    _require_present(state, ccode, forecasts.table["ccode"])
+    with house_style():
+        contents = figure_files(forecasts.fan_figure(ccode), run.manifest.simulated)
+    for extension, content in contents.items():
+        run.store.write(f"figures/forecast_{ccode}.{extension}", content)
+    return f"{run.store}/figures/forecast_{ccode}.png"
+
+
+def reproduce_williamson(
+    job: str | Path | Job,
+    out: str | Path,
+    *,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Williamson's (1996) networks over many seeds, on the job's files and COW's wars."""
+    inputs = read_inputs(job, data, overrides)
+    study = inputs.study
+    if study.simulated or study.participants is None:
+        raise InputError(
+            "the reproduction needs COW's own capabilities and disputes. Use the job 'latest'."
+        )
+    files = InputFiles(WAR_FILES.values(), str(data or os.environ.get("DOE_DATA", "")) or None)
+    wars = {role: files.read(name) for role, name in WAR_FILES.items()}
+    cases = build_cases(study.panel, study.participants, *wars.values())
+    sources = [Source(role, own.name, own.sha256, citation=_WARS) for role, own in wars.items()]
+    inputs = replace(inputs, study=replace(study, sources=(*study.sources, *sources)))
+    compute = partial(compute_reproduction, cases=cases)
+    return make_part("williamson", inputs, Placement(out, **options), compute, draw_report)

@@ -1,0 +1,118 @@
+"""`doe compare`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import doe_dask
+from doe_dask.cli import exchange
+from doe_dask.cli.options import AsJson, Cluster, Overwrite, RunFolder, Workers
+from doe_dask.errors import InputError
+
+app = typer.Typer()
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+@app.command()
+def compare(
+    run: RunFolder,
+    table: Annotated[
+        str, Argument(metavar="TABLE", help="Your dyad-year file, or a .toml file of studies.")
+    ],
+    directed: exchange.Directed = None,
+    model: Annotated[
+        str | None, _text("NAME", "logit (the default), probit, mlogit, oprobit or hetprobit.")
+    ] = None,
+    cinc: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + log(capratio)'.")] = None,
+    doe: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + pr_win_a + pr_win_b'.")] = None,
+    where: Annotated[str | None, _text("CONDITION", "Only rows such as 'year >= 1946'.")] = None,
+    cluster_by: Annotated[
+        str | None, _text("COLUMN", "Cluster the standard errors by this; by default by dyad.")
+    ] = None,
+    lag: Annotated[int | None, _text("K", "Use the scores of K years before, NAME_lagK.")] = None,
+    initiator_probability: exchange.Initiator = None,
+    ccode_a: exchange.KeyA = None,
+    ccode_b: exchange.KeyB = None,
+    year: exchange.KeyYear = None,
+    folds: Annotated[
+        int | None, _text("N", "Folds of the cross-validation; by default 10.")
+    ] = None,
+    repeats: Annotated[int | None, _text("N", "Times it is repeated; by default 10.")] = None,
+    seed: Annotated[int | None, _text("N", "The seed of the folds; by default 0.")] = None,
+    out: Annotated[
+        list[str] | None, _text("FILE", "Also write the table as .txt, .csv or .tex; repeatable.")
+    ] = None,
+    replace: Overwrite = False,
+    as_json: AsJson = False,
+    cluster: Cluster = "local",
+    workers: Workers = None,
+) -> None:
+    """Does my model fit better with DOE scores than with CINC?"""
+    options = {
+        "directed": directed,
+        "model": model,
+        "cinc": cinc,
+        "doe": doe,
+        "where": where,
+        "cluster_by": cluster_by,
+        "lag": lag,
+        "initiator_probability": exchange.number_or_column(initiator_probability),
+        "ccode_a": ccode_a,
+        "ccode_b": ccode_b,
+        "year": year,
+        "folds": folds,
+        "repeats": repeats,
+        "seed": seed,
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    several = table.lower().endswith(".toml")
+    _check_options(given, several)
+    _check_outputs(table, several, out or [], replace)
+    results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
+    _show(results, several, as_json)
+    for path in out or []:
+        doe_dask.write_comparisons(results, path, replace=replace)
+
+
+def _check_options(given: dict[str, Any], several: bool) -> None:
+    if several and given:
+        raise InputError(f"With a file of studies, set {', '.join(given)} in that file.")
+    if not several:
+        exchange.chosen_direction(given.get("directed"))
+        if not {"cinc", "doe"} <= set(given):
+            raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
+
+
+def _check_outputs(table: str, several: bool, outs: list[str], replace: bool) -> None:
+    from doe_dask.compare.fit_tables import check_table_output
+    from doe_dask.compare.specification import read_studies
+
+    sources = [study.table for study in read_studies(table)] if several else [table]
+    for out in outs:
+        check_table_output(out, sources, replace=replace)
+
+
+def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:
+    from doe_dask.cli.progress import shown_progress
+
+    with shown_progress() as listener:
+        if given:
+            return [doe_dask.compare_models(run, table, **given, **cluster, listener=listener)]
+        return doe_dask.compare_studies(run, table, **cluster, listener=listener)
+
+
+def _show(results: list[Any], several: bool, as_json: bool) -> None:
+    from doe_dask.compare import fit_tables
+
+    if as_json:
+        records = [fit_tables.as_record(result) for result in results]
+        print(json.dumps(records if several else records[0], indent=2))
+        return
+    if not several:
+        print(fit_tables.details(results[0]))
+    print(fit_tables.as_text(results), end="")

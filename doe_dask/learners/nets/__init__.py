@@ -1,0 +1,1 @@
+"""Averaged neural nets, and the kernels that train and score them."""

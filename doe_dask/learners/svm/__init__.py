@@ -1,0 +1,1 @@
+"""The radial support vector machine and its solver."""

@@ -1,0 +1,152 @@
+"""One-against-one machines: solving each pair of classes, and coupling their probabilities."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.errors import RunError
+from doe_dask.learners.svm.svm_kernel import KernelCache, fit_sigmoid, rbf, solve_dual
+
+CACHE_BYTES = 900_000_000  # the whole kernel matrix up to 15,000 rows
+BLOCK_ROWS = 64
+BLOCK_CELLS = 4096
+# Scaling a solution up also scales its rounding error, so a longer jump in C starts afresh.
+LONGEST_WARM_JUMP = 4
+LARGEST_LOG_ODDS = 16.0  # keeps every coupled probability above rounding error
+
+
+def blocks(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, length, size))
+
+
+def class_pairs(y: Ints) -> Iterator[tuple[Bools, Bools]]:
+    """For each pair of classes, its rows and which of those belong to the first class."""
+    for first, second in combinations(range(y.max() + 1), 2):
+        rows = (y == first) | (y == second)
+        yield rows, y[rows] == first
+
+
+def kernel_cache(Z: Floats, sigma: float) -> KernelCache:
+    slots = min(len(Z), CACHE_BYTES // (4 * len(Z)))
+    return KernelCache(
+        points=Z.copy(order="C"),
+        columns=Z.T.copy(),
+        sigma=float(sigma),
+        values=np.empty((slots, len(Z)), np.float32),
+        slots=np.full(len(Z), -1),
+        owners=np.full(slots, -1),
+        last_filled=np.array([-1]),
+    )
+
+
+def cost_path(
+    kernel: KernelCache, signs: Floats, costs: Sequence[float]
+) -> Iterator[tuple[Floats, float, Floats]]:
+    """Dual coefficients, intercept and all rows' decision values at each of the rising costs."""
+    weights, fitted, previous = np.zeros(len(signs)), np.zeros(len(signs)), 0.0
+    for cost in map(float, costs):
+        if cost > LONGEST_WARM_JUMP * previous:
+            weights[:], fitted[:] = 0, 0
+        else:
+            fitted *= cost / previous
+        residual = (signs - fitted).astype(np.float32)
+        intercept = solve_dual(kernel, signs, cost, weights, residual)
+        if not np.isfinite(intercept):
+            raise RunError(f"the support vector machine did not converge; use a C below {cost}")
+        fitted[:], previous = signs - residual, cost
+        yield cost * weights, intercept, fitted + intercept
+
+
+def held_out_decisions(
+    kernel: KernelCache, positive: Bools, folds: Ints, costs: Sequence[float]
+) -> Floats:
+    """Each row's decision value, (costs, rows), from machines that never saw its fold's labels."""
+    decisions = np.empty((len(costs), len(folds)))
+    for fold in np.unique(folds):
+        test = folds == fold
+        signs = np.where(test, 0.0, np.where(positive, 1.0, -1.0))
+        for index, (_, _, values) in enumerate(cost_path(kernel, signs, costs)):
+            decisions[index, test] = values[test]
+    return decisions
+
+
+def held_out_probabilities(
+    Z: Floats, y: Ints, folds: Ints, sigma: float, costs: Sequence[float]
+) -> Floats:
+    """Probabilities (costs, rows, classes), each fold calibrated on the other folds' rows."""
+    pairs = np.array(list(combinations(range(y.max() + 1), 2)), dtype=int).reshape(-1, 2)
+    log_odds = np.empty((len(pairs), len(costs), len(y)))
+    for pair, (rows, positive) in enumerate(class_pairs(y)):
+        log_odds[pair] = _held_out_log_odds(Z, rows, positive, folds, sigma, costs)
+    probabilities = np.zeros((len(costs), len(y), y.max() + 1))
+    for fold in np.unique(folds):
+        test = folds == fold
+        present = np.unique(y[~test])
+        trained = np.isin(pairs, present).all(axis=1)
+        for index in range(len(costs)):
+            coupled = couple(log_odds[:, index][np.ix_(trained, test)], len(present))
+            probabilities[index][np.ix_(test, present)] = coupled
+    return probabilities
+
+
+def _held_out_log_odds(
+    Z: Floats, rows: Bools, positive: Bools, folds: Ints, sigma: float, costs: Sequence[float]
+) -> Floats:
+    """One pair's log odds, (costs, rows), for the rows of every class."""
+    kernel = kernel_cache(Z[rows], sigma)
+    decisions = np.empty((len(costs), len(Z)))
+    for fold in np.unique(folds):
+        test = folds == fold
+        signs = np.where(test[rows], 0.0, np.where(positive, 1.0, -1.0))
+        weights, intercepts, values = map(
+            np.array, zip(*cost_path(kernel, signs, costs), strict=True)
+        )
+        decisions[:, test & rows] = values[:, test[rows]]
+        others = np.flatnonzero(test & ~rows)
+        for block in blocks(len(others), BLOCK_ROWS):
+            similarity = rbf(Z[others[block]], kernel.columns, kernel.sigma)
+            decisions[:, others[block]] = weights @ similarity.T + intercepts[:, None]
+    log_odds = np.empty_like(decisions)
+    for fold in np.unique(folds):
+        test = folds == fold
+        for index, values in enumerate(decisions):
+            slope, offset = fit_sigmoid(values[rows & ~test], positive[~test[rows]])
+            log_odds[index, test] = slope * values[test] + offset
+    return log_odds
+
+
+def couple(log_odds: Floats, classes: int) -> Floats:
+    """
+    Probabilities (rows, classes) from log odds (class pairs, rows).
+
+    Wu, Lin and Weng's (2004) second method: minimise the sum of (r_ji p_i - r_ij p_j)^2, or p'Qp,
+    on the simplex. The solution is proportional to the inverse of Q + 11' times 1.
+    """
+    probabilities = np.empty((log_odds.shape[1], classes))
+    for block in blocks(len(probabilities), BLOCK_CELLS):
+        odds = np.exp(np.clip(log_odds[:, block], -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
+        system = np.ones((classes, classes, odds.shape[1]))
+        for pair, (i, j) in enumerate(combinations(range(classes), 2)):
+            loses = 1 / (1 + odds[pair])
+            wins = odds[pair] * loses
+            system[i, i] += loses * loses
+            system[j, j] += wins * wins
+            system[i, j] -= wins * loses
+        solution = _solve_for_ones(system)
+        probabilities[block] = (solution / solution.sum(axis=0)).T
+    return probabilities
+
+
+def _solve_for_ones(system: Floats) -> Floats:
+    """Solve positive definite systems, stacked on the last axis, from their upper triangles."""
+    solution = np.ones(system.shape[1:])
+    for i, j in combinations(range(len(system)), 2):
+        factor = system[i, j] / system[i, i]
+        system[j, j:] -= factor * system[i, j:]
+        solution[j] -= factor * solution[i]
+    for i in reversed(range(len(system))):
+        solution[i] /= system[i, i]
+        solution[:i] -= system[:i, i] * solution[i]
+    return solution

@@ -1,0 +1,1 @@
+"""CART, the random forest and boosted trees, which share one stored form."""

@@ -1,0 +1,96 @@
+"""Breiman's random forest, as R's randomForest grows it."""
+
+from collections.abc import Iterator, Sequence
+from math import inf, isqrt
+from numbers import Real
+
+import numpy as np
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.learners.base import Setting, require, require_count
+from doe_dask.learners.trees.growth import Grower, GrownTree
+from doe_dask.learners.trees.growth_kernel import add_out_of_bag, draw_bootstrap
+from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
+
+
+class RandomForest(ShareLearner):
+    """
+    The mean leaf shares of Gini trees grown on bootstrap samples.
+
+    Each node tries `mtry` features: by default the square root of their number, and at most all.
+    A leaf holds at least `min_leaf` bootstrap draws. `smoothing` adds to each node that many
+    pseudo-rows with its parent's shares. With `out_of_bag`, tuning predicts each row by the trees
+    that did not draw it and ignores the inner folds, so also any grouping of rows they express.
+    """
+
+    def __init__(
+        self,
+        n_trees: int = 1000,
+        mtry: int | None = None,
+        min_leaf: int = 1,
+        smoothing: float = 0.0,
+        out_of_bag: bool = True,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_trees = n_trees
+        self.mtry = mtry
+        self.min_leaf = min_leaf
+        self.smoothing = smoothing
+        self.out_of_bag = out_of_bag
+        self.random_state = random_state
+
+    def check_params(self) -> None:
+        require_count("n_trees", self.n_trees)
+        require_count("min_leaf", self.min_leaf)
+        if self.mtry is not None:
+            require_count("mtry", self.mtry)
+        valid = isinstance(self.smoothing, Real) and 0 <= self.smoothing < inf
+        require(valid, "smoothing", "a number of at least 0", self.smoothing)
+        require(isinstance(self.out_of_bag, bool), "out_of_bag", "true or false", self.out_of_bag)
+        if self.random_state is not None:
+            require_count("random_state", self.random_state, least=0)
+
+    def _grow(self, grower: Grower) -> Iterator[tuple[GrownTree, Ints]]:
+        """Each tree, with how often it drew each row."""
+        n_features, n_rows = grower.columns.shape
+        mtry = min(self.mtry or isqrt(n_features), n_features)
+        state = np.random.SeedSequence(self.random_state).generate_state(1, np.uint64)
+        for _ in range(self.n_trees):
+            weight = np.empty(n_rows, np.uint32)
+            draw_bootstrap(state, weight)
+            yield grower.grow_random(weight, mtry, self.min_leaf, state), weight
+
+    def _fit(self, X: Floats, y: Ints) -> None:
+        trees = [
+            Tree(tree.feature, tree.threshold, tree.left, tree.shares(self.smoothing))
+            for tree, _ in self._grow(Grower(X, y, len(self.classes_)))
+        ]
+        self._store_shares(trees, y)
+
+    def tuning_predictions(
+        self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
+    ) -> Floats:
+        n_classes = int(y.max()) + 1
+        held_out = np.empty((len(settings), len(y), n_classes))
+        grower = Grower(X, y, n_classes)
+        for group in group_settings(self, settings, free=["smoothing"]):
+            models, places = list(group.values()), list(group)
+            if models[0].out_of_bag:
+                smoothings = [model.smoothing for model in models]
+                held_out[places] = models[0]._out_of_bag(grower, smoothings, n_classes)
+            else:
+                held_out[places] = super().tuning_predictions(
+                    X, y, [settings[place] for place in places], folds
+                )
+        return held_out
+
+    def _out_of_bag(self, grower: Grower, smoothings: list[float], n_classes: int) -> Floats:
+        sums = np.zeros((len(smoothings), grower.columns.shape[1], n_classes))
+        for tree, weight in self._grow(grower):
+            shares = np.array([tree.shares(smoothing) for smoothing in smoothings])
+            add_out_of_bag(
+                grower.columns, weight, tree.feature, tree.threshold, tree.left, shares, sums
+            )
+        # A row that every tree drew, which takes a tiny forest, gets equal probabilities.
+        sums[sums.sum(axis=2) == 0] = 1.0
+        return sums / sums.sum(axis=2, keepdims=True)

@@ -1,0 +1,1 @@
+"""Running tasks, and the clusters to run them on. No other package imports Dask."""

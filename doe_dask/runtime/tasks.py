@@ -1,0 +1,125 @@
+"""A task, as a worker sees it: a pure function whose result is stored once, under its content."""
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from doe_dask.digest import digest
+from doe_dask.errors import RunError
+from doe_dask.store.codec import DamagedError, pack, unpack
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import code_fingerprint, numeric_libraries
+from doe_dask.store.run import FileIndex, describe_file
+
+RESULTS = "work/results"
+PROBES = "work/probes"
+
+
+class Output(NamedTuple):
+    """A small `value` for the client, and `files` that stay in the store."""
+
+    value: Any = None
+    files: dict[str, bytes] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Task:
+    """`key` must change whenever the output could: `function(store, *args)` is not run twice."""
+
+    name: str
+    key: str
+    function: Callable[..., Output]
+    args: tuple[Any, ...]
+    cost: float = 0.1  # estimated CPU seconds
+    kind: str = ""  # tasks of a kind share compiled code
+
+
+@dataclass(frozen=True)
+class Result:
+    value: Any
+    seconds: float
+    files: FileIndex = field(default_factory=dict)
+
+
+def result_path(key: str) -> str:
+    return f"{RESULTS}/{key}.npz"
+
+
+def stored_result(store: Store, key: str) -> Result | None:
+    """The task's result, if it and every file it wrote are intact."""
+    try:
+        result = Result(**unpack(store.read(result_path(key)) or b""))
+    except DamagedError:
+        return None
+    intact = (describe_file(store.read(path) or b"") == own for path, own in result.files.items())
+    return result if all(intact) else None
+
+
+def share(store: Store, value: Any, folder: str = "work/inputs") -> str:
+    """Put an input where tasks can fetch it. Scattered data would die with its worker."""
+    path, content = f"{folder}/{digest(value)}.npz", pack(value)
+    if store.read(path) != content:
+        store.write(path, content)
+    return path
+
+
+@lru_cache(maxsize=512)
+def fetch(store: Store, path: str) -> Any:
+    """Paths name their content, so what is cached cannot go stale."""
+    try:
+        return unpack(store.read(path) or b"", trust=True)  # the job's own work
+    except DamagedError:
+        raise RunError(f"{store}/{path} was removed or changed during the run") from None
+
+
+@dataclass(frozen=True)
+class WorkerRequirements:
+    """What a worker must share with the client before it may do any work."""
+
+    store: Store
+    code: str
+    libraries: tuple[tuple[str, str], ...]
+    probe: str
+
+
+@lru_cache(maxsize=8)
+def check_worker(requirements: WorkerRequirements) -> str:
+    """Check this worker, and return the path of a file it wrote for the client to find."""
+    if code_fingerprint() != requirements.code:
+        raise RunError("it has another version of doe-dask; install the client's on every worker")
+    for own, wanted in zip(numeric_libraries().items(), requirements.libraries, strict=True):
+        if own != wanted:
+            raise RunError(f"it has {' '.join(own)}, and the client {wanted[1]}; install the same")
+    store = requirements.store
+    if store.read(requirements.probe) is None:
+        raise RunError(
+            f"it does not see the client's {store}; give --out a shared file system or an S3 URL"
+        )
+    reply = f"{requirements.probe}-{uuid.uuid4().hex}"
+    store.write(reply, b"written by a worker")
+    threadpool_limits(1)
+    fetch.cache_clear()
+    return reply
+
+
+def execute(requirements: WorkerRequirements, task: Task) -> Result:
+    """The result is written last, so that its presence means the files are whole."""
+    store = requirements.store
+    # When a worker dies, Dask sends again the tasks whose results it had not yet handed over.
+    if finished := stored_result(store, task.key):
+        return finished
+    start = time.thread_time()
+    value, files = task.function(store, *task.args)
+    # A task can outlive its client. The folder's next client removes the probe before it writes.
+    if files and store.read(requirements.probe) is None:
+        raise RunError(f"{store} was emptied, or taken over by another run")
+    store.each(lambda item: store.write(*item), files.items())
+    index = {path: describe_file(content) for path, content in files.items()}
+    result = Result(value, time.thread_time() - start, index)
+    store.write(result_path(task.key), pack(vars(result)))
+    return result

@@ -1,0 +1,147 @@
+"""Finding the scores of each row of a user's table, or the reason that it has none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.data.study import CODE_LIMIT, dyad_keys
+from doe_dask.data.tables.keys import dyad_columns
+from doe_dask.data.tables.table import Table
+from doe_dask.errors import InputError
+from doe_dask.job.schema import Keys
+from doe_dask.scores.sides import Sides, weigh_initiators, year_scores
+from doe_dask.store.layout import ScoreColumn
+from doe_dask.store.run import Run
+
+_EXAMPLES = 3
+_ROWS_FOR_A_PATTERN = 30
+
+
+@dataclass(frozen=True)
+class Dyads:
+    """A table's keys, with 0 where one is missing."""
+
+    headers: tuple[str, str, str]
+    a: Ints
+    b: Ints
+    year: Ints
+
+    @property
+    def complete(self) -> Bools:
+        return (self.a > 0) & (self.b > 0) & (self.year > 0)
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    cause: str
+    rows: int
+    examples: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.rows:,}: {self.cause}, as in {'; '.join(self.examples)}"
+
+
+def read_dyads(table: Table, keys: Keys) -> Dyads:
+    a, b = dyad_columns(table, keys)
+    year = table.column(keys.year or "year")
+    return Dyads((a, b, year), _key(table, a), _key(table, b), _key(table, year, is_year=True))
+
+
+def _key(table: Table, header: str, *, is_year: bool = False) -> Ints:
+    """A blank or a negative code such as -9 is a missing key; anything else must be valid."""
+    alone = Table(table.name, "", table.frame[[header]], table.lines, table.delimiter)
+    validated = Table.years if is_year else Table.codes
+    try:
+        given = alone.numbers(header) >= 0
+    except InputError:
+        validated(alone, header)  # its message says what belongs in the column
+        raise
+    values = np.zeros(len(table), np.int64)
+    values[given] = validated(alone.where(given), header)
+    return values
+
+
+def initiator_chances(table: Table, sides: Sides) -> Floats:
+    if not isinstance(sides.initiator, str):
+        return np.full(len(table), 0.5 if sides.initiator is None else sides.initiator)
+    chances = table.numbers(sides.initiator)
+    table.refuse((chances < 0) | (chances > 1), sides.initiator, "is not a probability")
+    return chances
+
+
+def look_up(
+    run: Run, dyads: Dyads, sides: Sides, chances: Floats, lag: int, columns: list[ScoreColumn]
+) -> pd.DataFrame:
+    """A row for each of the user's, with their first state as A; NaN where there is no score."""
+    values = np.full((len(dyads.a), len(columns)), np.nan, order="F")
+    names = [column.name for column in columns]
+    usable = np.flatnonzero(dyads.complete & ~np.isnan(chances))
+    by_year = pd.Series(usable).groupby(dyads.year[usable] - lag).indices
+    for year in (year for year in run.years if year in by_year):
+        rows, stored = usable[by_year[year]], year_scores(run, year, directed=sides.directed)
+        known = pd.Index(dyad_keys(stored["ccode_a"].to_numpy(), stored["ccode_b"].to_numpy(), 0))
+        at = known.get_indexer(pd.Index(dyad_keys(dyads.a[rows], dyads.b[rows], 0)))
+        rows, found = rows[at >= 0], stored.iloc[at[at >= 0]]
+        if sides.weighted and len(rows):
+            found = weigh_initiators(run, year, found, chances[rows])
+        values[rows] = found[names].to_numpy(np.float64)
+    types = {c.name: "Int8" if c.dtype == "bool" else c.dtype for c in columns}
+    return pd.DataFrame(values, columns=names).astype(types)
+
+
+def explain_unmatched(
+    run: Run, table: Table, dyads: Dyads, chances: Floats, lag: int, unmatched: Bools
+) -> list[Unmatched]:
+    """Each row counts under the first cause that holds."""
+    year, known = dyads.year - lag, run.table("states.parquet")["ccode"]
+    when = f"the year less the lag of {lag}" if lag else "the year"
+    causes = {
+        "a country code or the year is missing": ~dyads.complete,
+        "both sides are the same state": dyads.a == dyads.b,
+        f"{when} is before the run's first, {run.years[0]}": year < run.years[0],
+        f"{when} is after the run's last, {run.years[-1]}": year > run.years[-1],
+        f"{when} is one that the run did not score": ~np.isin(year, run.years),
+        "a country code is unknown to the run": ~(
+            np.isin(dyads.a, known) & np.isin(dyads.b, known)
+        ),
+        "the initiator probability is missing": np.isnan(chances),
+        f"a state is not in the capability data in {when}": unmatched,
+    }
+    explained, left = [], unmatched.copy()
+    for cause, holds in causes.items():
+        if len(rows := np.flatnonzero(left & holds)):
+            examples = [_example(table, dyads, row) for row in rows[:_EXAMPLES]]
+            explained.append(Unmatched(cause, len(rows), examples))
+            left[rows] = False
+    return explained
+
+
+def _example(table: Table, dyads: Dyads, row: int) -> str:
+    keys = ", ".join(str(key[row] or "?") for key in (dyads.a, dyads.b, dyads.year))
+    return f"row {table.lines[row]} ({keys})"
+
+
+def direction_doubts(dyads: Dyads, sides: Sides) -> list[str]:
+    """Signs that the table is not of the kind that the user said."""
+    rows = dyads.complete & (dyads.a != dyads.b)
+    a, b, year = dyads.a[rows], dyads.b[rows], dyads.year[rows]
+    if len(a) < _ROWS_FOR_A_PATTERN:
+        return []
+    first, second, _ = dyads.headers
+    if sides.directed and (a < b).all() and len(np.unique(a)) > 1:
+        return [
+            f"{first} is below {second} in every row, as in undirected data, but directed scores "
+            f"take {first} for the initiator. Did you mean --undirected?"
+        ]
+    if not sides.directed and np.isin(dyad_keys(b, a, year), dyad_keys(a, b, year)).all():
+        return [
+            "Every pair is listed in both orders, as in directed data. Did you mean --directed?"
+        ]
+    return []
+
+
+def pair_ids(dyads: Dyads, *, directed: bool) -> Ints:
+    a, b = dyads.a, dyads.b
+    return a * CODE_LIMIT + b if directed else np.minimum(a, b) * CODE_LIMIT + np.maximum(a, b)

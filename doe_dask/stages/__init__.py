@@ -1,0 +1,1 @@
+"""Which tasks each command needs, and the tables made from their results."""

@@ -1,0 +1,74 @@
+"""Capability forecasts: a task for each year in which the models are fitted anew."""
+
+from doe_dask.digest import derive_seed, digest
+from doe_dask.features.world import World
+from doe_dask.forecast.combination import combine, draw_paths
+from doe_dask.forecast.history import History, build_history
+from doe_dask.forecast.members import REFIT, VERSION, member_forecasts
+from doe_dask.forecast.projection import paths_table, projected_world
+from doe_dask.forecast.record import Record, earliest_origin, refit_years
+from doe_dask.forecast.summaries import (
+    BACKTEST_FROM,
+    backtest_table,
+    breaks_table,
+    forecast_table,
+    weights_table,
+)
+from doe_dask.runtime.runner import Runner
+from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.stages.session import Session
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
+
+
+def _refit(store: Store, history: str, year: int, seed: int) -> Output:
+    return Output(member_forecasts(History(**fetch(store, history)), year, seed))
+
+
+def refit_cost(history: History) -> float:
+    return len(history.ccode) / 150
+
+
+def forecast_record(runner: Runner, history: History, first_origin: int, seed: int) -> Record:
+    """All that the forecasts from `first_origin` onwards need. No task is given later years."""
+    years, tasks = refit_years(history, first_origin), []
+    for year in years:
+        known = history.until(year + REFIT - 1)
+        args = share(runner.store, vars(known)), year, derive_seed(seed, "forecast", year)
+        name = f"the forecasts from {year}"
+        tasks.append(
+            Task(name, digest(args, VERSION, numeric_libraries()), _refit, args, refit_cost(known))
+        )
+    results = runner.run("forecast", tasks)
+    return Record.of(history, years[0], [results[task.key].value for task in tasks])
+
+
+def compute_forecast(session: Session) -> None:
+    history = build_history(session.study)
+    origin = history.last_year
+    first = max(earliest_origin(history), BACKTEST_FROM if origin > BACKTEST_FROM else 0)
+    record = forecast_record(session.runner, history, first, session.job.seed)
+    forecast = combine(record, origin)
+    tables = {
+        "forecast.csv": forecast_table(record, forecast),
+        "forecast_weights.csv": weights_table(forecast),
+        "forecast_breaks.csv": breaks_table(history),
+        "forecast_backtest.csv": backtest_table(record, first, origin),
+        # Parts of a run share no file, and this one can stand alone.
+        "forecast_observed.parquet": session.study.panel,
+        "forecast_states.parquet": session.study.states,
+    }
+    for name, table in tables.items():
+        session.writer.add_table(name, table)
+
+
+def project_world(session: Session, observed: World) -> World:
+    """The years from the end of `observed` to the last of scoring.years."""
+    job, history = session.job, build_history(session.study)
+    record = forecast_record(session.runner, history, history.last_year, job.seed)
+    forecast = combine(record, history.last_year)
+    paths = draw_paths(record, forecast, job.scoring.paths, derive_seed(job.seed, "paths"))
+    world = projected_world(observed, history, paths, session.study.scoring_years[1])
+    session.writer.add_table("projection.csv", forecast_table(record, forecast))
+    session.writer.add_table("projection_paths.parquet", paths_table(world))
+    return world

@@ -1,0 +1,36 @@
+"""The reproduction of Williamson (1996): a task a network and seed."""
+
+import numpy as np
+
+from doe_dask.arrays import Floats
+from doe_dask.digest import derive_seed, digest
+from doe_dask.forecast.williamson.networks import VERSION, networks, project
+from doe_dask.forecast.williamson.reproduction import Reproduction
+from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.stages.session import Session
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import numeric_libraries
+
+
+def _train(store: Store, cases: str, network: tuple[str, str, str], seed: int) -> Output:
+    return Output(project(fetch(store, cases), *network, seed))
+
+
+def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) -> None:
+    job, shared = session.job, share(session.runner.store, cases)
+
+    def task(network: tuple[str, str, str], index: int) -> Task:
+        args = shared, network, derive_seed(job.seed, "williamson", network, index)
+        name, cost = f"{' '.join(network)}, seed {index + 1}", 0.2 if "rolling" in network else 0.02
+        return Task(name, digest(args, VERSION, numeric_libraries()), _train, args, cost)
+
+    tasks = {each: [task(each, k) for k in range(job.williamson.seeds)] for each in networks()}
+    results = session.runner.run("networks", [task for own in tasks.values() for task in own])
+    projections = {
+        network: np.stack([results[task.key].value for task in own])
+        for network, own in tasks.items()
+    }
+    reproduction = Reproduction(cases, projections)
+    session.writer.add_table("williamson_correlations.csv", reproduction.correlations())
+    session.writer.add_table("williamson_test_cases.csv", reproduction.test_cases())
+    session.writer.add_table("williamson_baselines.csv", reproduction.against_naive())

@@ -1,0 +1,124 @@
+"""What every job command starts with: checked inputs, a claimed folder and a way to run tasks."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from doe_dask.data.load import load_study
+from doe_dask.data.study import Study
+from doe_dask.ensemble.library import Library, build_library
+from doe_dask.errors import InputError
+from doe_dask.job.loading import load_job
+from doe_dask.job.schema import Job
+from doe_dask.listener import Listener
+from doe_dask.runtime.clusters import check_cluster
+from doe_dask.runtime.runner import Runner
+from doe_dask.store import layout
+from doe_dask.store.files import Store
+from doe_dask.store.manifest import Manifest, Stage
+from doe_dask.store.run import Run
+from doe_dask.store.writing import RunWriter, writing
+
+
+@dataclass(frozen=True)
+class Inputs:
+    job: Job
+    study: Study
+    library: Library
+
+
+def read_inputs(
+    job: str | Path | Job, data: str | Path | None, overrides: Mapping[str, Any] | None
+) -> Inputs:
+    """Everything that can be checked without fitting is checked here."""
+    resolved = load_job(job, overrides)
+    study = load_study(resolved, str(data or os.environ.get("DOE_DATA", "")) or None)
+    if len(study.events) < 2 * resolved.folds:
+        raise InputError(
+            f"{len(study.events)} events are too few for {resolved.folds} folds. "
+            "Lower 'folds', or widen data.years."
+        )
+    if study.events["outcome"].nunique() < 2:
+        raise InputError("every event has the same outcome, so there is nothing to learn.")
+    return Inputs(resolved, study, build_library(resolved, study))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the work is done and where its results go."""
+
+    out: str | Path
+    cluster: Any = "local"  # "local", "slurm", an address, or a distributed.Client
+    workers: int | None = None
+    replace: bool = False
+    listener: Listener = field(default_factory=Listener)
+
+
+@dataclass(frozen=True)
+class Session(Inputs):
+    writer: RunWriter
+    runner: Runner
+
+
+@contextmanager
+def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterator[Session]:
+    with ExitStack() as resources, threadpool_limits(1):  # the cores are the workers'
+        runner = Runner(
+            writer.store,
+            resources,
+            cluster=placement.cluster,
+            workers=placement.workers,
+            listener=placement.listener,
+            watchdog=writer.claim.require_held,
+        )
+        if placement.cluster != "local":
+            runner.client  # noqa: B018 - a wrong address must not cost the folder its results
+        writer.begin()
+        for part, listed in (writer.old.parts if writer.old else {}).items():
+            if listed and part not in writer.manifest.parts:
+                placement.listener.notice(
+                    f"Withdrew the {part}, made by another job or version. Run its command again; "
+                    "fits that still apply are reused."
+                )
+        yield Session(inputs.job, inputs.study, inputs.library, writer, runner)
+
+
+def make_part(
+    part: str,
+    inputs: Inputs,
+    placement: Placement,
+    compute: Callable[[Session], None],
+    draw_report: Callable[[Run], object],
+    against: Inputs | None = None,
+) -> Run:
+    """Compute one part of a run folder, such as "scores", unless it is already there and whole."""
+    if isinstance(placement.cluster, str):
+        check_cluster(placement.cluster, placement.workers)
+    manifest = Manifest.describe(inputs.job, inputs.study)
+    if against:
+        other = Manifest.describe(against.job, against.study)
+        manifest.against = other.model_dump(mode="json", include={"job", "inputs"})
+    with writing(Store.at(placement.out), part, manifest, replace=placement.replace) as writer:
+        if whole := writer.already_whole():
+            placement.listener.notice("Already complete; nothing was recomputed.")
+            if writer.store.read(layout.REPORT) is None:
+                draw_report(whole)
+            return whole
+        wall, cpu = time.monotonic(), time.process_time()
+        with _session(inputs, placement, writer) as session:
+            compute(session)
+        stages = session.runner.stages
+        waited = sum(stage.wall_seconds for stage in stages.values())
+        stages["client"] = Stage(
+            cpu_seconds=time.process_time() - cpu, wall_seconds=time.monotonic() - wall - waited
+        )
+        prefix = "" if part == "scores" else f"{part}: "
+        manifest.stages |= {prefix + name: stage for name, stage in stages.items()}
+        draw_report(writer.draft())
+        return writer.finish()

@@ -1,0 +1,1 @@
+"""How good the scores are: nested schemes, metrics and importance."""

@@ -1,0 +1,105 @@
+"""The tables of a nested evaluation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.data.study import DISPUTE_OUTCOMES, Study
+from doe_dask.ensemble.leaderboard import failures_table
+from doe_dask.ensemble.library import (
+    NULL_MODEL,
+    SUPER_LEARNER,
+)
+from doe_dask.ensemble.losses import row_losses
+from doe_dask.ensemble.plans import event_dyads
+from doe_dask.validation.metrics import (
+    brier_scores,
+    calibration_bins,
+    clustered_se,
+    reduction_in_loss,
+    split_losses,
+)
+from doe_dask.validation.nested import Nested
+
+
+def _measures(predictions: dict[str, Floats], rows: Ints, study: Study) -> Iterator[dict[str, Any]]:
+    """
+    Predictions are (repeats, rows, classes). Each event's loss is averaged over the repeats before
+    any standard error is taken, since a repeat brings no new events.
+    """
+    y, dyads = study.events["outcome"].to_numpy()[rows], event_dyads(study.events)[rows]
+    losses = {model: row_losses(p, y) for model, p in predictions.items()}
+    null, ensemble = losses[NULL_MODEL].mean(axis=0), losses[SUPER_LEARNER].mean(axis=0)
+    for model, probabilities in predictions.items():
+        own = losses[model].mean(axis=0)
+        prl, se = reduction_in_loss(own, null, dyads)
+        by_repeat = 1 - losses[model].mean(axis=1) / losses[NULL_MODEL].mean(axis=1)
+        row = {
+            "model": model,
+            "prl": prl,
+            "se": se,
+            "loss": own.mean(),
+            "ensemble_gain": (own - ensemble).mean(),
+            "ensemble_gain_se": clustered_se(own - ensemble, dyads),
+            "brier": brier_scores(probabilities, y).mean(),
+            "prl_min": by_repeat.min(),
+            "prl_max": by_repeat.max(),
+            "events": len(y),
+        }
+        if study.outcomes == DISPUTE_OUTCOMES:
+            stalemate = DISPUTE_OUTCOMES.classes.index("stalemate")
+            decided, winner = split_losses(probabilities, y, stalemate)
+            row["loss_decided"] = decided.mean()
+            row["loss_winner"] = winner[:, y != stalemate].mean()
+        yield row
+
+
+def _calibration(predictions: dict[str, Floats], rows: Ints, study: Study) -> pd.DataFrame:
+    y = study.events["outcome"].to_numpy()[rows]
+    frames = []
+    for model, probabilities in predictions.items():
+        repeats = len(probabilities)
+        for k, outcome in enumerate(study.outcomes.classes):
+            bins = calibration_bins(probabilities[..., k].ravel(), np.tile(y == k, repeats))
+            values = {
+                "events": bins[:, 0] / repeats,
+                "predicted": bins[:, 1],
+                "observed": bins[:, 2],
+            }
+            frames.append(pd.DataFrame({"model": model, "outcome": outcome, **values}))
+    return pd.concat(frames)
+
+
+def _predictions_table(results: Sequence[Nested], study: Study) -> pd.DataFrame:
+    classes, frames = study.outcomes.classes, []
+    for result in results:
+        events = study.events.iloc[result.trial.rows]
+        for model, probabilities in result.predictions.items():
+            keys = {
+                "scheme": result.trial.scheme,
+                "repeat": result.trial.repeat + 1,
+                "model": model,
+            }
+            table = pd.DataFrame(probabilities, columns=[f"pr_{label}" for label in classes])
+            outcome = np.array(classes)[events["outcome"]]
+            frames.append(table.assign(**keys, event=events["event"].to_numpy(), outcome=outcome))
+    return pd.concat(frames, ignore_index=True)
+
+
+def evaluation_tables(results: Sequence[Nested], study: Study) -> dict[str, pd.DataFrame]:
+    measures, calibration = [], []
+    for scheme in dict.fromkeys(result.trial.scheme for result in results):
+        own = [result for result in results if result.trial.scheme == scheme]
+        stacked = {m: np.array([each.predictions[m] for each in own]) for m in own[0].predictions}
+        rows = own[0].trial.rows
+        measures += [{"scheme": scheme, **row} for row in _measures(stacked, rows, study)]
+        calibration.append(_calibration(stacked, rows, study).assign(scheme=scheme))
+    return {
+        "evaluation.csv": pd.DataFrame(measures),
+        "evaluation_calibration.csv": pd.concat(calibration),
+        "evaluation_predictions.parquet": _predictions_table(results, study),
+        "evaluation_failures.csv": failures_table([f for each in results for f in each.fitted]),
+    }

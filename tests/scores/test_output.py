@@ -1,0 +1,114 @@
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+
+from doe_dask import InputError
+from doe_dask.data.tables import read_table
+from doe_dask.data.tables.output import check_output, write_extended
+from tests.scores.runs import rscript
+
+
+def extend(source, out):
+    table = read_table(str(source))
+    added = pd.DataFrame({"p": np.full(len(table), 0.25)})
+    write_extended(table, added, {"p": "A score"}, str(out), source=str(source))
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ('id,x,x, n\n007,1.50,NA,"a,é"\n', 'id,x,x, n,p\n007,1.50,NA,"a,é",0.25\n'),
+        ("id;x\n1;2,5\n", "id;x;p\n1;2,5;0,25\n"),
+        ("id\tx\n1\t2.5\n", "id,x,p\n1,2.5,0.25\n"),
+    ],
+)
+def test_text_cells_go_back_as_they_came(tmp_path, text, wanted):
+    (tmp_path / "in.csv").write_text(text, "utf-8")
+    extend(tmp_path / "in.csv", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text("utf-8") == wanted
+
+
+@pytest.mark.parametrize("kind", ["dta", "parquet"])
+def test_text_becomes_numbers_only_where_nothing_is_lost(tmp_path, kind):
+    (tmp_path / "in.csv").write_text("id,big,x,n\n007,12345678901234567,1.5,a\n8,1,NA,2\n")
+    extend(tmp_path / "in.csv", tmp_path / f"out.{kind}")
+    got = read_table(str(tmp_path / f"out.{kind}")).frame
+    assert got.iloc[0].tolist() == ["007", "12345678901234567", 1.5, "a", 0.25]
+    assert np.isnan(got["x"][1])
+
+
+def test_r_finds_a_stata_file_unchanged_with_its_labels_and_dates(tmp_path):
+    make = """
+        d <- data.frame(day = as.Date("1990-01-31") + 0:2, name = c("Côte", "", strrep("x", 3000)))
+        d$kind <- haven::labelled(c(1L, NA, 2L), c(war = 1L, peace = 2L), label = "Kind")
+        haven::write_dta(d, "in.dta", label = "Mine")
+    """
+    rscript(make, "haven", cwd=tmp_path)
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    compare = """
+        old <- haven::read_dta("in.dta"); new <- haven::read_dta("out.dta")
+        same <- all.equal(as.list(old)[1:3], as.list(new)[1:3])
+        cat(same, attr(new, "label"), attr(new$p, "label"))
+    """
+    assert rscript(compare, "haven", cwd=tmp_path) == "TRUE Mine A score"
+
+
+@pytest.mark.parametrize(
+    ("header", "out", "message"),
+    [
+        ("a,P", "out.csv", "already has"),
+        ("a,pol.rel", "out.dta", "Stata does not allow.*pol.rel"),
+        ("a,long", "out.dta", "Stata does not allow"),
+        ("a,a", "out.parquet", "several columns"),
+        ("a,b", "out.xlsx", "must end in"),
+        ("a,b", "in.csv", "never overwritten"),
+        ("a,b", "link.csv", "never overwritten"),
+        ("a,b", "in.csv/out.csv", "not a folder"),
+    ],
+)
+def test_refusals_change_nothing(tmp_path, header, out, message):
+    source = tmp_path / "in.csv"
+    source.write_text(f"{header}\n1,2\n")
+    (tmp_path / "link.csv").symlink_to(source)
+    with pytest.raises(InputError, match=message):
+        extend(source, tmp_path / out)
+    assert source.read_text() == f"{header}\n1,2\n" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_run_s_own_folders_are_refused(run):
+    with pytest.raises(InputError, match="run's own files"):
+        check_output(f"{run.store}/scores/directed/mine.parquet", source="in.csv")
+    check_output(f"{run.store}/mine.parquet", source="in.csv")
+
+
+def test_a_url(tmp_path):
+    (tmp_path / "in.csv").write_text("a,b\n1,2\n")
+    extend(tmp_path / "in.csv", "memory://exchange/out.csv")
+    assert fsspec.filesystem("memory").cat("exchange/out.csv") == b"a,b,p\n1,2,0.25\n"
+
+
+def test_lettered_missing_values_survive(tmp_path):
+    rscript(
+        """x <- c(1.5, haven::tagged_na("a"), NA, haven::tagged_na("z"))
+        haven::write_dta(data.frame(id = 1:4, x), "in.dta")""",
+        "haven",
+        cwd=tmp_path,
+    )
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    written = pd.read_stata(tmp_path / "out.dta", convert_missing=True)
+    assert written["x"].map(str).tolist() == ["1.5", ".a", ".", ".z"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "float32"])
+def test_lettered_missing_values_of_every_storage_type(tmp_path, dtype):
+    pd.DataFrame({"x": np.array([7, 99, 8], dtype)}).assign(id=1.0).to_stata(
+        tmp_path / "in.dta", write_index=False, version=118, byteorder="little"
+    )
+    b = 2.0**127 * (1 + 2 / 4096) if dtype == "float32" else np.iinfo(dtype).max - 24
+    head, tag, rest = (tmp_path / "in.dta").read_bytes().partition(b"<data>")
+    rest = rest.replace(np.array(99, dtype).tobytes(), np.array(b, dtype).tobytes(), 1)
+    (tmp_path / "in.dta").write_bytes(head + tag + rest)
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    for name in ("in.dta", "out.dta"):
+        assert str(pd.read_stata(tmp_path / name, convert_missing=True)["x"][1]) == ".b"

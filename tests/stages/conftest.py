@@ -1,0 +1,55 @@
+import itertools
+
+import pytest
+
+from doe_dask import run_job
+
+CHEAP = {
+    "imputations": 2,
+    "folds": 3,
+    "candidates.forest": False,
+    "candidates.nets": False,
+    "candidates.xgboost": False,
+    "scoring.years": [1980, 1984],
+}
+
+
+@pytest.fixture
+def cheap():
+    """Overrides that leave `demo` its quickest candidates."""
+    return dict(CHEAP)
+
+
+@pytest.fixture
+def run_cheaply(tmp_path, client, monkeypatch):
+    monkeypatch.setattr("doe_dask.api.running.draw_report", lambda run: None)
+    numbers = itertools.count()
+
+    def run(overrides, command=run_job, job="demo", **options):
+        out = tmp_path / f"run{next(numbers)}"
+        return command(job, out, overrides=CHEAP | overrides, cluster=client, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo_study():
+    from doe_dask.stages.session import read_inputs
+
+    return read_inputs("demo", None, None).study
+
+
+@pytest.fixture
+def with_events(tmp_path, demo_study):
+    """Overrides under which `demo` learns these outcomes of its disputes."""
+    numbers = itertools.count()
+
+    def overrides(outcome, events=None):
+        classes = list(demo_study.outcomes.classes)
+        table = (demo_study.events if events is None else events).drop(columns="event")
+        path = tmp_path / f"events{next(numbers)}.csv"
+        table.assign(outcome=[classes[k] for k in outcome]).to_csv(path, index=False)
+        keys = {"end": "end_year"}
+        return {"events": {"file": str(path), "classes": classes, "ordered": True, "keys": keys}}
+
+    return overrides
