@@ -22,7 +22,7 @@ from doe_dask.report import draw_report
 from doe_dask.stages.forecasting import compute_forecast
 from doe_dask.stages.main_job import compute_scores
 from doe_dask.stages.reproducing import compute_reproduction
-from doe_dask.stages.session import InputFiles, Placement, make_part, read_inputs
+from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
 from doe_dask.store.run import Run, open_run
 
 _WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
@@ -30,7 +30,7 @@ _WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007
 
 def _reaching(
     year: int, job: str | Path | Job, data: str | Path | None, overrides: Mapping[str, Any] | None
-) -> InputFiles:
+) -> Inputs:
     """The job with scoring.project on, and `year` as the last of its scoring years."""
     settings = {**(overrides or {}), "scoring.project": True}
     own = load_job(job, overrides).scoring.years

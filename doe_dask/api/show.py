@@ -8,6 +8,7 @@ import pandas as pd
 from doe_dask.data.states import find_state
 from doe_dask.errors import InputError
 from doe_dask.store.run import Run, open_run
+from doe_dask.store.table_names import TableName
 
 
 def show_dyad(
@@ -21,7 +22,7 @@ def show_dyad(
     """The scores of state `a` against state `b`. If `directed`, `a` is the initiator."""
     run = open_run(run)
     scored = run.years
-    states = run.table("states.parquet")
+    states = run.table(TableName.STATES)
     ccode_a, ccode_b = find_state(states, a), find_state(states, b)
     if ccode_a == ccode_b:
         raise InputError(f"'{a}' and '{b}' are the same state.")

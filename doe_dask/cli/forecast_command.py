@@ -16,6 +16,7 @@ from doe_dask.cli.options import (
     job_options,
 )
 from doe_dask.errors import InputError
+from doe_dask.store.table_names import TableName
 
 if TYPE_CHECKING:
     from doe_dask.store.run import Run
@@ -72,7 +73,7 @@ def _forecasts(run: "Run", state: str | None) -> list[str]:
     from doe_dask.cli.summaries import text_table
     from doe_dask.data.states import find_state
 
-    backtest, years = run.table("forecast_backtest.csv"), run.table("forecast.csv")["year"]
+    backtest, years = run.table(TableName.FORECAST_BACKTEST), run.table(TableName.FORECAST)["year"]
     shown = ["component", "horizon", "pooled", "no_change", "drift", "autoregression"]
     lines = [
         f"Backtest from {backtest['first_origin'].iloc[0]}: RMSE in log10(1 + x), and how often "
@@ -81,13 +82,13 @@ def _forecasts(run: "Run", state: str | None) -> list[str]:
         "",
         f"Forecasts for {years.min()} to {years.max()} are in tables/forecast.csv.",
     ]
-    if run.has_table("projection.csv") and run.manifest.job["scoring"]["universe"]:
+    if run.has_table(TableName.PROJECTION) and run.job.scoring.universe:
         lines.append(
             f"Scores cover {run.years[0]} to {run.years[-1]}; "
             f"from {max(years.min(), run.years[0])} they are projections, and flagged so."
         )
     if state is not None:
-        ccode = find_state(run.table("forecast_states.parquet"), state)
+        ccode = find_state(run.table(TableName.FORECAST_STATES), state)
         lines.append(f"The fan chart is figures/forecast_{ccode}.png.")
     return lines
 
@@ -95,14 +96,14 @@ def _forecasts(run: "Run", state: str | None) -> list[str]:
 def _reproduction(run: "Run") -> list[str]:
     from doe_dask.cli.summaries import text_table
 
-    table = run.table("williamson_correlations.csv")
+    table = run.table(TableName.WILLIAMSON_CORRELATIONS)
     table["model"] += table["uses_later_information"].map({True: "*", False: ""})
     return [
-        f"Correlations of projected with observed, over {run.manifest.job['williamson']['seeds']} "
+        f"Correlations of projected with observed, over {run.job.williamson.seeds} "
         "seeds, beside the report's and two baselines':",
         text_table(table.drop(columns=["inputs", "uses_later_information"]), 2),
         "* Uses ext_1, which knows how a dispute later escalated.",
         "",
         "The change in log personnel, against naive forecasts:",
-        text_table(run.table("williamson_baselines.csv")),
+        text_table(run.table(TableName.WILLIAMSON_BASELINES)),
     ]

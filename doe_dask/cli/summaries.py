@@ -7,6 +7,7 @@ import pandas as pd
 
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 
 def text_table(table: pd.DataFrame, digits: int = 3) -> str:
@@ -63,7 +64,7 @@ def _summary(run: Run, failures: str, body: list[str]) -> str:
 
 
 def run_summary(run: Run) -> str:
-    board = run.table("leaderboard.csv")
+    board = run.table(TableName.LEADERBOARD)
     prl = board.set_index("candidate")["prl"]
     members = board[board["role"] == "candidate"]
     left_out = sum(run.manifest.left_out.values())
@@ -79,15 +80,15 @@ def run_summary(run: Run) -> str:
         f"  {prl['year_only']:6.3f}  a model that sees only the year, out of fold",
         "`doe evaluate` gives the super learner's out-of-sample figure.",
     ]
-    if run.manifest.job["past_only"]:
+    if run.job.past_only:
         body.append("These are the figures of the last refit; tables/weights.csv has them all.")
-    if run.manifest.job["scoring"]["universe"]:
+    if run.job.scoring.universe:
         body.append(f"Scores cover {run.years[0]} to {run.years[-1]}.")
-    return _summary(run, "failures.csv", body)
+    return _summary(run, TableName.FAILURES, body)
 
 
 def evaluation_summary(run: Run) -> str:
-    table = run.table("evaluation.csv")
+    table = run.table(TableName.EVALUATION)
     hidden = ["prl_min", "prl_max", "events", "simulated"]
     body = [
         text_table(table.drop(columns=hidden, errors="ignore"), digits=4),
@@ -100,12 +101,12 @@ def evaluation_summary(run: Run) -> str:
             else []
         ),
     ]
-    return _summary(run, "evaluation_failures.csv", body)
+    return _summary(run, TableName.EVALUATION_FAILURES, body)
 
 
 def importance_summary(run: Run) -> str:
-    table = run.table("importance.csv")[["variable", "side", "loss_increase", "se"]]
+    table = run.table(TableName.IMPORTANCE)[["variable", "side", "loss_increase", "se"]]
     note = (
         "The rise in nested log loss without the variable; standard errors are clustered by dyad."
     )
-    return _summary(run, "importance_failures.csv", [text_table(table, digits=4), "", note])
+    return _summary(run, TableName.IMPORTANCE_FAILURES, [text_table(table, digits=4), "", note])

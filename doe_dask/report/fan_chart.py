@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 from doe_dask.forecast.summaries import INTERVALS
 from doe_dask.report.plotting import BLUE, GREY, INK, new_figure, shorten
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 SHOWN_YEARS = 35
 _COMPONENTS = {  # title, and COW's unit
@@ -21,8 +22,8 @@ _COMPONENTS = {  # title, and COW's unit
     "upop": ("Urban population", 1e3),
 }
 _SOURCES = (
-    ("forecast.csv", "forecast_observed.parquet", "forecast_states.parquet"),
-    ("projection.csv", "observed.parquet", "states.parquet"),
+    (TableName.FORECAST, TableName.FORECAST_OBSERVED, TableName.FORECAST_STATES),
+    (TableName.PROJECTION, TableName.OBSERVED, TableName.STATES),
 )
 
 

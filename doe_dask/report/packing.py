@@ -10,6 +10,7 @@ import pandas as pd
 from doe_dask.arrays import Floats, Ints
 from doe_dask.report.reading import class_labels, read_parquet
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 BUDGET = 20_000_000  # bytes of the page, which stays under 25 MB with its figures
 # A score is a count of ten-thousandths in 14 bits. A pair's first also carries its two flags.
@@ -19,8 +20,8 @@ _BYTES_A_STATE_YEAR = 20  # its code and its log CINC, as JSON
 
 def ranked_states(run: Run) -> list[int]:
     """The states in the most training events first, and then the strongest."""
-    events = read_parquet(run, "events.parquet", columns=["ccode_a", "ccode_b"])
-    panel = read_parquet(run, "observed.parquet", columns=["ccode", "cinc"])
+    events = read_parquet(run, TableName.EVENTS, columns=["ccode_a", "ccode_b"])
+    panel = read_parquet(run, TableName.OBSERVED, columns=["ccode", "cinc"])
     table = panel.groupby("ccode").sum()
     table["events"] = events.stack().value_counts()
     return table.sort_values(["events", "cinc"], ascending=False).index.tolist()
@@ -28,7 +29,7 @@ def ranked_states(run: Run) -> list[int]:
 
 def presence(run: Run, states: list[int]) -> pd.DataFrame:
     """Whether each state exists in each scored year. Past the data, the last year's states do."""
-    panel = read_parquet(run, "observed.parquet", columns=["ccode", "year"])
+    panel = read_parquet(run, TableName.OBSERVED, columns=["ccode", "year"])
     exists = panel.assign(exists=1).pivot(index="year", columns="ccode", values="exists").notna()
     return exists.reindex(run.years, method="ffill")[states]
 
@@ -49,7 +50,7 @@ def _slot(low: Any, high: Any) -> Any:
 def _log_cinc(run: Run, states: list[int]) -> pd.DataFrame:
     """By year and state; where CINC is missing, the mean over the scoring imputations."""
     options = {"columns": ["year", "ccode", "cinc"], "filters": [("ccode", "in", states)]}
-    table = read_parquet(run, "scoring_imputations.parquet", **options)
+    table = read_parquet(run, TableName.SCORING_IMPUTATIONS, **options)
     table["cinc"] = np.log(table["cinc"].where(table["cinc"] > 0))
     return table.groupby(["year", "ccode"])["cinc"].mean().unstack().round(6)
 

@@ -9,6 +9,7 @@ from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _DISPUTE_LABELS = {"win_a": "A wins", "stalemate": "Stalemate", "win_b": "B wins"}
 _MODEL_LABELS = {
@@ -35,7 +36,7 @@ def class_labels(run: Run) -> dict[str, str]:
 
 
 def events_noun(run: Run) -> str:
-    own = run.manifest.job["events"] or run.manifest.outcomes != DISPUTE_OUTCOMES
+    own = run.job.events or run.manifest.outcomes != DISPUTE_OUTCOMES
     return "events" if own else "disputes"
 
 
@@ -51,7 +52,7 @@ def read_parquet(run: Run, name: str, **options: Any) -> pd.DataFrame:
 def state_names(run: Run) -> dict[int, str]:
     return {
         int(code): name or abbreviation or f"State {code}"
-        for code, abbreviation, name in run.table("states.parquet")[
+        for code, abbreviation, name in run.table(TableName.STATES)[
             ["ccode", "abbreviation", "name"]
         ].itertuples(index=False)
     }

@@ -34,6 +34,7 @@ from doe_dask.scores.sides import (
 )
 from doe_dask.store.layout import KEY_COLUMNS
 from doe_dask.store.run import Run, open_run
+from doe_dask.store.table_names import TableName
 from doe_dask.wording import nearest
 
 LAYOUTS: dict[str, dict[str, str]] = {
@@ -92,7 +93,7 @@ def export_scores(
     title = "SIMULATED scores" if run.manifest.simulated else "DOE scores"
     labels = StataLabels(f"{title}, {sides}", {column.name: column.label for column in named})
     states = [states] if isinstance(states, str | int) else states
-    ccodes = [find_state(run.table("states.parquet"), state) for state in states]
+    ccodes = [find_state(run.table(TableName.STATES), state) for state in states]
 
     done = Exported(out, f"{out}.codebook.txt", str(sides), run.manifest.simulated)
     frames = (

@@ -14,6 +14,7 @@ from doe_dask.job.schema import Keys
 from doe_dask.scores.sides import Sides, weigh_initiators, year_scores
 from doe_dask.store.layout import ScoreColumn
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _EXAMPLES = 3
 _ROWS_FOR_A_PATTERN = 30
@@ -95,7 +96,7 @@ def explain_unmatched(
     run: Run, table: Table, dyads: Dyads, chances: Floats, lag: int, unmatched: Bools
 ) -> list[Unmatched]:
     """Each row counts under the first cause that holds."""
-    year, known = dyads.year - lag, run.table("states.parquet")["ccode"]
+    year, known = dyads.year - lag, run.table(TableName.STATES)["ccode"]
     when = f"the year less the lag of {lag}" if lag else "the year"
     causes = {
         "a country code or the year is missing": ~dyads.complete,

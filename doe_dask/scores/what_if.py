@@ -15,6 +15,7 @@ from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.features.world import World
 from doe_dask.job.schema import Column, Job, Keys
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _CAPABILITIES = (*COMPONENTS, "cinc")
 
@@ -70,8 +71,8 @@ def _require_inputs(table: Table, cases: Cases, world: World, run: Run, keys: Ke
         name = column.variable.name
         lacking[name, name, year_header] = np.isnan(given), cases.rows.min(axis=1) < 0
     covered = (
-        run.table("coverage.parquet").set_index("column")
-        if run.has_table("coverage.parquet")
+        run.table(TableName.COVERAGE).set_index("column")
+        if run.has_table(TableName.COVERAGE)
         else None
     )
     for (name, header, key), (blank, unknown) in lacking.items():
@@ -87,14 +88,14 @@ def _require_inputs(table: Table, cases: Cases, world: World, run: Run, keys: Ke
             and pd.notna(covered.at[name, "last_year"])
         ):
             source, first, last = covered.loc[name, ["table", "first_year", "last_year"]]
-            carried = run.manifest.job["covariates"][source]["carry_forward"]
+            carried = run.job.covariates[source].carry_forward
             outside = (cases.year < first) | ((cases.year > last) & (not carried))
             problem = f"is outside the years of {name}, {first} to {last}; give the row's {header}"
             table.refuse(blank & outside, year_header, problem)
 
 
 def read_cases(table: Table, world: World, run: Run, keys: Keys) -> Cases:
-    job, year = Job.model_validate(run.manifest.job), table.years(keys.year or "year")
+    job, year = run.job, table.years(keys.year or "year")
     table.refuse(~np.isin(year, world.year), keys.year or "year", "is a year without capabilities")
     states = [
         [_column(table, f"{s.variable.name}_{side}", s.variable, job) for s in world.scales.states]

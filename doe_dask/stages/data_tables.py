@@ -10,6 +10,7 @@ from doe_dask.ensemble.plans import event_pairs
 from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import World
 from doe_dask.learners.ordered_logit import OrderedLogit
+from doe_dask.store.table_names import TableName
 
 
 def events_table(study: Study, world: World) -> pd.DataFrame:
@@ -67,17 +68,17 @@ def imputations_table(study: Study, world: World) -> pd.DataFrame:
 def data_tables(
     study: Study, training: World, scoring: World, ratio_terms: tuple[Term, ...]
 ) -> dict[str, pd.DataFrame]:
-    tables = {
-        "events.parquet": events_table(study, training),
-        "outcomes.csv": outcomes_table(study),
-        "variables.csv": variables_table(study, training),
-        "states.parquet": study.states,
-        "observed.parquet": study.panel,
-        "imputations.parquet": imputations_table(study, training),
-        "scoring_imputations.parquet": imputations_table(study, scoring),
+    tables: dict[str, pd.DataFrame] = {
+        TableName.EVENTS: events_table(study, training),
+        TableName.OUTCOMES: outcomes_table(study),
+        TableName.VARIABLES: variables_table(study, training),
+        TableName.STATES: study.states,
+        TableName.OBSERVED: study.panel,
+        TableName.IMPUTATIONS: imputations_table(study, training),
+        TableName.SCORING_IMPUTATIONS: imputations_table(study, scoring),
     }
     if study.outcomes.ordered:
-        tables["capability_ratio.csv"] = capability_ratio_table(study, training, ratio_terms)
+        tables[TableName.CAPABILITY_RATIO] = capability_ratio_table(study, training, ratio_terms)
     if len(study.coverage):
-        tables["coverage.parquet"] = study.coverage
+        tables[TableName.COVERAGE] = study.coverage
     return tables

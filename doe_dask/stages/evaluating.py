@@ -18,6 +18,7 @@ from doe_dask.runtime.runner import Runner
 from doe_dask.stages.fitting import Fitter
 from doe_dask.stages.imputing import Imputer
 from doe_dask.stages.session import Inputs, Session
+from doe_dask.store.table_names import TableName
 from doe_dask.validation.dropping import Drop, plan_drops
 from doe_dask.validation.measures import evaluation_tables
 from doe_dask.validation.metrics import clustered_se
@@ -146,6 +147,6 @@ def compute_importance(session: Session) -> None:
         }
         for drop, own in zip(drops, reduced, strict=True)
     )
-    session.writer.add_table("importance.csv", table)
+    session.writer.add_table(TableName.IMPORTANCE, table)
     failures = failures_table([fitted for result in results for fitted in result.fitted])
-    session.writer.add_table("importance_failures.csv", failures)
+    session.writer.add_table(TableName.IMPORTANCE_FAILURES, failures)

@@ -19,6 +19,7 @@ from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import numeric_libraries
+from doe_dask.store.table_names import TableName
 
 
 def _refit(store: Store, history: str, year: int, seed: int) -> Output:
@@ -50,13 +51,13 @@ def compute_forecast(session: Session) -> None:
     record = forecast_record(session.runner, history, first, session.job.seed)
     forecast = combine(record, origin)
     tables = {
-        "forecast.csv": forecast_table(record, forecast),
-        "forecast_weights.csv": weights_table(forecast),
-        "forecast_breaks.csv": breaks_table(history),
-        "forecast_backtest.csv": backtest_table(record, first, origin),
+        TableName.FORECAST: forecast_table(record, forecast),
+        TableName.FORECAST_WEIGHTS: weights_table(forecast),
+        TableName.FORECAST_BREAKS: breaks_table(history),
+        TableName.FORECAST_BACKTEST: backtest_table(record, first, origin),
         # Parts of a run share no file, and this one can stand alone.
-        "forecast_observed.parquet": session.study.panel,
-        "forecast_states.parquet": session.study.states,
+        TableName.FORECAST_OBSERVED: session.study.panel,
+        TableName.FORECAST_STATES: session.study.states,
     }
     for name, table in tables.items():
         session.writer.add_table(name, table)
@@ -69,6 +70,6 @@ def project_world(session: Session, observed: World) -> World:
     forecast = combine(record, history.last_year)
     paths = draw_paths(record, forecast, job.scoring.paths, derive_seed(job.seed, "paths"))
     world = projected_world(observed, history, paths, session.study.scoring_years[1])
-    session.writer.add_table("projection.csv", forecast_table(record, forecast))
-    session.writer.add_table("projection_paths.parquet", paths_table(world))
+    session.writer.add_table(TableName.PROJECTION, forecast_table(record, forecast))
+    session.writer.add_table(TableName.PROJECTION_PATHS, paths_table(world))
     return world

@@ -17,6 +17,7 @@ from doe_dask.stages.forecasting import project_world
 from doe_dask.stages.imputing import Imputer
 from doe_dask.stages.scoring import assemble, keep, score_universe
 from doe_dask.stages.session import Inputs, Session
+from doe_dask.store.table_names import TableName
 
 
 def training_plans(inputs: Inputs, eras: list[Era]) -> list[Plan]:
@@ -34,16 +35,16 @@ def compute_scores(session: Session) -> None:
     training = imputer.world("training", job.imputations)
     scoring = imputer.world("scoring", job.scoring.imputations or job.imputations)
     tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
-    tables["overimputation.csv"] = imputer.diagnostics()
+    tables[TableName.OVERIMPUTATION] = imputer.diagnostics()
 
     eras = plan_eras(job, study)
     fitter = Fitter(job, study, training, writer.store)
     fitted = fitter.fit(session.runner, "fit", training_plans(session, eras))
     by_era = [fitted[at : at + job.imputations] for at in range(0, len(fitted), job.imputations)]
-    tables["weights.csv"] = weights_table(fitted, study)
-    tables["leaderboard.csv"] = leaderboard(tables["weights.csv"])
-    tables["failures.csv"] = failures_table(fitted)
-    tables["out_of_fold.parquet"] = out_of_fold_table(by_era[-1], study)
+    tables[TableName.WEIGHTS] = weights_table(fitted, study)
+    tables[TableName.LEADERBOARD] = leaderboard(tables[TableName.WEIGHTS])
+    tables[TableName.FAILURES] = failures_table(fitted)
+    tables[TableName.OUT_OF_FOLD] = out_of_fold_table(by_era[-1], study)
     for name, table in tables.items():
         writer.add_table(name, table)
 

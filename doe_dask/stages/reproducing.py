@@ -10,6 +10,7 @@ from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import numeric_libraries
+from doe_dask.store.table_names import TableName
 
 
 def _train(store: Store, cases: str, network: tuple[str, str, str], seed: int) -> Output:
@@ -31,6 +32,6 @@ def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) 
         for network, own in tasks.items()
     }
     reproduction = Reproduction(cases, projections)
-    session.writer.add_table("williamson_correlations.csv", reproduction.correlations())
-    session.writer.add_table("williamson_test_cases.csv", reproduction.test_cases())
-    session.writer.add_table("williamson_baselines.csv", reproduction.against_naive())
+    session.writer.add_table(TableName.WILLIAMSON_CORRELATIONS, reproduction.correlations())
+    session.writer.add_table(TableName.WILLIAMSON_TEST_CASES, reproduction.test_cases())
+    session.writer.add_table(TableName.WILLIAMSON_BASELINES, reproduction.against_naive())

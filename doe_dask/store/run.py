@@ -11,6 +11,7 @@ import pandas as pd
 
 from doe_dask.digest import sha256
 from doe_dask.errors import InputError, RunError
+from doe_dask.job.schema import Job
 from doe_dask.store import layout
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest
@@ -36,6 +37,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.store)!r})"
+
+    @cached_property
+    def job(self) -> Job:
+        """The job as it was run, with every default filled in."""
+        return Job.model_validate(self.manifest.job)
 
     def damaged(self, path: str) -> InputError:
         return InputError(

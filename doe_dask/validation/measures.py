@@ -15,6 +15,7 @@ from doe_dask.ensemble.library import (
 )
 from doe_dask.ensemble.losses import row_losses
 from doe_dask.ensemble.plans import event_dyads
+from doe_dask.store.table_names import TableName
 from doe_dask.validation.metrics import (
     brier_scores,
     calibration_bins,
@@ -98,8 +99,8 @@ def evaluation_tables(results: Sequence[Nested], study: Study) -> dict[str, pd.D
         measures += [{"scheme": scheme, **row} for row in _measures(stacked, rows, study)]
         calibration.append(_calibration(stacked, rows, study).assign(scheme=scheme))
     return {
-        "evaluation.csv": pd.DataFrame(measures),
-        "evaluation_calibration.csv": pd.concat(calibration),
-        "evaluation_predictions.parquet": _predictions_table(results, study),
-        "evaluation_failures.csv": failures_table([f for each in results for f in each.fitted]),
+        TableName.EVALUATION: pd.DataFrame(measures),
+        TableName.EVALUATION_CALIBRATION: pd.concat(calibration),
+        TableName.EVALUATION_PREDICTIONS: _predictions_table(results, study),
+        TableName.EVALUATION_FAILURES: failures_table([f for each in results for f in each.fitted]),
     }

@@ -8,6 +8,7 @@ from doe_dask.report.blocks import SHARE_BAR, Block, Chart, Section, TableBlock,
 from doe_dask.report.plotting import BLUE, INK, new_figure, shorten
 from doe_dask.report.reading import events_noun, failure_blocks, model_label
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 MOST_BARS = 25
 _KINDS = {
@@ -17,7 +18,7 @@ _KINDS = {
 
 
 def _leaderboard(run: Run) -> TableBlock:
-    board = run.table("leaderboard.csv")
+    board = run.table(TableName.LEADERBOARD)
     board["order"] = board["role"].map({"ensemble": 0, "candidate": 1, "baseline": 2})
     board = board.sort_values(["order", "cv_loss"])
     described = board["algorithm"].fillna("") + " on " + board["features"].fillna("")
@@ -32,7 +33,7 @@ def _leaderboard(run: Run) -> TableBlock:
         "weight": ("Weight", SHARE_BAR),
     }
     note = "Log loss of out-of-fold predictions, averaged over the imputations."
-    if run.manifest.job["past_only"]:
+    if run.job.past_only:
         note += " These are the figures of the last refit."
     return tabulate("Table 3. Cross-validation results and weights", board, columns, note)
 
@@ -78,17 +79,17 @@ def _eras_table(weights: pd.DataFrame) -> TableBlock:
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("leaderboard.csv"):
+    if not run.has_table(TableName.LEADERBOARD):
         return None
-    weights = run.table("weights.csv")
+    weights = run.table(TableName.WEIGHTS)
     last = weights[(weights["era"] == weights["era"].iloc[-1]) & (weights["role"] == "candidate")]
-    past_only = run.manifest.job["past_only"]
+    past_only = run.job.past_only
     blocks: list[Block] = [
         f"Each candidate predicts {events_noun(run)} that it was not fitted on. The super learner "
         "is the weighted average of the candidates that has the least log loss on those "
         "predictions. A good candidate may get no weight because a similar one has it.",
         _leaderboard(run),
-        *failure_blocks(run, "failures.csv"),
+        *failure_blocks(run, TableName.FAILURES),
         Chart(
             "weights",
             "Weights of the last refit" if past_only else "Weights",

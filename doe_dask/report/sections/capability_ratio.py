@@ -3,12 +3,13 @@
 from doe_dask.report.blocks import Section, tabulate
 from doe_dask.report.reading import class_labels, events_noun
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("capability_ratio.csv"):
+    if not run.has_table(TableName.CAPABILITY_RATIO):
         return None
-    table, labels = run.table("capability_ratio.csv"), class_labels(run)
+    table, labels = run.table(TableName.CAPABILITY_RATIO), class_labels(run)
     cutpoints = [" | ".join(map(labels.__getitem__, t.split("|"))) for t in table["term"][1:]]
     table["term"] = ["Capability ratio, logged", *(f"Cutpoint: {each}" for each in cutpoints)]
     table["z"] = table["estimate"] / table["se"]

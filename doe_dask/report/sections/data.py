@@ -5,6 +5,7 @@ import pandas as pd
 from doe_dask.report.blocks import SHARE_BAR, Block, Section, TableBlock, tabulate
 from doe_dask.report.reading import class_labels, events_noun, read_parquet
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 MOST_CODES = 12
 _MEANINGS = {
@@ -20,9 +21,9 @@ _MEANINGS = {
 
 def _outcomes(run: Run) -> TableBlock:
     labels, noun = class_labels(run), events_noun(run)
-    table = run.table("outcomes.csv").set_axis(list(run.manifest.outcomes.classes))
+    table = run.table(TableName.OUTCOMES).set_axis(list(run.manifest.outcomes.classes))
     table = table.loc[list(labels)].assign(outcome=list(labels.values()))
-    events = read_parquet(run, "events.parquet", columns=["year", "imputed"])
+    events = read_parquet(run, TableName.EVENTS, columns=["year", "imputed"])
     columns = {
         "outcome": ("Outcome", ""),
         "count": (noun.capitalize(), ",.0f"),
@@ -45,7 +46,7 @@ def _left_out(run: Run) -> Block:
 
 
 def _variables(run: Run) -> TableBlock:
-    table = run.table("variables.csv")
+    table = run.table(TableName.VARIABLES)
     table["meaning"] = table["variable"].map(_MEANINGS)
     columns = {
         "variable": ("Variable", ""),
@@ -65,7 +66,7 @@ def _some_codes(codes: list[int]) -> str:
 
 
 def _coverage(run: Run) -> TableBlock:
-    table = run.table("coverage.parquet")
+    table = run.table(TableName.COVERAGE)
     table["unmatched_codes"] = table["unmatched_codes"].map(_some_codes)
     columns = {
         "column": ("Covariate", ""),
@@ -87,8 +88,8 @@ def _coverage(run: Run) -> TableBlock:
 
 def section(run: Run) -> Section | None:
     blocks = [_left_out(run)]
-    if run.has_table("outcomes.csv"):
+    if run.has_table(TableName.OUTCOMES):
         blocks = [_outcomes(run), *blocks, _variables(run)]
-    if run.has_table("coverage.parquet"):
+    if run.has_table(TableName.COVERAGE):
         blocks.append(_coverage(run))
     return Section("Data", blocks)

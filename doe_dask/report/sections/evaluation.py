@@ -9,6 +9,7 @@ from doe_dask.report.charts import calibration_figure, interval_figure
 from doe_dask.report.reading import SCHEMES, class_labels, events_noun, failure_blocks, model_label
 from doe_dask.store import layout
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _COLUMNS = {
     "row": ("Model", ""),
@@ -35,7 +36,7 @@ def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> TableBlock:
 
 
 def _calibration(run: Run) -> Chart:
-    content = io.BytesIO(run.read(layout.table_path("evaluation_calibration.csv")))
+    content = io.BytesIO(run.read(layout.table_path(TableName.EVALUATION_CALIBRATION)))
     bins = pd.read_csv(content, converters={"outcome": str})  # a class may be named "01"
     bins = bins[bins["model"] == "super_learner"]
     note = (
@@ -47,9 +48,9 @@ def _calibration(run: Run) -> Chart:
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("evaluation.csv"):
+    if not run.has_table(TableName.EVALUATION):
         return None
-    table, settings = run.table("evaluation.csv"), run.manifest.job["evaluation"]
+    table, settings = run.table(TableName.EVALUATION), run.job.evaluation
     table["row"] = table["model"].map(model_label)
     table.loc[table["model"] == "super_learner", ["ensemble_gain", "ensemble_gain_se"]] = None
     points = table[table["model"] != "null_model"].assign(
@@ -66,8 +67,8 @@ def section(run: Run) -> Section | None:
         )
     blocks: list[Block] = [
         "The whole ensemble, with its tuning and its weights, was fitted without the "
-        f"{events_noun(run)} that it predicts here (outer folds: {settings['folds']}, repeats: "
-        f"{settings['repeats']}, imputations: {settings['imputations']}). Standard errors are "
+        f"{events_noun(run)} that it predicts here (outer folds: {settings.folds}, repeats: "
+        f"{settings.repeats}, imputations: {settings.imputations}). Standard errors are "
         "clustered by dyad.",
         Chart(
             "evaluation",
@@ -78,7 +79,7 @@ def section(run: Run) -> Section | None:
         ),
         reading,
         *(_scheme_table(run, str(s), rows) for s, rows in table.groupby("scheme", sort=False)),
-        *failure_blocks(run, "evaluation_failures.csv"),
+        *failure_blocks(run, TableName.EVALUATION_FAILURES),
         _calibration(run),
     ]
     return Section("Evaluation", blocks)

@@ -11,6 +11,7 @@ from doe_dask.report.pair_figure import pair_figure
 from doe_dask.report.plotting import COLOURS, DASHES
 from doe_dask.report.reading import class_labels, events_noun, has_scores, state_names
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 USA_AND_RUSSIA = [2, 365]
 
@@ -28,10 +29,10 @@ def _first_pair(exists: pd.DataFrame) -> list[int] | None:
 
 def _ratio_model(run: Run, shown: list[str]) -> dict[str, Any] | None:
     """Table 2. `columns` places its classes, lowest first, among those shown."""
-    if not run.has_table("capability_ratio.csv"):
+    if not run.has_table(TableName.CAPABILITY_RATIO):
         return None
-    slope, *cutpoints = run.table("capability_ratio.csv")["estimate"].tolist()
-    seen = np.array(run.manifest.outcomes.classes)[run.table("outcomes.csv")["count"] > 0]
+    slope, *cutpoints = run.table(TableName.CAPABILITY_RATIO)["estimate"].tolist()
+    seen = np.array(run.manifest.outcomes.classes)[run.table(TableName.OUTCOMES)["count"] > 0]
     return {"slope": slope, "cutpoints": cutpoints, "columns": [shown.index(k) for k in seen]}
 
 
@@ -60,8 +61,8 @@ def _introduction(run: Run, has_ratio: bool) -> str:
         "are rounded here to four decimals. A break in a line is a time when one of the two was "
         "not a state."
     )
-    if past_only := run.manifest.job["past_only"]:
-        text += f" A jump in a year divisible by {past_only['refit']} may only be the refit."
+    if past_only := run.job.past_only:
+        text += f" A jump in a year divisible by {past_only.refit} may only be the refit."
     if has_ratio:
         text += " Beside the scores is what the capability ratio predicts, by the model of Table 2."
     if has_ratio and past_only:

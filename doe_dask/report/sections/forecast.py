@@ -3,6 +3,7 @@
 from doe_dask.report.blocks import Block, Caution, Chart, Section, tabulate
 from doe_dask.report.fan_chart import Forecasts
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 
 def section(run: Run) -> Section | None:
@@ -11,11 +12,11 @@ def section(run: Run) -> Section | None:
     last = forecasts.observed[forecasts.observed["year"] == forecasts.origin]
     largest = int(last.sort_values("cinc", na_position="first")["ccode"].iloc[-1])
     blocks: list[Block] = []
-    if run.has_table("projection.csv"):
+    if run.has_table(TableName.PROJECTION):
         blocks.append(
             Caution(
                 f"Scores after {forecasts.origin} are projections: means over "
-                f"{run.manifest.job['scoring']['paths']} forecast paths of the capabilities, for "
+                f"{run.job.scoring.paths} forecast paths of the capabilities, for "
                 f"the states of {forecasts.origin}, with any covariates held at that year's values."
             )
         )
@@ -28,13 +29,13 @@ def section(run: Run) -> Section | None:
             forecasts.fan_figure(largest),
         )
     )
-    if run.has_table("forecast_backtest.csv"):
+    if run.has_table(TableName.FORECAST_BACKTEST):
         blocks += _backtest(run)
     return Section("Forecasts", blocks)
 
 
 def _backtest(run: Run) -> list[Block]:
-    table = run.table("forecast_backtest.csv")
+    table = run.table(TableName.FORECAST_BACKTEST)
     columns = {
         "component": ("Component", ""),
         "horizon": ("Years ahead", ".0f"),
@@ -53,7 +54,7 @@ def _backtest(run: Run) -> list[Block]:
         tabulate("Backtest", table[table["horizon"].isin([1, 5, 10])], columns, note),
         tabulate(
             "Breaks",
-            run.table("forecast_breaks.csv"),
+            run.table(TableName.FORECAST_BREAKS),
             breaks,
             "Years in which most states jumped at once. The models do not take them for growth.",
             folded=True,

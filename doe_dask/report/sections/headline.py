@@ -3,15 +3,16 @@
 from doe_dask.report.blocks import Block, Caution, Section, Stat, Stats
 from doe_dask.report.reading import SCHEMES, events_noun, has_scores, model_label, read_parquet
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _BESIDE = ("super_learner", "year_only", "recent_shares", "capability_ratio")
 
 
 def _training(run: Run) -> str:
     events = f"{run.table('outcomes.csv')['count'].sum():,} {events_noun(run)}"
-    if past_only := run.manifest.job["past_only"]:
+    if past_only := run.job.past_only:
         return (
-            f"Every {past_only['refit']} years a super learner was trained on those of {events} "
+            f"Every {past_only.refit} years a super learner was trained on those of {events} "
             "that had ended by then, to predict outcomes in the years that follow. Years with too "
             "little history have no score."
         )
@@ -20,11 +21,11 @@ def _training(run: Run) -> str:
 
 def _scores(run: Run) -> str:
     if not has_scores(run):
-        if run.manifest.job["scoring"]["universe"]:
+        if run.job.scoring.universe:
             return "This folder holds no scores; “doe run” makes them."
         return "This folder holds no scores, because the job says scoring.universe = false."
     text = f"The DOE scores cover {run.years[0]} to {run.years[-1]}."
-    end = read_parquet(run, "observed.parquet", columns=["year"])["year"].max()
+    end = read_parquet(run, TableName.OBSERVED, columns=["year"])["year"].max()
     if run.years[-1] > end:
         text += f" Those after {end} are projected from forecasts of capabilities."
     return text
@@ -33,7 +34,7 @@ def _scores(run: Run) -> str:
 def _nested(run: Run) -> list[Block]:
     """A row of figures for each scheme, so that the most flattering is never shown alone."""
     blocks: list[Block] = []
-    for scheme, own in run.table("evaluation.csv").groupby("scheme", sort=False):
+    for scheme, own in run.table(TableName.EVALUATION).groupby("scheme", sort=False):
         rows = own.set_index("model")
         stats = [
             Stat(
@@ -45,14 +46,14 @@ def _nested(run: Run) -> list[Block]:
             if model in rows.index
         ]
         blocks.append(Stats(stats, f"PRL out of sample: {SCHEMES[str(scheme)].lower()}"))
-    if run.manifest.job["past_only"]:
+    if run.job.past_only:
         caution = "Only the test forward in time resembles past-only scores: others see the future."
         blocks.append(Caution(caution))
     return blocks
 
 
 def _cross_validated(run: Run) -> list[Block]:
-    prl = run.table("leaderboard.csv").set_index("candidate")["prl"].dropna()
+    prl = run.table(TableName.LEADERBOARD).set_index("candidate")["prl"].dropna()
     details = {
         "super_learner_corrected": "PRL, approximate: not a held-out estimate",
         "year_only": "PRL out of fold, from the calendar alone",
@@ -69,17 +70,17 @@ def _cross_validated(run: Run) -> list[Block]:
         "Tibshirani's correction for that. For an out-of-sample figure, run “doe evaluate” into "
         "this folder."
     )
-    if run.manifest.job["past_only"]:
+    if run.job.past_only:
         caution += " These are the figures of the last refit, on random folds of its history."
     return [Stats(stats), Caution(caution)]
 
 
 def section(run: Run) -> Section | None:
-    training = _training(run) + " " if run.has_table("outcomes.csv") else ""
+    training = _training(run) + " " if run.has_table(TableName.OUTCOMES) else ""
     blocks: list[Block] = [training + _scores(run)]
-    if run.has_table("evaluation.csv"):
+    if run.has_table(TableName.EVALUATION):
         blocks += _nested(run)
-    elif run.has_table("leaderboard.csv"):
+    elif run.has_table(TableName.LEADERBOARD):
         blocks += _cross_validated(run)
     if len(blocks) > 1:
         blocks.append(

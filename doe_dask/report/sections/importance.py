@@ -6,14 +6,15 @@ from doe_dask.report.blocks import Block, Chart, Section, tabulate
 from doe_dask.report.charts import interval_figure
 from doe_dask.report.reading import SCHEMES, failure_blocks
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _SIDES = {"both": "Both sides", "a": "Side A", "b": "Side B"}
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("importance.csv"):
+    if not run.has_table(TableName.IMPORTANCE):
         return None
-    table = run.table("importance.csv").sort_values("loss_increase", ascending=False)
+    table = run.table(TableName.IMPORTANCE).sort_values("loss_increase", ascending=False)
     points = table.assign(
         row=table["variable"].astype(str),
         series=pd.Categorical(table["side"].map(_SIDES), list(_SIDES.values())),
@@ -40,6 +41,6 @@ def section(run: Run) -> Section | None:
             interval_figure(points, "Rise in log loss"),
         ),
         tabulate("The values as a table", points, columns, folded=True),
-        *failure_blocks(run, "importance_failures.csv"),
+        *failure_blocks(run, TableName.IMPORTANCE_FAILURES),
     ]
     return Section("Importance", blocks)

@@ -13,16 +13,17 @@ from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plotting import INK, ORANGE, new_figure, shorten
 from doe_dask.report.reading import read_parquet, state_names
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 MOST_PANELS = 9
 
 
 def _scales_with_gaps(run: Run) -> list[Scale]:
-    tested = run.table("overimputation.csv")
+    tested = run.table(TableName.OVERIMPUTATION)
     hidden = {"cinc", *tested.loc[tested["kind"] != "numeric", "variable"]}
     return [
         Scale(Variable(row.variable, transform=row.transform), 2 ** np.nan_to_num(row.log2_theta))
-        for row in run.table("variables.csv").itertuples()
+        for row in run.table(TableName.VARIABLES).itertuples()
         if row.share_missing > 0 and row.variable not in hidden
     ][:MOST_PANELS]
 
@@ -56,9 +57,9 @@ def _draw_series(axes: Axes, scale: Scale, observed: pd.DataFrame, draws: pd.Dat
 
 
 def _series_chart(run: Run, scales: list[Scale]) -> Chart:
-    observed, names = run.table("observed.parquet"), state_names(run)
+    observed, names = run.table(TableName.OBSERVED), state_names(run)
     states = [_telling_state(observed, scale.variable.name) for scale in scales]
-    draws = read_parquet(run, "imputations.parquet", filters=[("ccode", "in", states)])
+    draws = read_parquet(run, TableName.IMPUTATIONS, filters=[("ccode", "in", states)])
     columns = min(3, len(scales))
     rows = math.ceil(len(scales) / columns)
     figure, panels = new_figure(1.45, rows, columns, top=0.6, bottom=0.5, gap=0.65)
@@ -94,20 +95,20 @@ def _overimputation(table: pd.DataFrame) -> TableBlock:
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("overimputation.csv"):
+    if not run.has_table(TableName.OVERIMPUTATION):
         return None
-    job = run.manifest.job
+    job = run.job
     blocks: list[Block] = []
-    if run.table("variables.csv")["share_missing"].any():
+    if run.table(TableName.VARIABLES)["share_missing"].any():
         blocks.append(
-            f"Gaps were filled by the {job['imputer']} imputer, and the scores average over its "
-            f"draws ({job['imputations']} for training, "
-            f"{job['scoring']['imputations'] or job['imputations']} for scoring)."
+            f"Gaps were filled by the {job.imputer} imputer, and the scores average over its "
+            f"draws ({job.imputations} for training, "
+            f"{job.scoring.imputations or job.imputations} for scoring)."
         )
     else:
         blocks.append("No state's series has a gap to impute.")
     if scales := _scales_with_gaps(run):
         blocks.append(_series_chart(run, scales))
-    if len(tested := run.table("overimputation.csv")):
+    if len(tested := run.table(TableName.OVERIMPUTATION)):
         blocks.append(_overimputation(tested))
     return Section("Imputation", blocks)

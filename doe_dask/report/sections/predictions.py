@@ -10,6 +10,7 @@ from doe_dask.report.charts import calibration_figure, interval_figure
 from doe_dask.report.plotting import BLUE, FAINT, GREY, new_figure, shorten
 from doe_dask.report.reading import class_labels, events_noun, model_label, read_parquet
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 from doe_dask.validation.metrics import calibration_bins
 
 MOST_POINTS = 5000
@@ -21,7 +22,7 @@ _CELL = np.array([1.42, -1.22])  # from one triangle to the next
 def _out_of_fold(run: Run) -> dict[str, pd.DataFrame]:
     """By model, the weakest first: `outcome` and a column a class, averaged over imputations."""
     models = ["capability_ratio", "year_only", "super_learner"]
-    table = read_parquet(run, "out_of_fold.parquet", filters=[("candidate", "in", models)])
+    table = read_parquet(run, TableName.OUT_OF_FOLD, filters=[("candidate", "in", models)])
     columns = [f"pr_{name}" for name in class_labels(run)]
     means = table.groupby(["candidate", "event", "outcome"])[columns].mean()
     present = set(table["candidate"])
@@ -111,7 +112,7 @@ def _calibration(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("out_of_fold.parquet"):
+    if not run.has_table(TableName.OUT_OF_FOLD):
         return None
     predictions = _out_of_fold(run)
     text = (
@@ -119,7 +120,7 @@ def section(run: Run) -> Section | None:
         "weights were chosen on these predictions, which flatters it a little. Predictions are "
         "averaged over the imputations."
     )
-    if run.manifest.job["past_only"]:
+    if run.job.past_only:
         text += " They are those of the last refit."
     blocks: list[Block] = [text, _spread(run, predictions), _calibration(run, predictions)]
     return Section("Predictions", blocks)

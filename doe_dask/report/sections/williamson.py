@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from doe_dask.report.blocks import Block, Caution, Chart, Section, tabulate
 from doe_dask.report.plotting import BLUE, FAINT, new_figure
 from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
 
 _TITLES = {
     1: "Table 1: the direct approach",
@@ -55,16 +56,16 @@ def _scatter(cases: pd.DataFrame) -> Figure:
 
 
 def section(run: Run) -> Section | None:
-    if not run.has_table("williamson_correlations.csv"):
+    if not run.has_table(TableName.WILLIAMSON_CORRELATIONS):
         return None
-    correlations = run.table("williamson_correlations.csv")
+    correlations = run.table(TableName.WILLIAMSON_CORRELATIONS)
     correlations["model"] += correlations["uses_later_information"].map({True: "*", False: ""})
-    cases = dict(list(run.table("williamson_test_cases.csv").groupby("table")))
+    cases = dict(list(run.table(TableName.WILLIAMSON_TEST_CASES).groupby("table")))
     spread = "Points are medians over the seeds, and lines their range."
     blocks: list[Block] = [
         "Next year's change in the USA's military personnel, by the networks of Williamson (1996). "
         f"Correlations of projected with observed are given over "
-        f"{run.manifest.job['williamson']['seeds']} seeds, beside the report's best trial. 'Last "
+        f"{run.job.williamson.seeds} seeds, beside the report's best trial. 'Last "
         "value' repeats the output's value of the year before. 'No change' is the value that the "
         "output takes if personnel stays as it is.",
         Caution("* These use ext_1, which knows how a dispute later escalated."),
@@ -76,7 +77,7 @@ def section(run: Run) -> Section | None:
         Chart("williamson_2", "Figure 2: trial 4", spread, _scatter(cases[7])),
         tabulate(
             "Against naive forecasts",
-            run.table("williamson_baselines.csv"),
+            run.table(TableName.WILLIAMSON_BASELINES),
             _BASELINES,
             "The change in log personnel. Rolling forecasts learn from earlier years alone.",
         ),
