@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from doe_dask.data.study import COMPONENTS, DyadColumn, Variable, dyad_keys
 from doe_dask.impute.diagnostics import hide_cells, overimputation_table, without_cells
 from doe_dask.impute.dyads import fit_dyad_imputer
-from doe_dask.impute.methods import VERSION, impute_panel
+from doe_dask.impute.methods import METHODS, impute_panel
 from doe_dask.impute.panel import Panel
 
 TABLE_5_THETAS = 2.0 ** np.array([-5, -7, -1, -3, -7, -8])
@@ -120,12 +120,12 @@ def main() -> None:
     accuracy = {
         (name, method): measure(panel, hidden, method, options.draws)
         for name, hidden in masks.items()
-        for method in VERSION
+        for method in METHODS
     }
     costs = {
         (f"{count} covariates", method): cost(with_covariates(panel, count), method)
         for count in (0, 6, 50)
-        for method in VERSION
+        for method in METHODS
     }
     for results in (accuracy, costs, {"dyadic": dyad_cost(panel)}):
         print(pd.DataFrame(results).T.round(3).to_string(), end="\n\n")

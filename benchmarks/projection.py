@@ -24,7 +24,8 @@ from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.ensemble.model import score_year
 from doe_dask.features.world import World, yearly_totals
-from doe_dask.job.schema import Data, Job, Scoring
+from doe_dask.job.input_schema import Data
+from doe_dask.job.schema import Job, Scoring
 from doe_dask.runtime.clusters import connect
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack

@@ -15,7 +15,7 @@ from doe_dask.stages.costs import START_AND_REPORT, fit_cost, imputation_cost, s
 from doe_dask.stages.forecasting import refit_cost
 from doe_dask.stages.imputing import DIAGNOSTIC_DRAWS
 from doe_dask.stages.session import Inputs, read_inputs
-from doe_dask.store.layout import shown_classes
+from doe_dask.store.columns import shown_classes
 from doe_dask.store.manifest import citations
 
 

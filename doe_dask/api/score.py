@@ -16,7 +16,7 @@ from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new
 from doe_dask.data.tables.output import check_columns, check_output, write_extended
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 from doe_dask.runtime.partitions import score_cases
 from doe_dask.scores.what_if import read_cases, what_if_warnings
 from doe_dask.store import layout
@@ -70,8 +70,8 @@ def score_table(
     if out is not None:
         check_output(str(out), source=source)
         require_new(str(out), replace=replace)
-    own, outcomes = read_table(source), run.manifest.outcomes
-    labels = {column.name: column.label for column in layout.value_columns(outcomes)}
+    own = read_table(source)
+    labels = {column.name: column.label for column in run.columns}
     if out is not None:
         check_columns(own, labels, str(out))
     frames, given, notes = [], Counter[str](), list[str]()

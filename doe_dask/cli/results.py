@@ -54,7 +54,7 @@ def score(
     replace: Overwrite = False,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
-    from doe_dask.job.schema import Keys
+    from doe_dask.job.input_schema import Keys
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)

@@ -15,7 +15,7 @@ from doe_dask.compare.names import Evaluated, Variables
 from doe_dask.compare.specification import Specification
 from doe_dask.data.tables import Table, read_table
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 from doe_dask.scores.matching import pair_ids
 from doe_dask.scores.merge import Attached, attach_scores
 from doe_dask.scores.sides import Sides

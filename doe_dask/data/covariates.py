@@ -12,7 +12,8 @@ from doe_dask.data.tables.table import Table
 from doe_dask.data.units import TableUnits, is_static, lay_out
 from doe_dask.data.variables import LISTED, Values, read_variable
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Covariates, Job
+from doe_dask.job.input_schema import Covariates
+from doe_dask.job.schema import Job
 
 _SHARE_OF_FULLEST_YEAR = 0.1
 BUILT_IN = (

@@ -18,7 +18,7 @@ from doe_dask.data.tables.dates import END, START, read_dates
 from doe_dask.data.tables.keys import dyad_columns
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Events, Keys
+from doe_dask.job.input_schema import Events, Keys
 
 MAX_CLASSES = 30
 _SUFFIX_LENGTH = 29  # with "pr_", the longest name that Stata allows

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Simulation
+from doe_dask.job.input_schema import Simulation
 
 CAPABILITIES, DISPUTES, PARTICIPANTS = (f"simulated-{n}.csv" for n in ("NMC", "MIDA", "MIDB"))
 _SHARE_MULTILATERAL = 0.05

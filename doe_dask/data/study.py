@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.job.schema import Kind, Transform
+from doe_dask.job.input_schema import Kind, Transform
 
 if TYPE_CHECKING:
     from doe_dask.data.tables.table import Table

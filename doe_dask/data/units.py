@@ -14,7 +14,7 @@ from doe_dask.data.tables.keys import dyad_columns, first_of_each_key, show_rows
 from doe_dask.data.tables.table import Table
 from doe_dask.data.variables import Values
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Covariates
+from doe_dask.job.input_schema import Covariates
 
 _COUNTRY = ("ccode", "cowcode", "cow_code", "cown")
 

@@ -9,7 +9,7 @@ from doe_dask.arrays import Floats
 from doe_dask.data.study import Variable
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Column
+from doe_dask.job.input_schema import Column
 
 LISTED = "*"  # as a column's source: 1 for every row that the table has
 MAX_LEVELS = 100

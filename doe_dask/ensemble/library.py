@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.model_selection import ParameterGrid
 
 from doe_dask.data.study import Study
+from doe_dask.digest import digest
 from doe_dask.errors import InputError
 from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups
 from doe_dask.features.terms import Term
@@ -19,6 +20,7 @@ from doe_dask.learners.imported import (
     require_classifier,
 )
 from doe_dask.learners.registry import ALGORITHMS, learner_class
+from doe_dask.source import source_digest
 from doe_dask.wording import nearest
 
 NULL_MODEL = "null_model"
@@ -60,10 +62,12 @@ class Candidate:
         roles = "".join(term.role for term in terms) or "-"
         return replace(self, params={**self.params, "roles": roles})
 
-    def version(self) -> object:
-        if self.imported:
-            return Imported.version, code_version(import_classifier(self.algorithm))
-        return learner_class(self.algorithm).version
+
+def code_digest(algorithm: str) -> str:
+    """Changes whenever the code that fits or scores the algorithm does."""
+    if "." in algorithm:
+        return digest(source_digest(Imported), code_version(import_classifier(algorithm)))
+    return source_digest(learner_class(algorithm))
 
 
 # What every run is measured against, whether or not its library has them.

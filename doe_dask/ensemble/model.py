@@ -16,9 +16,6 @@ from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import Pairs, World
 from doe_dask.learners.base import Learner
 
-# Raise it whenever the same model would give other scores: stored scores are keyed by it.
-SCORING_VERSION = 1
-
 LoadLearner = Callable[[str], Learner]
 
 

@@ -53,7 +53,6 @@ class FittedPlan:
 
     plan: Plan
     folds: Ints
-    keys: dict[str, list[str]]
     fits: dict[str, list[Fit]]
     cpu_seconds: dict[str, float]
     stack: Stack

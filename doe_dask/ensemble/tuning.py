@@ -19,6 +19,7 @@ class Fit:
     setting: Setting = field(default_factory=dict)
     probabilities: Floats | None = None
     error: str = ""
+    learner: str = ""  # the name that the fitted learner is stored under, if it is
 
 
 def over_all_classes(probabilities: Floats, learner: Learner, n_classes: int) -> Floats:

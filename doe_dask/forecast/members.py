@@ -9,8 +9,6 @@ from doe_dask.forecast.horizons import HORIZONS, Series
 from doe_dask.forecast.predictors import Predictors
 from doe_dask.forecast.trend import unknown_parts
 
-# Raise it whenever the same history would give other forecasts: stored ones are keyed by it.
-VERSION = 1
 MEMBERS = (*NAIVE, "direct_net", "component_net", "xgboost")
 REFIT = 5  # models are fitted in years that are multiples of this
 TRAINING_YEARS, HALF_LIFE = 50, 20

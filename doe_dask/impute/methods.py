@@ -9,8 +9,6 @@ from doe_dask.impute.panel import Panel
 from doe_dask.impute.series import CAPABILITIES, SeriesLayout, standardise
 
 METHODS = {"bootstrap-em": bootstrap_em, "state-space": state_space}
-# Raise a method's version when its draws change, so that stored imputations are not reused.
-VERSION = {"bootstrap-em": 2, "state-space": 3}
 RELATED_COVARIATES = 3
 
 

@@ -1,7 +1,7 @@
 """What every algorithm shares, with the plain way to tune and to score a grid."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,9 +21,6 @@ class Learner(ClassifierMixin, BaseEstimator):
     A classifier whose fitted attributes are all numbers or numeric arrays, so that it is stored
     without pickling. Subclasses see float64 features and class codes 0..K-1, each present, K >= 2.
     """
-
-    # Raise it whenever the same inputs would give other numbers: stored fits are keyed by it.
-    version: ClassVar[int] = 1
 
     def check_params(self) -> None:
         """Raise ValueError for a setting that no data could make valid."""

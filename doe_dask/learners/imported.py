@@ -19,8 +19,6 @@ from doe_dask.learners.base import Learner
 class Imported(Learner):
     """Wraps `estimator`. One that gives no probabilities is calibrated within its training rows."""
 
-    version = 2
-
     def __init__(self, estimator: BaseEstimator | None = None, standardise: bool = False) -> None:
         self.estimator = estimator
         self.standardise = standardise

@@ -8,6 +8,7 @@ import pandas as pd
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
+from doe_dask.store.columns import shown_classes
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
@@ -31,7 +32,7 @@ def model_label(name: str) -> str:
 
 def class_labels(run: Run) -> dict[str, str]:
     """By class, in the order of the score columns."""
-    names = layout.shown_classes(run.manifest.outcomes)
+    names = shown_classes(run.manifest.outcomes)
     return _DISPUTE_LABELS if names == list(_DISPUTE_LABELS) else {name: name for name in names}
 
 

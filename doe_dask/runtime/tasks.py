@@ -4,13 +4,14 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from doe_dask.digest import digest
 from doe_dask.errors import RunError
+from doe_dask.source import source_digest
 from doe_dask.store.codec import DamagedError, pack, unpack
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import code_fingerprint, numeric_libraries
@@ -29,14 +30,18 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """`key` must change whenever the output could: `function(store, *args)` is not run twice."""
+    """`function(store, *args)`, which is not run again while a result is stored under its key."""
 
     name: str
-    key: str
     function: Callable[..., Output]
     args: tuple[Any, ...]
     cost: float = 0.1  # estimated CPU seconds
     kind: str = ""  # tasks of a kind share compiled code
+    code: tuple[str, ...] = ()  # digests of code that it reaches by a name, as it does a learner
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.args, source_digest(self.function), self.code, numeric_libraries())
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from doe_dask.job.schema import Job
 from doe_dask.scores.sides import Sides
-from doe_dask.store.layout import SIMULATED_NOTICE, ScoreColumn
+from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.manifest import Manifest
 
 

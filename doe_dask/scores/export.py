@@ -32,7 +32,7 @@ from doe_dask.scores.sides import (
     weigh_initiators,
     year_scores,
 )
-from doe_dask.store.layout import KEY_COLUMNS
+from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.run import Run, open_run
 from doe_dask.store.table_names import TableName
 from doe_dask.wording import nearest

@@ -10,9 +10,9 @@ from doe_dask.data.study import CODE_LIMIT, dyad_keys
 from doe_dask.data.tables.keys import dyad_columns
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 from doe_dask.scores.sides import Sides, weigh_initiators, year_scores
-from doe_dask.store.layout import ScoreColumn
+from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 

@@ -10,7 +10,7 @@ from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new
 from doe_dask.data.tables.output import check_output, write_extended
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
 from doe_dask.scores.matching import Dyads, Unmatched

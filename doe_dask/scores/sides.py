@@ -9,7 +9,7 @@ from doe_dask.arrays import Floats
 from doe_dask.data.study import Outcomes
 from doe_dask.errors import InputError
 from doe_dask.store import layout
-from doe_dask.store.layout import ScoreColumn
+from doe_dask.store.columns import ScoreColumn, shown_classes
 from doe_dask.store.run import Run
 
 SIMULATED = ScoreColumn("simulated", "bool", layout.SIMULATED_NOTICE)
@@ -46,7 +46,7 @@ class Sides:
 
 
 def probability_names(outcomes: Outcomes) -> list[str]:
-    return [f"pr_{name}" for name in layout.shown_classes(outcomes)]
+    return [f"pr_{name}" for name in shown_classes(outcomes)]
 
 
 def mirrored_names(outcomes: Outcomes) -> dict[str, str]:
@@ -62,7 +62,7 @@ def year_scores(run: Run, year: int, *, directed: bool) -> pd.DataFrame:
 def value_columns(run: Run, sides: Sides, *, imputed: bool, details: bool) -> list[ScoreColumn]:
     """The probabilities and what was asked for. No option leaves out a flag that warns."""
     outcomes = run.manifest.outcomes
-    stored = layout.value_columns(outcomes)
+    stored = run.columns
     wanted = {column.name for column in stored} if details else set(probability_names(outcomes))
     if imputed:
         wanted.add("imputed")

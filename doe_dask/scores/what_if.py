@@ -13,7 +13,8 @@ from doe_dask.data.tables.keys import dyad_columns, has_dyad_columns
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.features.world import World
-from doe_dask.job.schema import Column, Job, Keys
+from doe_dask.job.input_schema import Column, Keys
+from doe_dask.job.schema import Job
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 

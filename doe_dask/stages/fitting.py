@@ -1,16 +1,16 @@
 """A task for each imputation, fold and candidate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from doe_dask.arrays import Ints
 from doe_dask.data.study import Study
-from doe_dask.digest import derive_seed, digest
+from doe_dask.digest import derive_seed, sha256
 from doe_dask.ensemble.folds import random_folds, splits
-from doe_dask.ensemble.library import Candidate
+from doe_dask.ensemble.library import Candidate, code_digest
 from doe_dask.ensemble.plans import FittedPlan, Plan, event_pairs
 from doe_dask.ensemble.stack import weigh
 from doe_dask.ensemble.tuning import Fit, fit_candidate
@@ -22,14 +22,10 @@ from doe_dask.runtime.tasks import Output, Result, Task, fetch, share
 from doe_dask.stages.costs import fit_cost
 from doe_dask.store.codec import pack, unpack
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import numeric_libraries
-
-# Raise it whenever tuning or the inner folds change: stored fits are keyed by it.
-FITTING_VERSION = 1
 
 
-def learner_path(key: str) -> str:
-    return f"work/learners/{key}.npz"
+def learner_path(name: str) -> str:
+    return f"work/learners/{name}.npz"
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class _FitSpec:
     keep: bool
 
 
-def _fit(store: Store, spec: _FitSpec, key: str) -> Output:
+def _fit(store: Store, spec: _FitSpec) -> Output:
     X = fetch(store, spec.design)
     training, y, held_out = fetch(store, spec.sample)[spec.split]
     fit, learner = fit_candidate(
@@ -66,7 +62,8 @@ def _fit(store: Store, spec: _FitSpec, key: str) -> Output:
         unpack(content, trust=True)
     except (TypeError, ValueError, AttributeError) as error:
         return Output(Fit(error=f"it cannot be stored without pickling: {error}"))
-    return Output(fit, {learner_path(key): content})
+    name = sha256(content)[:32]
+    return Output(replace(fit, learner=name), {learner_path(name): content})
 
 
 class Fitter:
@@ -74,8 +71,6 @@ class Fitter:
         self.job, self.store = job, store
         self.y = study.events["outcome"].to_numpy(np.int64)
         self.n_classes = len(study.outcomes.classes)
-        versions = FITTING_VERSION, numeric_libraries()
-        self._version = cache(lambda algorithm: (Candidate(algorithm, "").version(), versions))
         pairs = cache(lambda imputation: event_pairs(study, world, imputation))
         self._design = cache(lambda terms, m: share(store, design_matrix(terms, pairs(m))))
 
@@ -102,10 +97,19 @@ class Fitter:
                     seed=derive_seed(self.job.seed, "fit", identity, split),
                     keep=not len(held_out),
                 )
-                key = digest(spec, self._version(candidate.algorithm))
                 label = f"{name}, imputation {plan.imputation + 1}, fold {split + 1}"
                 cost = fit_cost(candidate, len(training), len(terms), self.job.inner_folds)
-                yield name, Task(label, key, _fit, (spec, key), cost, candidate.algorithm)
+                yield (
+                    name,
+                    Task(
+                        label,
+                        _fit,
+                        (spec,),
+                        cost,
+                        candidate.algorithm,
+                        (code_digest(candidate.algorithm),),
+                    ),
+                )
 
     def fit(self, runner: Runner, stage: str, plans: Sequence[Plan]) -> list[FittedPlan]:
         tasks = [list(self.tasks(plan)) for plan in plans]
@@ -125,4 +129,4 @@ class Fitter:
         stack = weigh(
             {n: fits[n] for n in plan.candidates}, self.y[plan.training], folds, self.n_classes
         )
-        return FittedPlan(plan, folds, keys, fits, seconds, stack)
+        return FittedPlan(plan, folds, fits, seconds, stack)

@@ -1,10 +1,10 @@
 """Capability forecasts: a task for each year in which the models are fitted anew."""
 
-from doe_dask.digest import derive_seed, digest
+from doe_dask.digest import derive_seed
 from doe_dask.features.world import World
 from doe_dask.forecast.combination import combine, draw_paths
 from doe_dask.forecast.history import History, build_history
-from doe_dask.forecast.members import REFIT, VERSION, member_forecasts
+from doe_dask.forecast.members import REFIT, member_forecasts
 from doe_dask.forecast.projection import paths_table, projected_world
 from doe_dask.forecast.record import Record, earliest_origin, refit_years
 from doe_dask.forecast.summaries import (
@@ -18,7 +18,6 @@ from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import numeric_libraries
 from doe_dask.store.table_names import TableName
 
 
@@ -37,9 +36,7 @@ def forecast_record(runner: Runner, history: History, first_origin: int, seed: i
         known = history.until(year + REFIT - 1)
         args = share(runner.store, vars(known)), year, derive_seed(seed, "forecast", year)
         name = f"the forecasts from {year}"
-        tasks.append(
-            Task(name, digest(args, VERSION, numeric_libraries()), _refit, args, refit_cost(known))
-        )
+        tasks.append(Task(name, _refit, args, refit_cost(known)))
     results = runner.run("forecast", tasks)
     return Record.of(history, years[0], [results[task.key].value for task in tasks])
 

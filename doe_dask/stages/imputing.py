@@ -6,19 +6,18 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.data.study import DyadColumn, Study
-from doe_dask.digest import derive_seed, digest
+from doe_dask.digest import derive_seed
 from doe_dask.features.scales import Scales
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.impute.diagnostics import hide_cells, overimputation_table, without_cells
 from doe_dask.impute.dyads import fit_dyad_imputer
-from doe_dask.impute.methods import VERSION, impute_panel
+from doe_dask.impute.methods import impute_panel
 from doe_dask.impute.panel import Panel
 from doe_dask.job.schema import Job
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.costs import imputation_cost
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import numeric_libraries
 
 DIAGNOSTIC_DRAWS = 9
 
@@ -45,11 +44,11 @@ class Imputer:
         self, panel: Panel, dyad_columns: tuple[DyadColumn, ...], purpose: str, count: int
     ) -> tuple[np.ndarray, tuple]:
         method, inputs = self.job.imputer, share(self.runner.store, (panel, dyad_columns))
-        tasks, versions = [], (VERSION[method], numeric_libraries())
+        tasks = []
         for index in range(count):
             args = inputs, method, derive_seed(self.job.seed, "impute", purpose, index)
-            name, key = f"{purpose} imputation {index + 1}", digest(args, versions)
-            tasks.append(Task(name, key, _impute, args, imputation_cost(self.job, self.study)))
+            name = f"{purpose} imputation {index + 1}"
+            tasks.append(Task(name, _impute, args, imputation_cost(self.job, self.study)))
         results = self.runner.run(self.stage, tasks)
         draws = np.repeat(panel.values[None], count, axis=0)
         draws[:, np.isnan(panel.values)] = [results[task.key].value[0] for task in tasks]

@@ -3,13 +3,12 @@
 import numpy as np
 
 from doe_dask.arrays import Floats
-from doe_dask.digest import derive_seed, digest
-from doe_dask.forecast.williamson.networks import VERSION, networks, project
+from doe_dask.digest import derive_seed
+from doe_dask.forecast.williamson.networks import networks, project
 from doe_dask.forecast.williamson.reproduction import Reproduction
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import numeric_libraries
 from doe_dask.store.table_names import TableName
 
 
@@ -23,7 +22,7 @@ def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) 
     def task(network: tuple[str, str, str], index: int) -> Task:
         args = shared, network, derive_seed(job.seed, "williamson", network, index)
         name, cost = f"{' '.join(network)}, seed {index + 1}", 0.2 if "rolling" in network else 0.02
-        return Task(name, digest(args, VERSION, numeric_libraries()), _train, args, cost)
+        return Task(name, _train, args, cost)
 
     tasks = {each: [task(each, k) for k in range(job.williamson.seeds)] for each in networks()}
     results = session.runner.run("networks", [task for own in tasks.values() for task in own])

@@ -13,7 +13,8 @@ from doe_dask.arrays import Ints
 from doe_dask.data.study import Outcomes, Study
 from doe_dask.digest import digest
 from doe_dask.ensemble.eras import Era, states_by_year
-from doe_dask.ensemble.model import SCORING_VERSION, Member, Model, score_year
+from doe_dask.ensemble.library import code_digest
+from doe_dask.ensemble.model import Member, Model, score_year
 from doe_dask.ensemble.plans import FittedPlan, event_dyads, event_pairs
 from doe_dask.errors import RunError
 from doe_dask.features.support import Support
@@ -68,7 +69,9 @@ def assemble(
 ) -> Model:
     """The candidates that have weight, copied into model/."""
     members = tuple(
-        Member(name, own.plan.candidates[name].features, imputation, weight, own.keys[name][-1])
+        Member(
+            name, own.plan.candidates[name].features, imputation, weight, own.fits[name][-1].learner
+        )
         for imputation, own in enumerate(fitted)
         for name, weight in own.stack.weights.items()
         if weight > 0
@@ -94,11 +97,12 @@ def score_universe(session: Session, models: Sequence[tuple[Era, Model]]) -> Non
         return
 
     scores = {}
+    code = tuple(code_digest(each.algorithm) for each in session.library.candidates.values())
     for (era, _), entry in zip(models, index, strict=True):
         for year, states in states_by_year(session.job, study, era).items():
             args = entry["model"], year, study.simulated
             cost = scoring_cost(session.job, session.library, states**2)
-            scores[year] = Task(f"year {year}", digest(args, SCORING_VERSION), _score, args, cost)
+            scores[year] = Task(f"year {year}", _score, args, cost, code=code)
     writer.mark_unfinished()
     results = session.runner.run("score", scores.values())
 
@@ -106,8 +110,8 @@ def score_universe(session: Session, models: Sequence[tuple[Era, Model]]) -> Non
     chunks = []
     for position, (year, task) in enumerate(scores.items()):
         place = year, position, ccodes, study.outcomes
-        key = digest(results[task.key].files, place)
-        chunks.append(Task(f"the chunk for {year}", key, _chunk, place))
+        scored = (digest(results[task.key].files),)
+        chunks.append(Task(f"the chunk for {year}", _chunk, place, code=scored))
     results |= session.runner.run("write Zarr", chunks)
     for result in results.values():
         writer.files |= result.files

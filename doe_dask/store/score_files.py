@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from doe_dask.arrays import Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.model import YearScores
-from doe_dask.store.layout import KEY_COLUMNS, SIMULATED_NOTICE, ZARR, ScoreColumn, value_columns
+from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn, value_columns
+from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
 _COMPRESSOR = numcodecs.Zlib(level=1)

@@ -149,7 +149,7 @@ def test_a_task_that_outlives_its_client_writes_nothing(admission):
         return tasks.Output(files={"scores/1990": b"of the old job"})
 
     with pytest.raises(doe_dask.RunError, match="taken over"):
-        tasks.execute(admission, tasks.Task("late", "key", function, ()))
+        tasks.execute(admission, tasks.Task("late", function, ()))
     assert admission.store.sizes() == {}
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from doe_dask.data import downloads, simulate
 from doe_dask.data.load import load_study
-from doe_dask.job.schema import Job, Simulation
+from doe_dask.job.input_schema import Simulation
+from doe_dask.job.schema import Job
 
 WORLD = {"states": 12, "years": [1990, 1999], "disputes": 80}
 

@@ -12,7 +12,8 @@ from doe_dask.data.load import load_study
 from doe_dask.data.tables import read_table
 from doe_dask.data.tables.locations import find_in_folder, without_secrets
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Data, Job
+from doe_dask.job.input_schema import Data
+from doe_dask.job.schema import Job
 
 JOB = Job(data=Data(capabilities="nmc.csv", disputes="mida.csv", participants="midb.csv"))
 PUBLISHED = downloads.CATALOGUE

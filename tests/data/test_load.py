@@ -8,7 +8,8 @@ from doe_dask.data.load import load_study
 from doe_dask.data.simulate import true_probabilities
 from doe_dask.data.study import COMPONENTS
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Job, Simulation
+from doe_dask.job.input_schema import Simulation
+from doe_dask.job.schema import Job
 
 PAPER = ("NMC_v4_0.csv", "MIDA_4.01.csv", "MIDB_4.01.csv")
 GML = ("gml-mida-2.1.csv", "gml-midb-2.1.csv")

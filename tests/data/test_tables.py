@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from doe_dask.data.tables import delimited, dyad_columns, limits, parse_table, read_table
 from doe_dask.data.tables.dates import read_dates
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 
 CLEAN = "ccode,year,gdp\n2,1990,1.5\n20,1991,\n200,1992,1234.25\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN))

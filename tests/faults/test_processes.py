@@ -36,7 +36,7 @@ def test_a_task_that_kills_every_worker_is_named(tmp_path):
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), ExitStack() as stack:
         runner = Runner(Store.at(tmp_path), stack, cluster="local", workers=1, listener=Listener())
         with pytest.raises(doe_dask.RunError, match="keep dying while they work on a large fit"):
-            runner.run("fit", [Task("a large fit", "key", gate.fatal, ())])
+            runner.run("fit", [Task("a large fit", gate.fatal, ())])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import doe_dask
 from doe_dask.data.simulate import simulated_files
-from doe_dask.ensemble.library import Candidate
+from doe_dask.ensemble.library import code_digest
 from tests.faults.harness import TINY, assert_same_scores, score_files
 
 FITS_A_CANDIDATE = 4  # three folds, and all the events
@@ -82,9 +82,9 @@ def upgrade(monkeypatch):
     """A release in which one algorithm has a new version."""
 
     def install(algorithm):
-        version = Candidate.version
         monkeypatch.setattr(
-            Candidate, "version", lambda own: "new" if own.algorithm == algorithm else version(own)
+            "doe_dask.stages.fitting.code_digest",
+            lambda name: "new" if name == algorithm else code_digest(name),
         )
         monkeypatch.setattr("doe_dask.store.manifest.code_fingerprint", lambda: "new")
 

@@ -12,10 +12,10 @@ from doe_dask.impute.bootstrap_em import bootstrap_weights, zero_prior_cells
 from doe_dask.impute.bridges import Gaps, draw_bridges
 from doe_dask.impute.diagnostics import overimpute, without_cells
 from doe_dask.impute.dynamics import SHOCK_SCALES, Dynamics
-from doe_dask.impute.methods import VERSION, impute_panel
+from doe_dask.impute.methods import METHODS, impute_panel
 from doe_dask.impute.series import SeriesLayout
 
-both_methods = pytest.mark.parametrize("method", VERSION)
+both_methods = pytest.mark.parametrize("method", METHODS)
 REGIME = Variable("regime", "categorical", levels=("a", "b", "unused", "c"))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from doe_dask.arrays import Ints
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.schema import Keys
+from doe_dask.job.input_schema import Keys
 
 _USUAL_PAIRS = (
     ("ccode_a", "ccode_b"),

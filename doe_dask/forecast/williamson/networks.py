@@ -7,8 +7,6 @@ import numpy as np
 from doe_dask.arrays import Bools, Floats
 from doe_dask.forecast.williamson.input_sets import YEARS
 
-# Raise it whenever the same cases would give other projections: stored ones are keyed by it.
-VERSION = 1
 HIDDEN_UNITS, START_RANGE = 10, 0.5
 MARGIN = 0.1  # outputs are scaled into [MARGIN, 1 - MARGIN], which a sigmoid can reach
 ROLLING_FROM, ROLLING_REFIT = 1900, 10
