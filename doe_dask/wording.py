@@ -16,6 +16,7 @@ def nearest(given: str, allowed: Iterable[str], otherwise: str = "", likeness: f
 
 
 def without_credentials(text: str) -> str:
-    """`text` with the user, password and query string taken out of any URL in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^\s?\"']*)\?[^\s\"']*", r"\1", text)
+    """A location or a message, with the user, password and query taken out of each URL in it."""
+    # A password may hold any character, so all up to the last "@" before the query goes.
+    text = re.sub(r"(?<=://)(?:[^/:]*:[^/]*|(?:(?!://)[^?\s])*)@", "", text)
+    return re.sub(r"(://(?:(?!://)[^?\n])*)\?[^\s#\"']+", r"\1", text)

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -11,10 +10,11 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from doe_dask.data.tables.locations import display_name, without_secrets
+from doe_dask.atomic import atomic_file
+from doe_dask.data.tables.locations import display_name
 from doe_dask.errors import InputError
 from doe_dask.store import layout
-from doe_dask.store.files import PARTIAL
+from doe_dask.wording import without_credentials
 
 _RUN_FOLDERS = ("checksums", "figures", "model", "scores", "tables", "work", layout.ZARR)
 
@@ -28,7 +28,7 @@ def _resolve(location: str) -> tuple[Any, str]:
         filesystem, path = fsspec.core.url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise InputError(
-            f"Cannot open {without_secrets(location)}: {type(error).__name__}. Check the "
+            f"Cannot open {without_credentials(location)}: {type(error).__name__}. Check the "
             "scheme, and that its package (s3fs for s3://) is installed."
         ) from None
     return filesystem, os.path.realpath(path) if _is_local(filesystem) else path
@@ -53,7 +53,7 @@ def _inside_a_run(filesystem: Any, path: str) -> bool:
 
 
 def check_destination(out: str, endings: Collection[str], sources: Collection[str] = ()) -> None:
-    shown = without_secrets(out)
+    shown = without_credentials(out)
     if ending(out) not in endings:
         raise InputError(f"{shown}: the name must end in one of {', '.join(endings)}.")
     if any(_same_file(out, source) for source in sources):
@@ -75,7 +75,7 @@ def require_new(out: str, *, replace: bool) -> None:
     with _failures(out):
         if not replace and filesystem.exists(path):
             raise InputError(
-                f"{without_secrets(out)} exists. Choose another name, or add --replace."
+                f"{without_credentials(out)} exists. Choose another name, or add --replace."
             )
 
 
@@ -86,26 +86,22 @@ def _failures(out: str) -> Iterator[None]:
     except OSError as error:
         # The libraries' own messages repeat the URL, credentials and all.
         reason = os.strerror(error.errno) if error.errno else type(error).__name__
-        raise InputError(f"Cannot write {without_secrets(out)}: {reason}.") from None
+        raise InputError(f"Cannot write {without_credentials(out)}: {reason}.") from None
 
 
 @contextmanager
 def whole_file(out: str) -> Iterator[IO[bytes]]:
     """A seekable file that takes the name `out` only if the block ends well."""
     filesystem, path = _resolve(out)
-    folder = Path(path).parent if _is_local(filesystem) else Path(tempfile.gettempdir())
-    partial = folder / f"{PARTIAL}{uuid.uuid4().hex}"
     with _failures(out):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
+        if _is_local(filesystem):
+            with atomic_file(path) as file:
                 yield file
-            if _is_local(filesystem):
-                os.replace(partial, path)
-            else:
-                filesystem.put_file(str(partial), path)
-        finally:
-            partial.unlink(missing_ok=True)
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                with open(f"{folder}/upload", "wb") as file:
+                    yield file
+                filesystem.put_file(file.name, path)
 
 
 def write_text(out: str, text: str) -> None:

@@ -7,24 +7,18 @@ import fsspec
 
 from doe_dask.data.tables import limits
 from doe_dask.errors import InputError
+from doe_dask.wording import without_credentials
+
+without_secrets = without_credentials
 
 
 def is_url(location: str) -> bool:
     return "://" in location
 
 
-def without_secrets(location: str) -> str:
-    """A URL without its user, password, query and fragment."""
-    if not is_url(location):
-        return location
-    # A password may hold any character, so all up to the last "@" before the query goes.
-    hidden = (re.sub(r"://(?:[^/:]*:[^/]*|[^?]*)@", "://", part) for part in location.split("::"))
-    return "::".join(re.split(r"[?#]", part)[0] for part in hidden)
-
-
 def display_name(location: str) -> str:
     """The file's own name, which is the same wherever the folder is."""
-    return re.split(r"[/\\]", without_secrets(location).split("::")[0].rstrip("/"))[-1]
+    return re.split(r"[/\\]", without_credentials(location).split("::")[0].rstrip("/"))[-1]
 
 
 def _failure(location: str, error: Exception) -> InputError:
@@ -37,7 +31,7 @@ def _failure(location: str, error: Exception) -> InputError:
         reason = os.strerror(error.errno)
     else:
         reason = type(error).__name__
-    return InputError(f"Cannot read {without_secrets(location)}: {reason}.")
+    return InputError(f"Cannot read {without_credentials(location)}: {reason}.")
 
 
 def read_bytes(location: str) -> bytes:
@@ -79,7 +73,7 @@ def find_in_folder(folder: str, name: str) -> str | None:
     found = sorted({n for n in map(display_name, listed) if loose(n) == loose(name)})
     if len(found) > 1:
         raise InputError(
-            f"{without_secrets(folder)} has no {name!r}, but several files that may be it: "
+            f"{without_credentials(folder)} has no {name!r}, but several files that may be it: "
             f"{', '.join(map(repr, found))}. Name one of them in the job."
         )
     return _inside(folder, found[0]) if found else None
