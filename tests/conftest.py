@@ -1,9 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -11,6 +13,26 @@ import doe_dask
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"data_dir", "demo_run", "doe"}
+LONGEST_FIRST = ("tests/cluster/", "tests/faults/", "tests/test_benchmarks.py", "tests/stages/")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--demo-run",
+        metavar="FOLDER",
+        help="use a copy of this finished run of the job demo, and do not compute one",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    # Parallel workers end together when only short files are left for last.
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in LONGEST_FIRST])
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,8 +76,16 @@ def client():
 
 
 @pytest.fixture(scope="session")
-def demo_run(tmp_path_factory, client):
-    return doe_dask.run_job("demo", tmp_path_factory.mktemp("demo"), cluster=client)
+def demo_run(request, tmp_path_factory):
+    """A finished run of the demo. Parallel workers compute it once, and each takes a copy."""
+    original = request.config.getoption("demo_run")
+    if original is None:
+        base = tmp_path_factory.getbasetemp()
+        original = (base.parent if hasattr(request.config, "workerinput") else base) / "original"
+        with FileLock(f"{original}.lock"):
+            doe_dask.run_job("demo", original, cluster=request.getfixturevalue("client"))
+    copy = shutil.copytree(original, tmp_path_factory.mktemp("demo"), dirs_exist_ok=True)
+    return doe_dask.open_run(copy)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,25 @@
+"""The names in doe_dask/__init__.py are documented, and their examples run."""
+
+import contextlib
+import doctest
+import re
+
+import pytest
+
+import doe_dask
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", doe_dask.__all__)
+def test_the_example_runs(name, request, tmp_path):
+    """It runs in an empty folder, with `doe_dask` imported and `run` a finished run of the demo."""
+    runner = doctest.DocTestRunner(
+        verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    )
+    public, report = getattr(doe_dask, name), []
+    for test in doctest.DocTestFinder().find(public, globs={"doe_dask": doe_dask, name: public}):
+        if any(re.search(r"\brun\b", example.source) for example in test.examples):
+            test.globs["run"] = request.getfixturevalue("demo_run")
+        with contextlib.chdir(tmp_path):
+            runner.run(test, out=report.append)
+    assert not runner.failures, "".join(report)
