@@ -36,6 +36,9 @@ class Candidates(JobSection):
 
     algorithm: str
     features: list[str] = Field(min_length=1)
+    # "decided" and "winner" are the two questions of a dispute, and "other" stands for any
+    # outcomes but a dispute's three. Without a stage, the candidate takes part in all.
+    stage: Literal["decided", "winner", "other"] | None = None
     params: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
@@ -44,6 +47,8 @@ class Candidates(JobSection):
 class Scoring(JobSection):
     years: Years | None = None
     imputations: int | None = Field(default=None, ge=1, le=100)
+    hold_out: Literal["dyad", "none"] = "dyad"  # "dyad": no model scores a pair that it has seen
+    draws: int = Field(default=0, ge=0, le=5000)  # resampled sets of scores
     universe: bool = True  # false: fit only, and score one's own rows with `doe score`
     project: bool = False  # let `years` run past the data, on forecast capabilities
     paths: int = Field(default=10, ge=2, le=100)  # forecast paths behind each projected score
@@ -74,6 +79,12 @@ class Importance(JobSection):
     groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = {}  # none: each variable alone
 
 
+class Screen(JobSection):
+    schemes: list[Scheme] = Field(default=["dyad"], min_length=1)
+    folds: int = Field(default=5, ge=2, le=100)
+    repeats: int = Field(default=2, ge=1, le=100)
+
+
 class Williamson(JobSection):
     seeds: int = Field(default=20, ge=1, le=1000)
 
@@ -94,11 +105,15 @@ class Job(JobSection):
     past_only: PastOnly | None = None
     evaluation: Evaluation = Evaluation()
     importance: Importance = Importance()
+    screen: Screen = Screen()
     williamson: Williamson = Williamson()
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        named = self.data.model_copy(update={"years": None}) != Data()
+        named = any(
+            getattr(self.data, key) != getattr(Data(), key)
+            for key in ("capabilities", "disputes", "participants")
+        )
         if self.simulation and named:
             raise ValueError(
                 "the job has a [simulation] and also names files under [data]; "
@@ -106,4 +121,6 @@ class Job(JobSection):
             )
         if self.scoring.project and self.scoring.years is None:
             raise ValueError("scoring.project needs scoring.years, such as [1816, 2030]")
+        if self.scoring.draws == 1:
+            raise ValueError("one draw has no spread; set scoring.draws to 0, or to 20 or more")
         return self

@@ -1,7 +1,8 @@
 """A year's scores as the bytes of Parquet files and Zarr chunks."""
 
 import io
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numcodecs
 import numpy as np
@@ -16,8 +17,7 @@ from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn, value_columns
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
-_COMPRESSOR = numcodecs.Zlib(level=1)
-_DIMENSIONS = ["year", "ccode_a", "ccode_b"]
+COMPRESSOR = numcodecs.Zlib(level=1)
 
 
 def parquet_bytes(scores: YearScores, year: int, outcomes: Outcomes, simulated: bool) -> bytes:
@@ -55,36 +55,61 @@ def zarr_chunks(
     for column in value_columns(outcomes):
         grid = np.full((len(ccodes), len(ccodes)), _fill(column), column.dtype)
         grid[i, j] = rows[column.name]
-        chunks[f"{ZARR}/{column.name}/{position}.0.0"] = bytes(_COMPRESSOR.encode(grid))
+        chunks[f"{ZARR}/{column.name}/{position}.0.0"] = bytes(COMPRESSOR.encode(grid))
     return chunks
 
 
-def zarr_metadata(
-    years: Ints, ccodes: Ints, outcomes: Outcomes, simulated: bool
+class ZarrArray(NamedTuple):
+    name: str
+    dtype: str
+    fill: Any
+    attributes: dict[str, Any]
+
+
+def zarr_group(
+    folder: str,
+    title: str,
+    simulated: bool,
+    axes: Mapping[str, Ints],
+    arrays: Sequence[ZarrArray],
+    chunk: tuple[int, ...],
 ) -> dict[str, bytes]:
     """Everything but the chunks. Until these files are written, the store cannot be opened."""
     import zarr
 
     files: dict[str, Any] = {}
-    title = SIMULATED_NOTICE if simulated else "Directed Dispute Outcome Expectations scores"
-    group = zarr.create_group(files, zarr_format=2, attributes={"title": title})
-    for name, values in zip(_DIMENSIONS, (years, ccodes, ccodes), strict=True):
+    attributes = {"title": SIMULATED_NOTICE if simulated else title}
+    group = zarr.create_group(files, zarr_format=2, attributes=attributes)
+    for name, values in axes.items():
         group.create_array(
             name,
-            data=values.astype(np.int32),
-            compressors=_COMPRESSOR,
+            data=values.astype("<i4"),
+            chunks=values.shape,
+            compressors=COMPRESSOR,
             fill_value=None,
             attributes={"_ARRAY_DIMENSIONS": [name]},
         )
-    for column in value_columns(outcomes):
+    for array in arrays:
         group.create_array(
-            column.name,
-            shape=(len(years), len(ccodes), len(ccodes)),
-            chunks=(1, len(ccodes), len(ccodes)),
-            dtype=column.dtype,
-            compressors=_COMPRESSOR,
-            fill_value=_fill(column),
-            attributes={"_ARRAY_DIMENSIONS": _DIMENSIONS, "long_name": column.label},
+            array.name,
+            shape=[len(values) for values in axes.values()],
+            chunks=chunk,
+            dtype=array.dtype,
+            compressors=COMPRESSOR,
+            fill_value=array.fill,
+            attributes={"_ARRAY_DIMENSIONS": list(axes), **array.attributes},
         )
     zarr.consolidate_metadata(files, zarr_format=2)
-    return {f"{ZARR}/{path}": buffer.to_bytes() for path, buffer in files.items()}
+    return {f"{folder}/{path}": buffer.to_bytes() for path, buffer in files.items()}
+
+
+def zarr_metadata(
+    years: Ints, ccodes: Ints, outcomes: Outcomes, simulated: bool
+) -> dict[str, bytes]:
+    axes = {"year": years, "ccode_a": ccodes, "ccode_b": ccodes}
+    arrays = [
+        ZarrArray(c.name, c.dtype, _fill(c), {"long_name": c.label})
+        for c in value_columns(outcomes)
+    ]
+    title = "Directed Dispute Outcome Expectations scores"
+    return zarr_group(ZARR, title, simulated, axes, arrays, (1, len(ccodes), len(ccodes)))

@@ -1,0 +1,97 @@
+"""draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.data.study import Outcomes
+from doe_dask.errors import InputError
+from doe_dask.store.columns import probability_columns
+from doe_dask.store.run import Run
+from doe_dask.store.score_files import COMPRESSOR, ZarrArray, zarr_group
+
+DRAWS = "draws.zarr"
+YEARS_A_CHUNK = 25
+# A probability is kept as a whole number of steps. Zero stands where there is no dyad.
+_STEPS = 2**16 - 1
+
+
+def _chunk_path(column: str, draw: int, block: int) -> str:
+    return f"{DRAWS}/{column}/{draw - 1}.{block}.0.0"
+
+
+def draw_chunks(
+    draw: int, block: int, years: Sequence[tuple[Ints, Floats]], ccodes: Ints, outcomes: Outcomes
+) -> dict[str, bytes]:
+    """
+    The chunks of one draw, numbered from 1, for up to `YEARS_A_CHUNK` consecutive scored years.
+
+    A year is its states' codes, and probabilities of shape (states, states, classes).
+    """
+    grids = np.zeros((len(outcomes.classes), YEARS_A_CHUNK, len(ccodes), len(ccodes)), "<u2")
+    for position, (ccode, probabilities) in enumerate(years):
+        steps = np.maximum(np.rint(probabilities * _STEPS), 1).astype("<u2")
+        steps[np.diag_indices(len(ccode))] = 0
+        cells = np.ix_(*2 * [np.searchsorted(ccodes, ccode)])
+        for k, grid in enumerate(grids):
+            grid[position][cells] = steps[..., k]
+    return {
+        _chunk_path(f"pr_{name}", draw, block): bytes(COMPRESSOR.encode(grid))
+        for name, grid in zip(outcomes.classes, grids, strict=True)
+    }
+
+
+def draws_metadata(
+    n_draws: int, years: Ints, ccodes: Ints, outcomes: Outcomes, simulated: bool
+) -> dict[str, bytes]:
+    """Everything but the chunks."""
+    axes = {"draw": np.arange(1, n_draws + 1), "year": years, "ccode_a": ccodes, "ccode_b": ccodes}
+    arrays = [
+        ZarrArray(column.name, "<u2", 0, {"long_name": column.label, "scale_factor": 1 / _STEPS})
+        for column in probability_columns(outcomes)
+    ]
+    chunk = 1, YEARS_A_CHUNK, len(ccodes), len(ccodes)
+    return zarr_group(DRAWS, "Resampled directed DOE scores", simulated, axes, arrays, chunk)
+
+
+def _read_chunk(run: Run, path: str, dtype: str) -> Ints:
+    return np.frombuffer(COMPRESSOR.decode(run.read(path)), dtype)
+
+
+def draws_by_year(
+    run: Run, draw: int, *, directed: bool, years: Sequence[int] | None = None
+) -> Iterator[pd.DataFrame]:
+    """One draw, numbered from 1: a frame a year, with the rows of that year's scores."""
+    if f"{DRAWS}/draw/.zarray" not in run.files:
+        raise InputError(f"{run.store} holds no draws. Run its job with scoring.draws = 20.")
+    [n_draws] = json.loads(run.read(f"{DRAWS}/draw/.zarray"))["shape"]
+    if not 1 <= draw <= n_draws:
+        raise InputError(f"{run.store} has the draws 1 to {n_draws}, and not {draw}.")
+    outcomes, ccodes = run.manifest.outcomes, _read_chunk(run, f"{DRAWS}/ccode_a/0", "<i4")
+    wanted = set(run.years if years is None else years)
+    for block, start in enumerate(range(0, len(run.years), YEARS_A_CHUNK)):
+        in_block = run.years[start : start + YEARS_A_CHUNK]
+        if wanted.isdisjoint(in_block):
+            continue
+        paths = [_chunk_path(f"pr_{name}", draw, block) for name in outcomes.classes]
+        shape = YEARS_A_CHUNK, len(ccodes), len(ccodes)
+        grids = np.array([_read_chunk(run, path, "<u2").reshape(shape) for path in paths])
+        for position, year in enumerate(in_block):
+            if year in wanted:
+                yield _year_frame(grids[:, position], ccodes, year, outcomes, directed)
+
+
+def _year_frame(
+    grids: Ints, ccodes: Ints, year: int, outcomes: Outcomes, directed: bool
+) -> pd.DataFrame:
+    i, j = np.nonzero(grids[0])
+    steps = grids[:, i, j].astype(float)
+    if not directed:
+        steps += grids[:, j, i][list(outcomes.mirror)]
+    shares = steps / steps.sum(axis=0)
+    values = {f"pr_{name}": shares[k] for k, name in enumerate(outcomes.classes)}
+    keys = {"ccode_a": ccodes[i], "ccode_b": ccodes[j], "year": np.full(len(i), year, np.int32)}
+    return pd.DataFrame(keys | {c.name: values[c.name] for c in probability_columns(outcomes)})
