@@ -29,6 +29,7 @@ def _method(job: Job) -> list[str]:
 
 
 def codebook(manifest: Manifest, sides: Sides, columns: list[ScoreColumn], scope: list[str]) -> str:
+    job = Job.model_validate(manifest.job)
     width = max(len(column.name) for column in columns)
     lines = [
         *([SIMULATED_NOTICE, ""] if manifest.simulated else []),
@@ -39,10 +40,10 @@ def codebook(manifest: Manifest, sides: Sides, columns: list[ScoreColumn], scope
         "Columns (flags are 1 for yes and 0 for no)",
         *(f"  {column.name:{width}}  {column.label}" for column in columns),
         "",
-        f"Made by doe-dask {manifest.versions['doe-dask']} with seed {manifest.job['seed']} from",
+        f"Made by doe-dask {manifest.versions['doe-dask']} with seed {job.seed} from",
         *(f"  {source.name}  SHA-256 {source.sha256}" for source in manifest.inputs),
         *(["  a simulated world"] if manifest.simulated else []),
-        *_method(Job.model_validate(manifest.job)),
+        *_method(job),
         "",
         "Please cite",
         *(f"  {citation}" for citation in manifest.citations),
