@@ -7,7 +7,7 @@ from doe_dask.job.schema import Job
 from doe_dask.store.manifest import Manifest
 
 # Sections that shape one part of a run alone, and that part.
-OWN_SECTIONS = {name: name for name in ("evaluation", "importance", "williamson")}
+OWN_SECTIONS = {name: name for name in ("evaluation", "importance", "screen", "williamson")}
 
 
 def _flat(value: Any, key: str = "") -> dict[str, Any]:
@@ -44,6 +44,8 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
         return True
     if key == "scoring.years":
         return bool(after[0] <= before[0] and before[1] <= after[1])
+    if key == "scoring.draws":
+        return bool(after > before)
     return key in ("scoring.universe", "scoring.project") and after is True
 
 

@@ -1,6 +1,6 @@
 """Where everything lies in a run folder."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MANIFEST = "run.json"
 REPORT = "report.html"

@@ -1,12 +1,13 @@
 """run.json: what was run, on what, and which parts of it are finished."""
 
+import json
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 import doe_dask
 from doe_dask.data.study import Outcomes, Source, Study
@@ -15,6 +16,8 @@ from doe_dask.errors import InputError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import code_version, import_classifier
+from doe_dask.store import format_1
+from doe_dask.store.columns import ScoreColumn, value_columns
 from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.wording import without_credentials
 
@@ -57,6 +60,9 @@ class Manifest(BaseModel):
     job: dict[str, Any]
     inputs: list[Source]
     outcomes: Outcomes
+    columns: list[ScoreColumn] = Field(  # of the scores, after the keys
+        default_factory=lambda fields: value_columns(fields["outcomes"])
+    )
     left_out: dict[str, int]
     code: str
     versions: dict[str, str]
@@ -80,6 +86,7 @@ class Manifest(BaseModel):
             job=document,
             inputs=list(study.sources),
             outcomes=study.outcomes,
+            columns=value_columns(study.outcomes, with_errors=job.scoring.draws > 0),
             left_out=study.left_out,
             code=code_fingerprint(),
             versions={"python": python_version(), **plumbing, **numeric_libraries(), **imported},
@@ -95,8 +102,11 @@ class Manifest(BaseModel):
                     f"{where} has format {format_version}, and this doe-dask reads up to "
                     f"{FORMAT_VERSION}. Upgrade doe-dask."
                 )
-            return cls.model_validate_json(content)
-        except ValidationError:
+            document = json.loads(content)
+            if format_version == 1:
+                format_1.complete_manifest(document)
+            return cls.model_validate(document)
+        except (ValidationError, KeyError, TypeError):
             return None
 
     @property

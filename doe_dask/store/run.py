@@ -13,7 +13,7 @@ from doe_dask.digest import sha256
 from doe_dask.errors import InputError, RunError
 from doe_dask.job.schema import Job
 from doe_dask.store import layout
-from doe_dask.store.columns import ScoreColumn, value_columns
+from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest
 
@@ -47,7 +47,7 @@ class Run:
     @cached_property
     def columns(self) -> list[ScoreColumn]:
         """The columns of this run's scores, after the keys."""
-        return value_columns(self.manifest.outcomes)
+        return self.manifest.columns
 
     def damaged(self, path: str) -> InputError:
         return InputError(

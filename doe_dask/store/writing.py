@@ -105,6 +105,7 @@ class RunWriter:
                     if part == "scores":
                         # What run.json says of the code is about the scores, where there are any.
                         new.code, new.versions = old.code, old.versions
+                        new.columns = old.columns
                 else:
                     index = read_index(self.store, old, part) or {}
                     withdrawn += [p for p in index if not _GENERATED.fullmatch(p)]
@@ -166,6 +167,11 @@ class RunWriter:
             self.store.remove(layout.UNFINISHED)
         self._save()
         return run
+
+
+def save_report(run: Run, files: Mapping[str, bytes]) -> None:
+    """Store report.html and its figures."""
+    run.store.each(lambda item: run.store.write(*item), files.items())
 
 
 def _part_of(stage: str) -> str:
