@@ -67,6 +67,8 @@ class Manifest(BaseModel):
     code: str
     versions: dict[str, str]
     against: dict[str, Any] | None = None  # the other job of the evaluation, and its inputs
+    scores_id: str = ""
+    archived: bool = False  # the scores alone, as `doe archive` packs them
     stages: dict[str, Stage] = {}
     # "scores", "evaluation", ...: the hash of the part's list of files, or None until it is whole.
     parts: dict[str, str | None] = {}

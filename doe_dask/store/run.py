@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from doe_dask.digest import sha256
+from doe_dask.digest import digest, sha256
 from doe_dask.errors import InputError, RunError
 from doe_dask.job.schema import Job
 from doe_dask.store import layout
@@ -48,6 +48,21 @@ class Run:
     def columns(self) -> list[ScoreColumn]:
         """The columns of this run's scores, after the keys."""
         return self.manifest.columns
+
+    @property
+    def archived(self) -> bool:
+        """Whether this is an archive, which holds the scores but no data or model."""
+        return self.manifest.archived
+
+    @cached_property
+    def scores_id(self) -> str:
+        """A short name that changes whenever any probability does."""
+        if self.manifest.scores_id:
+            return self.manifest.scores_id
+        classes = sorted(self.manifest.outcomes.classes)
+        names = ["ccode_a", "ccode_b", "year", *(f"pr_{name}" for name in classes)]
+        frames = self.scores_by_year(directed=True, columns=names)
+        return f"doe-{digest([digest(frame.to_numpy(float)) for frame in frames])[:10]}"
 
     def damaged(self, path: str) -> InputError:
         return InputError(
