@@ -1,69 +1,114 @@
-"""Running tasks on a cluster: those not yet stored, each until it is done."""
+"""Running work on a cluster, in batches, each until it is done."""
 
 import math
 import pickle
 import queue
 import time
 import uuid
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
+from threadpoolctl import threadpool_limits
 
 from doe_dask.errors import InputError, RunError
 from doe_dask.listener import Listener
-from doe_dask.runtime.clusters import connect, replace_lost_workers
+from doe_dask.runtime import tasks as worker_side
+from doe_dask.runtime.batches import Batch, Call, in_batches
+from doe_dask.runtime.clusters import check_cluster, connect, replace_lost_workers
 from doe_dask.runtime.tasks import (
     PROBES,
     RESULTS,
     Result,
     Task,
     WorkerRequirements,
+    check_worker,
     result_path,
     stored_result,
 )
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Stage, code_fingerprint, numeric_libraries
 
+T = TypeVar("T")
 # Dask gives a task up after a few workers die under it, which wall times alone can bring about.
 # We give up when that, or the loss of the scheduler, recurs with no task finishing in between.
 RESUBMISSIONS = 2
+WORTH_A_CLUSTER_SECONDS = 20  # starting worker processes takes several
 _QUIET_SECONDS = 10
+_INLINE_BYTES = 2**16
+_Finished = queue.SimpleQueue[tuple[Future, Any]]
 
 
-def _entry_point() -> Callable[..., Any]:
+def _entry_point() -> Callable[..., tuple[str, Any]]:
     """A local function travels by value, so even a worker without the package can answer."""
 
-    def doe_task(requirements: bytes, task: bytes | None = None) -> Any:
+    def doe_task(check: bytes, batch: bytes | None = None, data: bytes = b"") -> tuple[str, Any]:
         import pickle
         import socket
 
         try:
-            from doe_dask.runtime.tasks import check_worker, execute
-
-            terms = pickle.loads(requirements)
-            reply = check_worker(terms)
+            reply = pickle.loads(check)()
         except Exception as error:
             reason = f"doe-dask is not installed there ({error})"
             reason = reason if isinstance(error, ImportError) else str(error)
             return "refused", f"a worker on {socket.gethostname()} cannot take part: {reason}"
-        return "done", reply if task is None else execute(terms, pickle.loads(task))
+        return "done", reply if batch is None else pickle.loads(batch)(pickle.loads(data))
 
     return doe_task
 
 
+def _accepted(answer: tuple[str, Any]) -> Any:
+    if answer[0] == "refused":
+        raise InputError(f"{answer[1]}.")
+    return answer[1]
+
+
+def _check_code(code: str) -> None:
+    if code != code_fingerprint():
+        raise RunError("it has another version of doe-dask; install the client's on every worker")
+
+
+def _execute(requirements: WorkerRequirements, task: Task) -> Result:
+    return worker_side.execute(requirements, task)  # looked up on the worker, where tests watch it
+
+
+def _work_through(
+    function: Callable[[Any, Any], T], items: list[tuple[str, Any]], data: Any
+) -> list[T]:
+    results = []
+    for name, item in items:
+        try:
+            results.append(function(data, item))
+        except (MemoryError, ImportError, OSError) as error:
+            raise RunError(f"a worker failed on {name}: {error!r}") from error
+    return results
+
+
+async def _hand_over(future: Future, finished: _Finished) -> None:
+    """On the client's event loop, so that a result whose worker has died blocks nothing."""
+    try:
+        finished.put((future, await future))
+    except BaseException as error:
+        finished.put((future, error))
+
+
 class Runner:
-    """The cluster starts when the first task needs it, and stops with `resources`."""
+    """
+    The cluster starts when it is first needed, and stops with `resources`.
+
+    `run` keeps each result in the store. `map` keeps them in memory, and needs no store.
+    """
 
     def __init__(
         self,
-        store: Store,
+        store: Store | None,
         resources: ExitStack,
         *,
         cluster: str | Client,
@@ -71,35 +116,45 @@ class Runner:
         listener: Listener,
         watchdog: Callable[[], None] = lambda: None,
     ) -> None:
-        self.store, self.listener = store, listener
+        self.listener = listener
         self.stages: dict[str, Stage] = {}
-        self._resources, self._watchdog = resources, watchdog
+        self._store, self._resources, self._watchdog = store, resources, watchdog
         self._cluster, self._workers = cluster, workers
-        self._entry, self._probe = _entry_point(), f"{PROBES}/{uuid.uuid4().hex}"
-        libraries = tuple(numeric_libraries().items())
-        self._terms = WorkerRequirements(store, code_fingerprint(), libraries, self._probe)
+        self._entry = _entry_point()
+
+    @property
+    def store(self) -> Store:
+        assert self._store, "this runner keeps its results in memory"
+        return self._store
+
+    @cached_property
+    def _requirements(self) -> WorkerRequirements:
+        libraries, probe = tuple(numeric_libraries().items()), f"{PROBES}/{uuid.uuid4().hex}"
+        return WorkerRequirements(self.store, code_fingerprint(), libraries, probe)
 
     @cached_property
     def client(self) -> Client:
         client = self._resources.enter_context(connect(self._cluster, self._workers))
-        self.store.remove(self.store.sizes(PROBES))
-        self.store.write(self._probe, b"written by the client")
-        # The store has just answered, so a worker that cannot reach it is not in an outage.
-        at_once = replace(self._terms, store=replace(self.store, patience=0))
-        # Workers that join later, or do not answer now, meet the same check in their first task.
-        for answer in client.run(self._entry, pickle.dumps(at_once), on_error="ignore").values():
-            if self.store.read(self._accepted(answer)) is None:
-                raise InputError(f"the client does not see what workers write to {self.store}.")
+        try:
+            if self._store:
+                self._require_shared_store(client)
+        except CommClosedError as error:
+            raise RunError(f"the connection to the cluster was lost ({error})") from error
         return client
 
-    @staticmethod
-    def _accepted(answer: tuple[str, Any]) -> Any:
-        if answer[0] == "refused":
-            raise InputError(f"{answer[1]}.")
-        return answer[1]
+    def _require_shared_store(self, client: Client) -> None:
+        self.store.remove(self.store.sizes(PROBES))
+        self.store.write(self._requirements.probe, b"written by the client")
+        # The store has just answered, so a worker that cannot reach it is not in an outage.
+        at_once = replace(self._requirements, store=replace(self.store, patience=0))
+        check = pickle.dumps(partial(check_worker, at_once))
+        # Workers that join later, or do not answer now, meet the same check in their first task.
+        for answer in client.run(self._entry, check, on_error="ignore").values():
+            if self.store.read(_accepted(answer)) is None:
+                raise InputError(f"the client does not see what workers write to {self.store}.")
 
     def run(self, stage: str, tasks: Iterable[Task]) -> dict[str, Result]:
-        """Every task's result, by key."""
+        """Every task's result, by key. Only those that are not yet stored are computed."""
         start = time.monotonic()
         wanted = {task.key: task for task in tasks}
         listed = self.store.sizes(RESULTS)
@@ -109,11 +164,9 @@ class Runner:
         reused, todo = len(results), [task for key, task in wanted.items() if key not in results]
 
         self.listener.stage_started(stage, len(todo), reused, sum(task.cost for task in todo))
-        if todo:
-            try:
-                results |= self._compute(todo)
-            except CommClosedError as error:
-                raise RunError(f"the connection to the cluster was lost ({error})") from error
+        calls = [Call(task.key, task.name, task, task.cost, task.kind) for task in todo]
+        check = partial(check_worker, self._requirements)
+        results |= self._compute(check, _execute, self._requirements, calls)
         self.listener.stage_finished()
 
         record = self.stages.setdefault(stage, Stage())
@@ -123,45 +176,88 @@ class Runner:
         record.wall_seconds += time.monotonic() - start
         return results
 
-    def _compute(self, tasks: list[Task]) -> dict[str, Result]:
-        client, finished = self.client, queue.SimpleQueue[Future]()
-        running: dict[Future, Task] = {}
-        setbacks: Counter[str] = Counter()
-        ranks = {task.key: rank for rank, task in enumerate(_in_order(tasks))}
-        results = {}
+    def map(
+        self, stage: str, function: Callable[[Any, Any], T], data: Any, items: Sequence[Any]
+    ) -> list[T]:
+        """`function(data, item)` for each item. The first ones, run here, show what it costs."""
+        self.listener.stage_started(stage, len(items), 0, len(items))
+        results: list[T] = []
+        start = time.monotonic()
+        for item in items if self._cluster == "local" else ():
+            pace = (time.monotonic() - start) / len(results) if results else 0
+            if self._workers != 1 and pace * (len(items) - len(results)) > WORTH_A_CLUSTER_SECONDS:
+                break
+            results.append(function(data, item))
+            self.listener.task_finished(1)
+        calls = [Call(index, stage, items[index]) for index in range(len(results), len(items))]
+        computed = self._compute(partial(_check_code, code_fingerprint()), function, data, calls)
+        self.listener.stage_finished()
+        return results + [computed[call.key] for call in calls]
 
-        def submit(task: Task) -> None:
+    def _compute(
+        self,
+        check: Callable[[], object],
+        function: Callable[[Any, Any], T],
+        data: Any,
+        calls: list[Call],
+    ) -> dict[Any, T]:
+        """`function(data, call.item)` by `call.key`, on workers that pass the `check`."""
+        if not calls:
+            return {}
+        client, finished = self.client, _Finished()
+        running: dict[Future, Batch] = {}
+        setbacks: Counter[object] = Counter()
+        results = {}
+        content = pickle.dumps(data)
+        shared: Future | None = None
+
+        def submit(batches: list[Batch]) -> None:
+            nonlocal shared
             self._await_scheduler()
-            key = f"{task.function.__name__.strip('_')}-{uuid.uuid4().hex}"
-            payload = pickle.dumps(self._terms), pickle.dumps(task)
-            future = client.submit(self._entry, *payload, key=key, priority=-ranks[task.key])
-            running[future] = task
-            future.add_done_callback(finished.put)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                absent = shared is None or shared.status in ("cancelled", "error")
+                if len(content) > _INLINE_BYTES and absent:
+                    # Sent once, and as a task, since scattered data would die with its worker.
+                    shared = client.submit(bytes, content, pure=False)
+                items = ([(call.name, call.item) for call in batch] for batch in batches)
+                payloads = [pickle.dumps(partial(_work_through, function, own)) for own in items]
+                entry = partial(self._entry, pickle.dumps(check))
+                futures = client.map(entry, payloads, data=shared or content, key="doe", pure=False)
+            for future, batch in zip(futures, batches, strict=True):
+                running[future] = batch
+                client.loop.add_callback(_hand_over, future, finished)
 
         try:
-            for task in sorted(tasks, key=lambda task: ranks[task.key]):
-                submit(task)
+            submit(in_batches(calls, max(self._threads(), self._workers or 1)))
             while running:
-                future = self._next(finished)
-                task = running.pop(future)
-                try:
-                    results[task.key] = self._accepted(future.result())
-                except (KilledWorker, CancelledError, CommClosedError) as error:
-                    setbacks[task.key] += 1
-                    if setbacks[task.key] > RESUBMISSIONS:
-                        raise _given_up(task, error) from None
-                    submit(task)
-                except (MemoryError, ImportError, OSError) as error:
-                    raise RunError(f"a worker failed on {task.name}: {error!r}") from error
+                future, answer = self._next(finished)
+                batch = running.pop(future)
+                future.release()
+                if isinstance(answer, KilledWorker) and len(batch) > 1:
+                    submit([[call] for call in batch])  # to find the one that is to blame
+                elif isinstance(answer, KilledWorker | CancelledError | CommClosedError):
+                    setbacks[batch[0].key] += 1
+                    if setbacks[batch[0].key] > RESUBMISSIONS:
+                        raise _given_up(batch[0].name, answer)
+                    submit([batch])
+                elif isinstance(answer, BaseException):
+                    raise answer
                 else:
                     setbacks.clear()
-                    self.listener.task_finished(task.cost)
-                finally:
-                    future.release()
+                    for call, result in zip(batch, _accepted(answer), strict=True):
+                        results[call.key] = result
+                        self.listener.task_finished(call.cost)
         finally:
-            for future in running:
+            for future in [*running, *([shared] if shared else [])]:
                 future.release()
         return results
+
+    def _threads(self) -> int:
+        self._await_scheduler()
+        with suppress(OSError):  # a scheduler that has just gone is met on the next turn
+            return sum(self.client.nthreads().values())
+        return 0
 
     def _await_scheduler(self) -> None:
         """The client looks for a lost scheduler for as long as Dask's connect timeout allows."""
@@ -172,7 +268,7 @@ class Runner:
         if self.client.status != "running":
             raise RunError("the connection to the scheduler was lost")
 
-    def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
+    def _next(self, finished: _Finished) -> tuple[Future, Any]:
         tell_at = time.monotonic() + _QUIET_SECONDS
         while True:
             self._watchdog()
@@ -182,22 +278,26 @@ class Runner:
             self._await_scheduler()
             if time.monotonic() > tell_at:
                 tell_at += _QUIET_SECONDS
-                with suppress(OSError):  # a scheduler that has just gone is met on the next turn
-                    if not self.client.nthreads():
-                        self.listener.notice("Waiting for workers to join.")
-                        tell_at = math.inf
+                if not self._threads():
+                    self.listener.notice("Waiting for workers to join.")
+                    tell_at = math.inf
 
 
-def _given_up(task: Task, error: BaseException) -> RunError:
+def _given_up(name: str, error: BaseException) -> RunError:
     if isinstance(error, KilledWorker):
         return RunError(
-            f"workers keep dying while they work on {task.name}. Give them more memory or time"
+            f"workers keep dying while they work on {name}. Give them more memory or time"
         )
-    return RunError(f"the scheduler keeps losing {task.name}. See its log")
+    return RunError(f"the scheduler keeps losing {name}. See its log")
 
 
-def _in_order(tasks: list[Task]) -> list[Task]:
-    """One of each kind, so that workers compile different kernels; then the longest first."""
-    by_cost = sorted(tasks, key=lambda task: -task.cost)
-    pioneers = {task.kind: task.key for task in reversed(by_cost)}
-    return sorted(by_cost, key=lambda task: pioneers[task.kind] != task.key)
+@contextmanager
+def in_memory_runner(
+    cluster: str | Client, workers: int | None, listener: Listener
+) -> Iterator[Runner]:
+    """A runner for `map`, which has no run folder."""
+    if isinstance(cluster, str):
+        check_cluster(cluster, workers)
+    # On a busy machine, BLAS threads that wait for one another slow a small fit a hundredfold.
+    with ExitStack() as resources, threadpool_limits(1):
+        yield Runner(None, resources, cluster=cluster, workers=workers, listener=listener)

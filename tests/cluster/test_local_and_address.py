@@ -7,6 +7,7 @@ import sys
 import urllib.error
 import urllib.request
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -120,37 +121,39 @@ def test_a_worker_of_another_version_is_refused_late_or_early(bench):
 
 
 @pytest.fixture
-def admission(tmp_path):
+def requirements(tmp_path):
     store = Store.at(tmp_path)
     store.write("probe", b".")
-    return tasks.Admission(store, code_fingerprint(), tuple(numeric_libraries().items()), "probe")
+    return tasks.WorkerRequirements(
+        store, code_fingerprint(), tuple(numeric_libraries().items()), "probe"
+    )
 
 
-def verdict(admission):
-    return runner._entry_point()(pickle.dumps(admission))
+def verdict(requirements):
+    return runner._entry_point()(pickle.dumps(partial(tasks.check_worker, requirements)))
 
 
-def test_a_worker_needs_the_clients_libraries_and_folder(admission, tmp_path):
-    assert verdict(admission)[0] == "done"
-    older = (("numba", "0.1"), *admission.libraries[1:])
-    assert "and the client 0.1" in verdict(replace(admission, libraries=older))[1]
-    assert "does not see" in verdict(replace(admission, store=Store.at(tmp_path / "own")))[1]
+def test_a_worker_needs_the_clients_libraries_and_folder(requirements, tmp_path):
+    assert verdict(requirements)[0] == "done"
+    older = (("numba", "0.1"), *requirements.libraries[1:])
+    assert "and the client 0.1" in verdict(replace(requirements, libraries=older))[1]
+    assert "does not see" in verdict(replace(requirements, store=Store.at(tmp_path / "own")))[1]
 
 
-def test_a_worker_without_the_package_says_so(admission, monkeypatch):
-    content = pickle.dumps(admission)
+def test_a_worker_without_the_package_says_so(requirements, monkeypatch):
+    content = pickle.dumps(partial(tasks.check_worker, requirements))
     monkeypatch.setitem(sys.modules, "doe_dask.runtime.tasks", None)
     assert "not installed there" in runner._entry_point()(content)[1]
 
 
-def test_a_task_that_outlives_its_client_writes_nothing(admission):
+def test_a_task_that_outlives_its_client_writes_nothing(requirements):
     def function(store):
         store.remove(["probe"])  # as the folder's next client does
         return tasks.Output(files={"scores/1990": b"of the old job"})
 
     with pytest.raises(doe_dask.RunError, match="taken over"):
-        tasks.execute(admission, tasks.Task("late", function, ()))
-    assert admission.store.sizes() == {}
+        tasks.execute(requirements, tasks.Task("late", function, ()))
+    assert requirements.store.sizes() == {}
 
 
 @pytest.mark.parametrize(

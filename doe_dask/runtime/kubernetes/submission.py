@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from doe_dask.data.tables.locations import is_url, without_secrets
+from doe_dask.data.tables.locations import is_url
 from doe_dask.errors import InputError
-from doe_dask.wording import nearest
+from doe_dask.wording import nearest, without_credentials
 
 VOLUME = "/mnt/volume"
 COMMANDS = ("run", "evaluate", "importance")
@@ -32,7 +32,7 @@ def check_name(name: str) -> None:
 
 
 def refuse_credentials(what: str, location: str) -> None:
-    if without_secrets(location) != location:
+    if without_credentials(location) != location:
         raise InputError(
             f"{what} has a password or a query in its URL, which would stand in the manifests. "
             "Put credentials in a Secret, and name it with --env-secret."
@@ -83,7 +83,7 @@ class Submission:
         path = posixpath.normpath(posixpath.join(VOLUME, location))
         if not self.volume or is_url(location) or not f"{path}/".startswith(f"{VOLUME}/"):
             raise InputError(
-                f"the pods cannot reach {option} {without_secrets(location)}. Give a URL such as "
-                "s3://bucket/folder, or --volume CLAIM and a folder within that volume."
+                f"the pods cannot reach {option} {without_credentials(location)}. Give a URL "
+                "such as s3://bucket/folder, or --volume CLAIM and a folder within that volume."
             )
         return path
