@@ -1,10 +1,12 @@
-"""Militarized Interstate Disputes: the sample of bilateral disputes with a clear outcome."""
+"""Militarized Interstate Disputes: the sample of one-on-one disputes with a clear outcome."""
 
 import numpy as np
 import pandas as pd
 
+from doe_dask.arrays import Bools
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.exclusions import (
+    are_many,
     leave_out,
     require_capabilities,
     require_two_classes,
@@ -13,6 +15,7 @@ from doe_dask.data.exclusions import (
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.data.tables.keys import first_of_each_key
 from doe_dask.data.tables.table import Table
+from doe_dask.job.input_schema import Data
 
 _ID = ("dispnum3", "dispnum")
 # Victory for A, victory for B, yield by A, yield by B, stalemate.
@@ -21,11 +24,15 @@ _POSITIONS = {code: DISPUTE_OUTCOMES.classes.index(name) for code, name in _CLAS
 
 
 def read_disputes(
-    disputes: Table, participants: Table, panel: pd.DataFrame, years: list[int] | None
+    disputes: Table, participants: Table, panel: pd.DataFrame, data: Data
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """The training events, sorted by dispute number, and the disputes left out by reason."""
-    events, members = _disputes(disputes), _members(participants)
     _require_same_disputes(disputes, participants)
+    crowded = "more than one state on a side"
+    if data.sample == "originators":
+        participants = participants.where(_originators(participants))
+        crowded += " from the first day"
+    events, members = _disputes(disputes, data.min_hostility), _members(participants)
     sides = members.groupby(["event", "side"])["ccode"].agg(["nunique", "first"]).unstack("side")
     sides = sides.reindex(
         index=events["event"], columns=pd.MultiIndex.from_product([["nunique", "first"], [1, 0]])
@@ -36,11 +43,12 @@ def read_disputes(
     reasons = {
         "a participant's side is missing": unknown_side,
         "no state on one side": np.isnan(states).any(axis=1),
-        "more than one state on a side": (states > 1).any(axis=1),
+        crowded: (states > 1).any(axis=1),
         "the same state on both sides": (events["ccode_a"] == events["ccode_b"]).to_numpy(),
         "outcome is missing": events["outcome"].isna().to_numpy(),
         "outcome is not a victory, yield or stalemate": ~np.isin(events["outcome"], list(_CLASSES)),
-        **year_reasons(events["year"].to_numpy(), panel, years),
+        "hostility is missing or below data.min_hostility": ~events["hostile"].to_numpy(),
+        **year_reasons(events["year"].to_numpy(), panel, data.years),
     }
     keep, left_out = leave_out(disputes.name, reasons)
     events = events[keep].reset_index(drop=True)
@@ -53,7 +61,7 @@ def read_disputes(
     return events[["event", "ccode_a", "ccode_b", "year", "end_year", "outcome"]], left_out
 
 
-def _disputes(table: Table) -> pd.DataFrame:
+def _disputes(table: Table, min_hostility: int) -> pd.DataFrame:
     identifier = table.column(*_ID)
     event, year, end = table.integers(identifier), table.years("styear"), table.years("endyear")
     table.refuse(end < year, "endyear", "is before the year in which the dispute starts")
@@ -63,12 +71,22 @@ def _disputes(table: Table) -> pd.DataFrame:
     values = [year, end, outcome]
     rows = first_of_each_key(table, event, values, [identifier, "styear", "endyear", "outcome"])
     events = pd.DataFrame({"event": event, "year": year, "end_year": end, "outcome": outcome})
+    events["hostile"] = min_hostility == 1 or table.numbers("hostlev") >= min_hostility
     return events.iloc[rows].reset_index(drop=True)
+
+
+def _originators(table: Table) -> Bools:
+    original = table.numbers("orig", required=True)
+    table.refuse(~np.isin(original, (0, 1)), "orig", "is neither 1 (originator) nor 0 (joiner)")
+    return np.asarray(original == 1)
 
 
 def _members(table: Table) -> pd.DataFrame:
     side = table.numbers("sidea", missing=COW_MISSING)
-    table.refuse(~np.isin(side, (0, 1)) & ~np.isnan(side), "sidea", "is neither 1 (A) nor 0 (B)")
+    stray = ~np.isin(side, (0, 1)) & ~np.isnan(side)
+    if are_many(stray):
+        table.refuse(stray, "sidea", "is neither 1 (A) nor 0 (B)")
+    side = np.where(stray, np.nan, side)
     event = table.integers(table.column(*_ID))
     return pd.DataFrame({"event": event, "ccode": table.codes("ccode"), "side": side})
 

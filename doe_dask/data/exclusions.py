@@ -8,6 +8,13 @@ from doe_dask.data.capabilities import in_panel
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 
+_FEW_ROWS, _SMALL_SHARE = 2, 0.05
+
+
+def are_many(stray: Bools) -> bool:
+    """A few stray rows are in most real files. Many mean that the file is misunderstood."""
+    return bool(stray.sum() > max(_FEW_ROWS, _SMALL_SHARE * len(stray)) or stray.all())
+
 
 def year_reasons(year: Ints, panel: pd.DataFrame, years: list[int] | None) -> dict[str, Bools]:
     first, last = years or (year.min(), year.max())

@@ -31,7 +31,7 @@ def load_study(job: Job, data_dir: str | None) -> Study:
     names += [spec.file for spec in (job.events, *job.covariates.values()) if spec]
     inputs = InputFiles(names, data_dir)
     if job.simulation:
-        files = list(simulate.simulated_files(job.simulation).items())[: len(roles)]
+        files = list(simulate.simulated_files(job.simulation, job.data).items())[: len(roles)]
         tables = [parse_table(name, raw) for name, raw in files]
     else:
         tables = [inputs.read(name) for name in names[: len(roles)]]
@@ -62,7 +62,7 @@ def _without_covariates(
     else:
         pair = tables["disputes"], tables["participants"]
         sources += releases.dispute_sources(*pair)
-        events, left_out = read_disputes(*pair, panel, job.data.years)
+        events, left_out = read_disputes(*pair, panel, job.data)
         outcomes = DISPUTE_OUTCOMES
     naming = [table for role, table in tables.items() if role != "disputes"]
     if job.simulation:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import Simulation
+from doe_dask.job.input_schema import Data, Simulation
 
 CAPABILITIES, DISPUTES, PARTICIPANTS = (f"simulated-{n}.csv" for n in ("NMC", "MIDA", "MIDB"))
 _SHARE_MULTILATERAL = 0.05
@@ -41,10 +41,15 @@ def true_probabilities(simulation: Simulation, ccode_a: Ints, ccode_b: Ints, yea
     return _probabilities(world, a, b, t)
 
 
-def simulated_files(simulation: Simulation) -> dict[str, bytes]:
-    """The NMC, MIDA and MIDB files, by name."""
-    world = _world(simulation)
+def simulated_files(simulation: Simulation, data: Data | None = None) -> dict[str, bytes]:
+    """The NMC, MIDA and MIDB files, by name, with the columns that the sample in `data` needs."""
+    world, data = _world(simulation), data or Data()
     disputes, participants = _disputes(world, simulation)
+    # A run folder knows its inputs by their hashes, so a column that is not read stays out.
+    if data.min_hostility == 1:
+        del disputes["hostlev"]
+    if data.sample == "bilateral":
+        del participants["orig"]
     frames = {
         CAPABILITIES: _capabilities(world, np.random.default_rng([simulation.seed, 1])),
         DISPUTES: disputes,
@@ -139,9 +144,10 @@ def _disputes(world: _World, simulation: Simulation) -> tuple[pd.DataFrame, pd.D
     joined = rng.random(count) < _SHARE_MULTILATERAL
     sides = [
         disputes.drop(columns="outcome").assign(
-            stabb=_abbreviations(world, state), ccode=state + 1, sidea=side
+            stabb=_abbreviations(world, state), ccode=state + 1, sidea=side, orig=original
         )
-        for state, side in ((a, 1), (b, 0), (ally, rng.integers(2, size=count)))
+        for state, side, original in ((a, 1, 1), (b, 0, 1), (ally, rng.integers(2, size=count), 0))
     ]
+    disputes["hostlev"] = rng.choice([2, 3, 4, 5], count, p=[0.05, 0.25, 0.65, 0.05])
     participants = pd.concat([sides[0], sides[1], sides[2][joined]])
     return disputes, participants.sort_values("dispnum", kind="stable")

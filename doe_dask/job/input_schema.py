@@ -39,6 +39,9 @@ class Data(JobSection):
     disputes: str = "MIDA 5.0.csv"
     participants: str = "MIDB 5.0.csv"
     years: Years | None = None  # train only on events that start in these years
+    # "originators" adds the disputes that began one against one and were joined later.
+    sample: Literal["bilateral", "originators"] = "bilateral"
+    min_hostility: int = Field(default=1, ge=1, le=5)  # COW's scale: 4 is use of force, 5 is war
 
 
 class Simulation(JobSection):

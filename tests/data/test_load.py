@@ -115,6 +115,38 @@ def test_row_order_and_exact_repeats_change_nothing(folder, cow_files):
     pd.testing.assert_frame_equal(before.events, after.events)
 
 
+def test_a_stray_side_costs_one_dispute(folder, cow_files):
+    before, rows = load(cow_files, folder), pd.read_csv(folder / "midb.csv")
+    lost = before.events["event"][0]
+    rows.loc[(rows["dispnum"] == lost).idxmax(), "sidea"] = 2
+    rows.to_csv(folder / "midb.csv", index=False)
+    after = load(cow_files, folder)
+    assert after.events["event"].tolist() == before.events["event"][1:].tolist()
+    assert after.left_out["a participant's side is missing"] == 1
+
+
+@pytest.mark.parametrize("min_hostility", [1, 4])
+def test_originators_and_hostility_against_a_plain_query(min_hostility, data_dir):
+    data = {"sample": "originators", "min_hostility": min_hostility}
+    study = load_study(Job.model_validate({"data": data}), str(data_dir))
+    disputes = pd.read_csv(data_dir / "MIDA 5.0.csv").query("1 <= outcome <= 5")
+    first = pd.read_csv(data_dir / "MIDB 5.0.csv").query("orig == 1")
+    first = first.drop_duplicates(["dispnum", "ccode", "sidea"])
+    alone = first.drop_duplicates(["dispnum", "sidea"], keep=False)
+    pairs = alone.pivot(index="dispnum", columns="sidea", values="ccode").dropna()
+    expected = pairs[pairs.index.isin(disputes["dispnum"][disputes["hostlev"] >= min_hostility])]
+    found = study.events[["event", "ccode_b", "ccode_a"]]
+    assert found.to_numpy().tolist() == expected.reset_index().to_numpy().tolist()
+    assert len(study.events) + sum(study.left_out.values()) == 2436
+
+
+def test_the_simulated_world_has_joiners_and_levels_of_hostility(simulated):
+    def events(**data):
+        return set(simulated("", data=data).events["event"])
+
+    assert events(min_hostility=4) < events() < events(sample="originators")
+
+
 def test_years(folder, cow_files):
     study = load(cow_files, folder, years=[1992, 1995])
     assert study.events["year"].agg(["min", "max"]).tolist() == [1992, 1995]
