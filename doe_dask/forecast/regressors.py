@@ -6,9 +6,9 @@ The nets and the boosted trees. Each takes training rows `known` with their `tar
 import numpy as np
 
 from doe_dask.arrays import Floats
-from doe_dask.forecast.regression_nets_kernel import fit_net, make_problem
 from doe_dask.learners.base import standardisation
 from doe_dask.learners.nets.lanes import LANES, in_blocks
+from doe_dask.learners.nets.nets_kernel import fit_nets
 
 NETS, HIDDEN_UNITS, DECAY, NET_STEPS = 2, 6, 2.0, 80  # the decay is for each output
 START_RANGE = 0.7
@@ -33,14 +33,14 @@ def net_forecast(
     split = HIDDEN_UNITS * known.shape[1]
     end = split + n_outputs * (HIDDEN_UNITS + 1)
     padding = (0, -end % LANES)
-    data = in_blocks(known), in_blocks(targets / sizes), in_blocks(counts)
-    problem = make_problem(*data, HIDDEN_UNITS, DECAY * n_outputs, end + padding[1])
+    data = in_blocks(known), in_blocks(np.c_[targets / sizes, counts])
     curvature = np.repeat([0.03 * n_outputs, 0.5], [split, end - split]) * counts.sum(axis=0).max()
     units = np.pad((curvature + 2 * DECAY * n_outputs) ** -0.5, padding).astype(np.float32)
+    starts = rng.uniform(-START_RANGE, START_RANGE, (NETS, end))
+    nets = np.pad(starts, ((0, 0), padding)).astype(np.float32)
+    fit_nets(*data, HIDDEN_UNITS, DECAY * n_outputs, nets, units, NET_STEPS, 1e-5, linear=True)
     forecast = np.zeros((len(wanted), n_outputs))
-    for _ in range(NETS):
-        weights = np.pad(rng.uniform(-START_RANGE, START_RANGE, end), padding).astype(np.float32)
-        fit_net(problem, weights, units, NET_STEPS, 1e-5)
+    for weights in nets:
         signals = wanted @ weights[:split].reshape(HIDDEN_UNITS, -1).T
         hidden = np.c_[1 / (1 + np.exp(-signals)), np.ones(len(wanted))]
         forecast += hidden @ weights[split:end].reshape(n_outputs, -1).T

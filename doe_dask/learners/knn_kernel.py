@@ -7,9 +7,9 @@ The answer never depends on the starting radius, only the time does.
 """
 
 import numpy as np
-from numba import njit
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.compiling import compiled
 
 # Squared distances this close to the k-th are tied with it. It is caret's 1e-4, moved off the
 # round number so that whole-number data cannot sit on the edge, where rounding would decide.
@@ -20,7 +20,7 @@ MAX_COUNTS = 40
 SLACK, TINY = 1e-6, 1e-30
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _squared_distances(point: Floats, columns: Floats, exact: Floats, rough: Floats) -> None:
     for t in range(len(exact)):
         exact[t] = 0.0
@@ -32,7 +32,7 @@ def _squared_distances(point: Floats, columns: Floats, exact: Floats, rough: Flo
         rough[t] = exact[t]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count_within(rough: Floats, start: int, stop: int, radius: float) -> int:
     limit, count = np.float32(radius), np.int32(0)
     for t in range(np.uint64(start), np.uint64(stop)):
@@ -40,7 +40,7 @@ def _count_within(rough: Floats, start: int, stop: int, radius: float) -> int:
     return int(count)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _bracket(rough: Floats, k: int, radius: float) -> tuple[float, float]:
     """Two radii with fewer than k rows within the first and at least k within the second."""
     low, high, inside_low, inside_high = -1.0, np.inf, 0, len(rough)
@@ -66,7 +66,7 @@ def _bracket(rough: Floats, k: int, radius: float) -> tuple[float, float]:
     return low, high
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _select(values: Floats, size: int, rank: int) -> float:
     """Hoare's selection of the value of a given rank, from zero, among the first `size`."""
     left, right = 0, size - 1
@@ -87,7 +87,7 @@ def _select(values: Floats, size: int, rank: int) -> float:
     return values[rank]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _rows_between(rough: Floats, low: float, high: float, flags: Ints, band: Ints) -> int:
     """Write the rows in (low, high] to `band` and count them, skipping eight misses at a time."""
     floor, ceiling = np.float32(low), np.float32(high)
@@ -106,7 +106,7 @@ def _rows_between(rough: Floats, low: float, high: float, flags: Ints, band: Int
     return int(np.int64(size))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def vote_shares(
     a: Floats, b: Floats, columns_a: Floats, columns_b: Floats, starts: Ints, ks: Ints
 ) -> Floats:

@@ -13,10 +13,10 @@ from doe_dask.forecast.history import History, count_spells
 from doe_dask.forecast.horizons import Series, to_raw
 from doe_dask.forecast.predictors import Predictors
 from doe_dask.forecast.record import Record, earliest_origin
-from doe_dask.forecast.regression_nets_kernel import make_problem, weighted_error
 from doe_dask.forecast.regressors import boosted_forecast, net_forecast
 from doe_dask.forecast.summaries import backtest_table, breaks_table
 from doe_dask.learners.nets.lanes import in_blocks
+from doe_dask.learners.nets.nets_kernel import make_problem, penalised_error
 
 
 def random_walks(states=60, years=60, drift=0.02, noise=0.01):
@@ -88,14 +88,14 @@ def test_regressors_learn_a_curve_and_ignore_unknown_targets(regressor):
 
 def test_the_nets_gradient_is_the_slope_of_its_error():
     rng = np.random.default_rng(4)
-    problem = make_problem(*(in_blocks(rng.random((90, k))) for k in (4, 3, 3)), 5, 0.5, 64)
+    problem = make_problem(*(in_blocks(rng.random((90, k))) for k in (4, 6)), 5, 0.5, 64, True)
     weights, gradient = rng.normal(size=64).astype(np.float32), np.zeros(64, np.float32)
     slopes = [
-        weighted_error(problem, weights + step, gradient)
-        - weighted_error(problem, weights - step, gradient)
+        penalised_error(problem, weights + step, gradient)
+        - penalised_error(problem, weights - step, gradient)
         for step in np.eye(64, dtype=np.float32) / 100
     ]
-    weighted_error(problem, weights, gradient)
+    penalised_error(problem, weights, gradient)
     np.testing.assert_allclose(gradient, 50 * np.array(slopes), rtol=0.01, atol=0.02)
 
 

@@ -1,14 +1,14 @@
 """Back propagation case by case, with the stopping rule of the report's Appendix 4."""
 
 import numpy as np
-from numba import njit
 
 from doe_dask.arrays import Floats
+from doe_dask.compiling import compiled
 
 RATE, SMOOTHING = 1.0, 0.9
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _respond(case: Floats, hidden: Floats, output: Floats, activity: Floats) -> float:
     signal = output[-1]
     for unit in range(len(hidden)):
@@ -20,7 +20,7 @@ def _respond(case: Floats, hidden: Floats, output: Floats, activity: Floats) -> 
     return 1 / (1 + np.exp(-signal))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def train(
     inputs: Floats, targets: Floats, hidden: Floats, output: Floats, limit: float, max_runs: int
 ) -> tuple[Floats, Floats, int]:

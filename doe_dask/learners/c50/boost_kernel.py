@@ -1,11 +1,10 @@
 """What boosting learns from one trial's verdicts on the training rows."""
 
-from numba import njit
-
 from doe_dask.arrays import Floats, Ints
+from doe_dask.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def review(
     votes: Floats, weight: Floats, y: Ints, predicted: Ints, sureness: Floats, reach: float
 ) -> tuple[float, float, int, int]:
@@ -29,7 +28,7 @@ def review(
     return right, wrong, n_wrong, n_rows
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def reweigh(
     weight: Floats, y: Ints, predicted: Ints, shrink: float, raise_by: float, scale: float
 ) -> None:

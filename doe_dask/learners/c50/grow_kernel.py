@@ -8,9 +8,10 @@ wherever the class may change between them, and only there can the best cut lie.
 import math
 
 import numpy as np
-from numba import float32, int32, int64, njit, uint64
+from numba import float32, int32, int64, uint64
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.compiling import compiled
 
 FIELD_BITS = 21
 FIELD = (1 << FIELD_BITS) - 1
@@ -26,12 +27,12 @@ _C0, _C1, _C2, _C3, _C4, _C5 = _LOG2.convert(kind=np.polynomial.Polynomial).coef
 _ROUGH_ERROR = 1e-4
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def xlog2x(x: float) -> float:
     return x * math.log2(x) if x > 0 else 0.0
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _rough_xlog2x(x: np.float32) -> np.float32:
     """Free of calls and branches, so that loops over it vectorise."""
     bits = np.float32(abs(x)).view(np.int32)
@@ -40,7 +41,7 @@ def _rough_xlog2x(x: np.float32) -> np.float32:
     return x * (float32(int32((bits >> 23) - 127)) + mantissa_log)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _legal_cuts(column: Ints, start: int, end: int, weight: Floats, least: float) -> tuple:
     """The first and last positions after which a cut leaves `least` weight on both sides."""
     last, above = end - 1, 0.0
@@ -59,7 +60,7 @@ def _legal_cuts(column: Ints, start: int, end: int, weight: Floats, least: float
     return first, last
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _list_cuts(
     column: Ints, start: int, first: int, last: int, by_class: Floats, at: Ints, below: Floats
 ) -> tuple[int, int]:
@@ -92,7 +93,7 @@ def _list_cuts(
     return int(int64(found)) + 1, tries
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _least_information(
     below: Floats, found: int, counts: Floats, total: float, rough: Floats, size: Floats
 ) -> tuple[int, float, float]:
@@ -125,7 +126,7 @@ def _least_information(
     return best, least, best_size
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _best_gain_ratio(gain: Floats, spread: Floats, total: float, mdl_share: float) -> int:
     """
     The best feature of those whose gain reaches a bar, or -1. As `mdl_share` goes from 0 to 1 the
@@ -148,7 +149,7 @@ def _best_gain_ratio(gain: Floats, spread: Floats, total: float, mdl_share: floa
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _send_left(entries: Ints, start: int, end: int, goes_left: Bools, spare: Ints) -> None:
     """Partition every column's entries, keeping both sides sorted."""
     for f in range(len(entries)):
@@ -163,7 +164,7 @@ def _send_left(entries: Ints, start: int, end: int, goes_left: Bools, spare: Int
             entries[f, left + i] = spare[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def grow(
     entries: Ints,
     levels: Floats,

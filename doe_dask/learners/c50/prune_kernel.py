@@ -3,16 +3,17 @@
 import math
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.compiling import compiled
 from doe_dask.learners.c50.grow_kernel import CUT, END, FEATURE, LEFT, RIGHT, START
 
 # What remains to be done at a node on the agenda; only the first visit may have it regrown.
 DESCEND, DECIDE, DESCEND_AGAIN, DECIDE_AGAIN = range(4)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def walk(tree: Ints, root: int | np.int64, order: Ints) -> int:
     """List a subtree in `order`; read backwards, left precedes right and both their parent."""
     found, pending = 0, len(order) - 1
@@ -28,7 +29,7 @@ def walk(tree: Ints, root: int | np.int64, order: Ints) -> int:
     return found
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def size_and_errors(counts: Floats, node: int) -> tuple[float, float]:
     size = largest = 0.0
     for c in range(counts.shape[1]):
@@ -37,7 +38,7 @@ def size_and_errors(counts: Floats, node: int) -> tuple[float, float]:
     return size, size - largest
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _pessimistic(counts: Floats, node: int, confidence: float, z: float) -> float:
     """The upper confidence limit of a leaf's errors: exact for none, Wilson's from one on."""
     size, errors = size_and_errors(counts, node)
@@ -54,7 +55,7 @@ def _pessimistic(counts: Floats, node: int, confidence: float, z: float) -> floa
     return if_none + errors * (limit - if_none) if fractional else limit
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _branch_to_raise(tree: Ints, counts: Floats, node: int) -> int:
     """The larger child that splits on another feature and has a tenth of the weight, or -1."""
     best, best_size = -1, 0.0
@@ -68,7 +69,7 @@ def _branch_to_raise(tree: Ints, counts: Floats, node: int) -> int:
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def prune_locally(
     tree: Ints,
     counts: Floats,
@@ -152,7 +153,7 @@ def prune_locally(
     return pending
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def prune_globally(tree: Ints, counts: Floats, n_rows: int) -> float:
     """Cut the weakest subtrees until the errors would rise by a standard error; give the errors."""
     order, weakest = np.empty(len(tree) + 2, np.int64), np.empty(len(tree), np.int64)

@@ -9,10 +9,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.compiling import compiled
 from doe_dask.learners.c50.grow_kernel import CUT, FEATURE, FIELD_BITS, LEFT, RIGHT, xlog2x
 from doe_dask.learners.c50.prune_kernel import walk
 
@@ -22,7 +23,7 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 lowest_bit: Callable[..., int] = trailing_zeros
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def trace_paths(tree: Ints) -> tuple[Ints, Ints, Ints]:
     """The nodes, children first; for each, the nodes on the way to it and their conditions."""
     order = np.empty(len(tree) + 2, np.int64)
@@ -50,7 +51,7 @@ def trace_paths(tree: Ints) -> tuple[Ints, Ints, Ints]:
     return nodes, paths, conditions
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def rows_failing(tree: Ints, nodes: Ints, ranks: Ints) -> Ints:
     """For each node, the rows that fail the one test leading from its parent to it."""
     n = ranks.shape[1]
@@ -67,17 +68,17 @@ def rows_failing(tree: Ints, nodes: Ints, ranks: Ints) -> Ints:
     return failing
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _two_class_bits(a: float, b: float) -> float:
     return xlog2x(a + b) - xlog2x(a) - xlog2x(b)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _error_rate(size: float, correct: float) -> np.float32:
     return np.float32((size - correct + 1) / (size + 2))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _is_new(seen: Ints, paths: Ints, r: int, length: int, label: int) -> bool:
     """Enter a 64-bit hash of a rule in the table `seen`, unless it is there."""
     key = uint64(label + 1)
@@ -92,7 +93,7 @@ def _is_new(seen: Ints, paths: Ints, r: int, length: int, label: int) -> bool:
     return is_new
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def generalise(
     paths: Ints,
     conditions: Ints,
@@ -188,7 +189,7 @@ def generalise(
     return covers, facts
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _repeats(conditions: Ints, labels: Ints, facts: Floats, r: int) -> bool:
     """Whether rule r, whose conditions this sorts, is among the earlier rules that were kept."""
     width = conditions.shape[1]

@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.compiling import compiled
 from doe_dask.learners.c50.rules_kernel import THEORY_WEIGHT, lowest_bit
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _shared_rows(covers: Ints, r: int, others: Ints, other: int, rows: Ints) -> int:
     """List the rows in both sets, and count them."""
     found = 0
@@ -22,7 +23,7 @@ def _shared_rows(covers: Ints, r: int, others: Ints, other: int, rows: Ints) -> 
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def first_choice(
     covers: Ints,
     labels: Ints,
@@ -60,7 +61,7 @@ def first_choice(
     return chosen
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _cast(tally: Ints, leaders: Ints, rows: Ints, found: int, label: int, vote: int) -> None:
     """Add a vote to these rows, and update their first and second class; -1 stands for none."""
     for i in range(found):
@@ -77,7 +78,7 @@ def _cast(tally: Ints, leaders: Ints, rows: Ints, found: int, label: int, vote: 
         leaders[row, 2], leaders[row, 3] = most, next_most
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_changes(
     change: Floats,
     sign: float,
@@ -114,7 +115,7 @@ def _add_changes(
         change[r] += sign * added
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def climb(
     chosen: Bools,
     covers: Ints,
@@ -178,7 +179,7 @@ def climb(
         errors += own_change
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def judge_training_rows(
     tally: Ints,
     default: int,

@@ -4,12 +4,13 @@ being its leaves, and `support[rule]` holds a rule's backing for each class in t
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def match(
     rule_start: Ints, test: Ints, threshold: Floats, columns: Floats, applies: Bools
 ) -> Bools:
@@ -26,7 +27,7 @@ def match(
     return holds
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _group(holds: Bools, first: int, end: int, group: Ints, example: Ints, renamed: Ints) -> int:
     """Group the states that rules first..end cannot tell apart; count the groups."""
     n_groups = 1
@@ -47,7 +48,7 @@ def _group(holds: Bools, first: int, end: int, group: Ints, example: Ints, renam
     return n_groups
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def add_votes(
     votes: Floats,
     member_start: Ints,

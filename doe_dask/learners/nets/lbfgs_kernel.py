@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from doe_dask.arrays import Floats
+from doe_dask.compiling import compiled
 from doe_dask.learners.nets.lanes import LANES, load, spread, store, total
 
 MEMORY = 16  # steps whose curvature is remembered
@@ -14,7 +14,7 @@ BACKTRACKS = 12
 LONGEST_STEP = 2.0  # a longer leap can land where the logistics are flat, and stay there
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _dot(vector: Floats, rows: Floats, start: int) -> float:
     sums = spread(0.0)
     for at in range(0, len(vector), LANES):
@@ -22,13 +22,13 @@ def _dot(vector: Floats, rows: Floats, start: int) -> float:
     return total(sums)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add(vector: Floats, factor: float, rows: Floats, start: int) -> None:
     for at in range(0, len(vector), LANES):
         store(vector, at, load(vector, at) + spread(factor) * load(rows, start + at))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _find_direction(
     direction: Floats, steps: Floats, changes: Floats, inverse: Floats, shares: Floats,
     count: int, scale: float,
@@ -47,7 +47,7 @@ def _find_direction(
         _add(direction, share, steps, slot * length)
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def minimise(
     objective: Any, problem: Any, point: Floats, units: Floats, max_iter: int, tolerance: float
 ) -> int:

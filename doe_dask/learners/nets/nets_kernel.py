@@ -1,5 +1,5 @@
 """
-Fitting and scoring of nets with one logistic hidden layer and logistic outputs.
+Fitting and scoring of nets with one logistic hidden layer, and logistic or linear outputs.
 
 Rows lie across the lanes: data come as (blocks, columns, LANES). A net is one flat vector: each
 hidden unit's input weights, then each output's weights with its bias last, then zero padding.
@@ -8,9 +8,9 @@ hidden unit's input weights, then each output's weights with its bias last, then
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from doe_dask.arrays import Floats
+from doe_dask.compiling import compiled
 from doe_dask.learners.nets.lanes import (
     LANES,
     PARTIALS,
@@ -24,32 +24,36 @@ from doe_dask.learners.nets.lanes import (
 from doe_dask.learners.nets.lbfgs_kernel import minimise
 
 
-@njit(cache=True, nogil=True)
-def make_problem(inputs: Floats, targets: Floats, size: int, decay: float, length: int) -> Any:
+@compiled()
+def make_problem(
+    inputs: Floats, targets: Floats, size: int, decay: float, length: int, linear: bool = False
+) -> Any:
     """
     The data and scratch space of `penalised_error`, for nets of the given padded length.
 
-    `inputs` spans the hidden units' bias. The last column of `targets` is 1 in real rows and 0 in
-    those that pad the last block.
+    `inputs` spans the hidden units' bias. After a column for each output, `targets` has the
+    counts that weigh the errors: one column of ones for logistic outputs, and a column for each
+    linear output. Counts are 0 in the rows that pad the last block.
     """
     hidden = np.empty((size + 1) * LANES, np.float32)
     store(hidden, size * LANES, spread(1.0))
     deltas = np.empty(targets.shape[1] * LANES, np.float32)
     sums = np.empty(length * PARTIALS, np.float32)
-    return inputs, targets, size, decay, hidden, deltas, sums
+    return inputs, targets, size, decay, bool(linear), hidden, deltas, sums
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
     """Summed squared error + decay * sum of squared weights; fills in its gradient."""
-    inputs, targets, size, decay, hidden, deltas, sums = problem
-    n_inputs, n_outputs = inputs.shape[1], targets.shape[1] - 1
+    inputs, targets, size, decay, linear, hidden, deltas, sums = problem
+    n_inputs, n_columns = inputs.shape[1], targets.shape[1]
+    n_outputs = n_columns // 2 if linear else n_columns - 1
     second, one = size * n_inputs, spread(1.0)
     for at in range(0, len(sums), LANES):
         store(sums, at, spread(0.0))
     error = 0.0
     for block in range(len(inputs)):
-        x, y = block * n_inputs * LANES, block * (n_outputs + 1) * LANES
+        x, y = block * n_inputs * LANES, block * n_columns * LANES
         for unit in range(size):
             signal = spread(0.0)
             for i in range(n_inputs):
@@ -58,14 +62,20 @@ def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
             store(hidden, unit * LANES, logistic(signal))
         for output in range(n_outputs):
             first = second + output * (size + 1)
-            signal = spread(0.0)
+            target = load(targets, y + output * LANES)
+            count = load(targets, y + (n_outputs + (output if linear else 0)) * LANES)
+            signal = spread(0.0) - target if linear else spread(0.0)
             for unit in range(size + 1):
                 weight = weights[np.uintp(first + unit)]
                 signal = signal + spread(weight) * load(hidden, unit * LANES)
-            fitted = logistic(signal)
-            miss = fitted * load(targets, y + n_outputs * LANES) - load(targets, y + output * LANES)
-            error += total(miss * miss)
-            delta = miss * (fitted - fitted * fitted)
+            if linear:
+                delta = signal * count
+                error += total(signal * delta)
+            else:
+                fitted = logistic(signal)
+                miss = fitted * count - target
+                error += total(miss * miss)
+                delta = miss * (fitted - fitted * fitted)
             store(deltas, output * LANES, delta)
             for unit in range(size + 1):
                 add_products(sums, (first + unit) * PARTIALS, delta, load(hidden, unit * LANES))
@@ -75,7 +85,11 @@ def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
                 weight = weights[np.uintp(second + output * (size + 1) + unit)]
                 delta = delta + spread(weight) * load(deltas, output * LANES)
             activity = load(hidden, unit * LANES)
-            delta = delta * activity * (one - activity)
+            # The same slope, rounded in two ways. Changing either would move published numbers.
+            if linear:
+                delta = delta * (activity - activity * activity)
+            else:
+                delta = delta * activity * (one - activity)
             for i in range(n_inputs):
                 at = (unit * n_inputs + i) * PARTIALS
                 add_products(sums, at, delta, load(inputs, x + i * LANES))
@@ -88,20 +102,20 @@ def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
     return error
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def fit_nets(
     inputs: Floats, targets: Floats, size: int, decay: float, nets: Floats, units: Floats,
-    max_iter: int, tolerance: float,
+    max_iter: int, tolerance: float, linear: bool = False,
 ) -> int:  # fmt: skip
     """Fit each row of `nets` in place from its start; return the number of evaluations."""
-    problem = make_problem(inputs, targets, size, decay, nets.shape[1])
+    problem = make_problem(inputs, targets, size, decay, nets.shape[1], linear)
     evaluations = 0
     for net in range(len(nets)):
         evaluations += minimise(penalised_error, problem, nets[net], units, max_iter, tolerance)
     return evaluations
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def score_pairs(part_a: Floats, part_b: Floats, weights: Floats, out: Floats) -> None:
     """
     Fill `out` (A, B, outputs) with the nets' summed outputs, scaled to add up to one.

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.compiling import compiled
 
 TOLERANCE = 1e-3  # on the optimality gap, as in kernlab and libsvm
 MAX_STEPS = 10_000_000
@@ -27,7 +27,7 @@ class KernelCache(NamedTuple):
     last_filled: Ints  # one slot number
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def rbf(points: Floats, columns: Floats, sigma: float) -> Floats:
     """exp(-sigma d^2) to 1e-13, between (points, features) and (features, rows)."""
     kernel = np.zeros((len(points), columns.shape[1]))
@@ -48,7 +48,7 @@ def rbf(points: Floats, columns: Floats, sigma: float) -> Floats:
     return kernel
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _load(kernel: KernelCache, row: int, keep: int) -> None:
     """Give `row` a slot, but not the one that holds row `keep`."""
     slot = (kernel.last_filled[0] + 1) % len(kernel.owners)
@@ -62,12 +62,12 @@ def _load(kernel: KernelCache, row: int, keep: int) -> None:
         kernel.values[slot, t] = exact[0, t]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _key(value: np.float32, row: int) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & ~ROW_BITS) | row)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _partner(similarity: Floats, residual: Floats, no_fall: Floats, top: np.float32) -> int:
     """The row whose weight is best lowered, by second-order gain, or -1 if none is worth it."""
     best, widest = np.int32(0), np.int32(0)
@@ -79,7 +79,7 @@ def _partner(similarity: Floats, residual: Floats, no_fall: Floats, top: np.floa
     return int(best & ROW_BITS) if widest >= np.float32(TOLERANCE).view(np.int32) else -1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _move(
     row_i: Floats, row_j: Floats, j: int, step: float, residual: Floats, no_rise: Floats
 ) -> int:
@@ -94,7 +94,7 @@ def _move(
     return int(best & ROW_BITS) if best > ROW_BITS else j
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def solve_dual(
     kernel: KernelCache, signs: Floats, cost: float, weights: Floats, residual: Floats
 ) -> float:
@@ -147,7 +147,7 @@ def solve_dual(
     return np.nan
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def fit_sigmoid(decisions: Floats, positive: Bools) -> tuple[float, float]:
     """Slope and offset of Platt's P(positive) = logistic(slope * decision + offset)."""
     positives = 0

@@ -6,16 +6,17 @@ follows the left one. Indices in hot loops are unsigned, which spares numba's te
 """
 
 import numpy as np
-from numba import njit, uint32, uint64
+from numba import uint32, uint64
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.compiling import compiled
 from doe_dask.learners.trees.tree_kernel import popcount
 
 # Splits whose scores differ by rounding alone are tied, and the first one found is kept.
 TIE_MARGIN = 1 + 1e-13
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _draw(state: Ints, limit: int) -> int:
     """A number in 0..limit-1, by SplitMix64."""
     state[0] += uint64(0x9E3779B97F4A7C15)
@@ -25,7 +26,7 @@ def _draw(state: Ints, limit: int) -> int:
     return np.int64(((z >> uint64(32)) * uint64(limit)) >> uint64(32))  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def draw_bootstrap(state: Ints, weight: Ints) -> None:
     for row in range(len(weight)):
         weight[row] = 0
@@ -33,7 +34,7 @@ def draw_bootstrap(state: Ints, weight: Ints) -> None:
         weight[_draw(state, len(weight))] += 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _best_split(
     ranks: Ints,
     features: Ints,
@@ -132,7 +133,7 @@ def _best_split(
     return best_feature, np.int64(spare ^ one), best_slot
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def grow_tree(
     columns: Floats,
     ranks: Ints,
@@ -249,7 +250,7 @@ def grow_tree(
     return n_nodes
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def shrink_shares(left: Ints, counts: Floats, smoothing: float, shares: Floats) -> None:
     """Each node's class shares, after adding `smoothing` rows with its parent's shrunk shares."""
     n_classes = counts.shape[1]
@@ -267,7 +268,7 @@ def shrink_shares(left: Ints, counts: Floats, smoothing: float, shares: Floats) 
                 shares[left[node], k] = shares[left[node] + 1, k] = share
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def add_out_of_bag(
     columns: Floats,
     weight: Ints,

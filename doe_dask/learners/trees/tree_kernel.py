@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit, types, uint32, uint64
+from numba import types, uint32, uint64
 from numba.extending import intrinsic
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.compiling import compiled
 
 NOTHING = -1  # the leaf that adds zeros
 BATCH = 8  # trees that descend together, so that their memory reads overlap
@@ -24,7 +25,7 @@ def popcount(context: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
     return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def sum_rows(
     roots: Ints, splits: Ints, feature: Ints, threshold: Floats, values: Floats, X: Floats
 ) -> Floats:
@@ -53,7 +54,7 @@ def sum_rows(
     return sums
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def states_above(
     feature: Ints, threshold: Floats, states: Floats, order: Ints, n_a: int, from_b: Bools
 ) -> tuple[Ints, Ints]:
@@ -90,7 +91,7 @@ def states_above(
     return masks, mask_of
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def sum_grid(
     roots: Ints,
     splits: Ints,
