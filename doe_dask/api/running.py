@@ -9,6 +9,7 @@ from doe_dask.ensemble.eras import plan_eras
 from doe_dask.job.schema import Job
 from doe_dask.listener import Listener
 from doe_dask.report import draw_report
+from doe_dask.scores.replay import Original, Replayed
 from doe_dask.stages.evaluating import (
     compute_evaluation,
     compute_importance,
@@ -17,15 +18,13 @@ from doe_dask.stages.evaluating import (
     require_same_events,
 )
 from doe_dask.stages.main_job import compute_scores
-from doe_dask.stages.session import Placement, make_part, read_inputs
+from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
+from doe_dask.store.manifest import Manifest
 from doe_dask.store.run import Run
 
 
 class Options(TypedDict, total=False):
-    """
-    `cluster` is "local" (the default), "slurm", a scheduler's address or a `distributed.Client`.
-    `replace` discards another job's results in `out`. `listener` hears of progress.
-    """
+    """Where the work is done; `run_job` explains them."""
 
     cluster: Any
     workers: int | None
@@ -44,11 +43,76 @@ def run_job(
     """
     Impute, cross-validate, weigh, fit, score and report. Called again, it resumes.
 
-    `job` is a built-in name, a TOML file or a `Job`. `overrides` go by dotted key.
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file or a job.
+    out : str or Path
+        The run's folder or URL.
+    data : str or Path, optional
+        The data folder or URL; by default DOE_DATA, and failing that the files are downloaded.
+    overrides : mapping, optional
+        Changes to the job, by dotted key.
+    **options
+        `cluster` is "local" (the default), "slurm", a scheduler's address or a Dask client.
+        `workers` is their number. `replace` discards another job's results in `out`.
+        `listener` hears of progress.
+
+    Returns
+    -------
+    Run
+        The finished run.
+
+    Examples
+    --------
+    >>> mine = doe_dask.run_job("demo", "runs/demo", overrides={"seed": 7})  # doctest: +SKIP
     """
-    inputs = read_inputs(job, data, overrides)
+    return _make_scores(read_inputs(job, data, overrides), Placement(out, **options))
+
+
+def _make_scores(inputs: Inputs, placement: Placement) -> Run:
     plan_eras(inputs.job, inputs.study)  # any complaint comes before the folder is touched
-    return make_part("scores", inputs, Placement(out, **options), compute_scores, draw_report)
+    return make_part("scores", inputs, placement, compute_scores, draw_report)
+
+
+def replay_job(
+    record: str | Path,
+    out: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Replayed:
+    """
+    Run the job in an archive or a run.json again, and see whether the scores come out the same.
+
+    Parameters
+    ----------
+    record : str or Path
+        The archive or the run.json. The job's own input files are looked for beside it, in the
+        working directory and in the data folder.
+    out : str or Path, optional
+        A folder or URL for the new run; by default runs/NAME-replay.
+    data, overrides, **options
+        As in `run_job`.
+
+    Returns
+    -------
+    Replayed
+        `run` is the new run and `same` the verdict. Printed, it gives the verdict in words.
+
+    Examples
+    --------
+    >>> doe_dask.replay_job("deposit.zip").same  # doctest: +SKIP
+    True
+    """
+    original = Original.read(str(record))
+    placement = Placement(original.destination(out), **options)
+    inputs = read_inputs(original.job, data, overrides)
+    changes = original.changes(Manifest.describe(inputs.job, inputs.study))
+    for change in changes:
+        placement.listener.notice(f"Not as in the original: {change}.")
+    return original.compare(_make_scores(inputs, placement), changes)
 
 
 def evaluate_job(
@@ -63,8 +127,24 @@ def evaluate_job(
     """
     Nested cross-validation of the whole ensemble, into tables/evaluation.csv.
 
-    The job `against` is evaluated on the same outer folds, as the model "other_job". It takes
-    this job's seed and `data.years`, and otherwise runs as it is written.
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file or a job.
+    against : str, Path or Job, optional
+        A job to evaluate on the same outer folds, as the model "other_job". It takes this job's
+        seed and `data.years`, and otherwise runs as it is written.
+    out, data, overrides, **options
+        As in `run_job`.
+
+    Returns
+    -------
+    Run
+        The run, with the evaluation among its tables.
+
+    Examples
+    --------
+    >>> doe_dask.evaluate_job("demo", "runs/demo").table("evaluation.csv")  # doctest: +SKIP
     """
     inputs = read_inputs(job, data, overrides)
     evaluation_trials(inputs)
@@ -86,7 +166,25 @@ def measure_importance(
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> Run:
-    """Drop each variable, refit the whole ensemble, and write tables/importance.csv."""
+    """
+    Drop each variable, refit the whole ensemble, and write tables/importance.csv.
+
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file or a job.
+    out, data, overrides, **options
+        As in `run_job`.
+
+    Returns
+    -------
+    Run
+        The run, with the importance among its tables.
+
+    Examples
+    --------
+    >>> doe_dask.measure_importance("demo", "runs/demo").table("importance.csv")  # doctest: +SKIP
+    """
     inputs = read_inputs(job, data, overrides)
     importance_design(inputs)
     return make_part(

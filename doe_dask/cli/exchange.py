@@ -1,14 +1,18 @@
-"""`doe export` and `doe merge`."""
+"""`doe export`, `doe merge` and `doe archive`."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import Overwrite, RunFolder
+from doe_dask.cli.options import Data, Overwrite, RunFolder, Scores
 from doe_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from doe_dask.scores.export import Exported
+    from doe_dask.scores.merge import Merged
 
 app = typer.Typer()
 
@@ -25,7 +29,13 @@ Initiator = Annotated[
 KeyA = Annotated[str | None, Option(metavar="COLUMN", help="The column of A's COW code.")]
 KeyB = Annotated[str | None, Option(metavar="COLUMN", help="The column of B's COW code.")]
 KeyYear = Annotated[str | None, Option(metavar="COLUMN", help="The column of the year.")]
-Details = Annotated[bool, Option("--details", help="Add the imputed flag, sd_* and distance.")]
+Details = Annotated[bool, Option("--details", help="Add se_*, sd_*, distance and the like.")]
+Draws = Annotated[bool, Option("--draws", help="Also write a file for each draw, in NAME_draws/.")]
+FirstDraws = Annotated[int | None, Option(metavar="N", min=1, help="Like --draws, but only N.")]
+Relevant = Annotated[
+    str | None,
+    Option(metavar="flag|keep", help="Flag politically relevant dyads, or keep only those."),
+]
 
 
 def chosen_direction(directed: bool | None) -> bool:
@@ -50,18 +60,32 @@ def _year_range(text: str) -> range:
     return range(int(found[1]), int(found[2] or found[1]) + 1)
 
 
-def _print_flags(simulated: bool, projected_rows: int) -> None:
-    from doe_dask.store.layout import SIMULATED_NOTICE
+def _draws(draws: bool, first_draws: int | None) -> bool | int:
+    return draws if first_draws is None else first_draws
 
-    if simulated:
+
+def _print_written(done: "Exported | Merged") -> None:
+    from doe_dask.store.layout import SIMULATED_NOTICE
+    from doe_dask.wording import without_credentials
+
+    if done.simulated:
         print(SIMULATED_NOTICE)
-    if projected_rows:
-        print(f"{projected_rows:,} rows rest on forecast capabilities and are flagged projected.")
+    if done.projected_rows:
+        print(
+            f"{done.projected_rows:,} rows rest on forecast capabilities and are flagged projected."
+        )
+    if done.relevance:
+        print(done.relevance)
+    print(f"Scores {done.scores_id}. {done.hold_out}")
+    print(f"Wrote {without_credentials(done.out)} and {without_credentials(done.codebook)}")
+    if done.draws:
+        first, last = (without_credentials(done.draws[at]) for at in (0, -1))
+        print(f"Wrote {len(done.draws)} draw(s), {first} to {last}")
 
 
 @app.command()
 def export(
-    run: RunFolder,
+    run: Scores,
     out: OutFile,
     directed: Annotated[
         bool, Option("--directed/--undirected", help="Whether A is the initiator.")
@@ -79,6 +103,10 @@ def export(
         str, Option(metavar="doe2|doe1", help="doe1 has VictoryA, Stalemate and VictoryB.")
     ] = "doe2",
     details: Details = False,
+    draws: Draws = False,
+    first_draws: FirstDraws = None,
+    relevant: Relevant = None,
+    data: Data = None,
     replace: Overwrite = False,
 ) -> None:
     """Write the scores as one CSV, Stata or Parquet file, with a codebook."""
@@ -91,18 +119,20 @@ def export(
         states=state or (),
         layout=layout,
         details=details,
+        draws=_draws(draws, first_draws),
+        relevant=relevant,
+        data=data,
         replace=replace,
     )
-    from doe_dask.wording import without_credentials
-
-    _print_flags(done.simulated, done.projected_rows)
+    if done.states:
+        print(f"Only pairs with {' or '.join(done.states)}.")
     print(f"{done.rows:,} rows from {done.first_year} to {done.last_year}, {done.sides}.")
-    print(without_credentials(f"Wrote {done.out} and {done.codebook}"))
+    _print_written(done)
 
 
 @app.command()
 def merge(
-    run: RunFolder,
+    run: Scores,
     table: Annotated[str, Argument(metavar="TABLE", help="Your file, a dyad-year a row.")],
     out: OutFile,
     directed: Directed = None,
@@ -113,12 +143,14 @@ def merge(
     year: KeyYear = None,
     derived: Annotated[bool, Option(help="Add min, max, absolute difference and logs.")] = True,
     details: Details = False,
+    draws: Draws = False,
+    first_draws: FirstDraws = None,
+    relevant: Relevant = None,
+    data: Data = None,
     prefix: Annotated[str, Option(help="Put this before the name of each new column.")] = "",
     replace: Overwrite = False,
 ) -> None:
     """Add scores to a copy of your dyad-year table."""
-    from doe_dask.wording import without_credentials
-
     done = doe_dask.merge_scores(
         run,
         table,
@@ -131,10 +163,12 @@ def merge(
         year=year,
         derived=derived,
         details=details,
+        draws=_draws(draws, first_draws),
+        relevant=relevant,
+        data=data,
         replace=replace,
         prefix=prefix,
     )
-    _print_flags(done.simulated, done.projected_rows)
     a, b, when = done.keys
     print(f"A is {a}, B is {b}; {done.sides}. Scores are those of {when}", end="")
     print(f" - {lag}." if lag else ".")
@@ -144,4 +178,24 @@ def merge(
     for note in done.notes:
         typer.echo(f"warning: {note}", err=True)
     print(f"Added {', '.join(done.columns)}")
-    print(f"Wrote {without_credentials(done.out)}")
+    if done.rows_written < done.rows:
+        print(f"Kept {done.rows_written:,} of the {done.rows:,} rows.")
+    _print_written(done)
+
+
+@app.command()
+def archive(
+    run: RunFolder,
+    out: Annotated[str, Option(metavar="FILE.zip", help="The archive to write.")],
+    draws: Annotated[bool, Option("--draws", help="Put the draws in too.")] = False,
+    replace: Overwrite = False,
+) -> None:
+    """Pack the scores into one zip to deposit or share. It holds no data and no model."""
+    from doe_dask.wording import without_credentials
+
+    done = doe_dask.archive_scores(run, out, draws=draws, replace=replace)
+    print(done.methods)
+    print(
+        f"Wrote {without_credentials(done.out)}: scores {done.scores_id} and {done.draws} draws, "
+        f"{done.size / 1e6:,.1f} MB."
+    )

@@ -9,6 +9,7 @@ import typer
 
 import doe_dask
 from doe_dask.cli.options import (
+    JOB_HELP,
     AsJson,
     Cluster,
     Data,
@@ -19,6 +20,7 @@ from doe_dask.cli.options import (
     Workers,
     job_options,
 )
+from doe_dask.job import is_record
 
 app = typer.Typer()
 
@@ -32,7 +34,9 @@ def _with_progress(function: Callable[..., Any], *args: Any, **options: Any) -> 
 
 @app.command()
 def run(
-    job: JobName,
+    job: Annotated[
+        str, typer.Argument(metavar="JOB", help=f"{JOB_HELP} An archive or a run.json is replayed.")
+    ],
     out: Annotated[
         str | None,
         typer.Option(metavar="RUN", help="The run's folder or URL; by default runs/JOB."),
@@ -46,13 +50,14 @@ def run(
     """Impute, cross-validate, weigh, fit, score and report. Run again, it resumes."""
     from doe_dask.cli.summaries import run_summary
 
-    where = {"cluster": cluster, "workers": workers, "replace": replace}
-    out = out or f"runs/{Path(job).stem}"
-    print(
-        run_summary(
-            _with_progress(doe_dask.run_job, job, out, **job_options(data, settings), **where)
-        )
-    )
+    options = {"cluster": cluster, "workers": workers, "replace": replace}
+    options |= job_options(data, settings)
+    if is_record(job):
+        replayed = _with_progress(doe_dask.replay_job, job, out, **options)
+        print(run_summary(replayed.run), replayed, sep="\n")
+    else:
+        out = out or f"runs/{Path(job).stem}"
+        print(run_summary(_with_progress(doe_dask.run_job, job, out, **options)))
 
 
 @app.command()

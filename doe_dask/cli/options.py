@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-JobName = Annotated[
-    str,
-    Argument(
-        metavar="JOB", help="A TOML file, or demo, quick, paper, latest, past-only, covariates."
-    ),
-]
+from doe_dask.job import built_in_jobs
+
+JOB_HELP = f"A TOML file, or one of {', '.join(built_in_jobs())}."
+JobName = Annotated[str, Argument(metavar="JOB", help=JOB_HELP)]
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A finished run's folder or URL.")]
+Scores = Annotated[
+    str, Argument(metavar="RUN", help="A finished run's folder or URL, or an archive.")
+]
 Out = Annotated[str, Option(metavar="RUN", help="The run's folder or URL.")]
 Data = Annotated[
     str | None,

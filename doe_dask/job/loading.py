@@ -9,23 +9,36 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from doe_dask.errors import InputError
+from doe_dask.job import built_in_jobs, is_record
 from doe_dask.job.schema import Job
 from doe_dask.wording import nearest
 
-_PACKAGE = Path(__file__).parents[1]
-# The wheel carries the jobs inside the package; a checkout has them beside it.
-_JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 _NAMED_TABLES = ("candidates", "covariates", "features")
 
 Document = dict[str, Any]
 
 
-def built_in_jobs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_JOBS.glob("*.toml"))}
-
-
 def init_job(name: str, out: str | Path | None = None) -> Path:
-    """Write a commented copy of a built-in job, by default to NAME.toml. It overwrites nothing."""
+    """
+    Write a commented copy of a built-in job to edit. It overwrites nothing.
+
+    Parameters
+    ----------
+    name : str
+        The built-in job, such as "latest".
+    out : str or Path, optional
+        The file to write; by default NAME.toml.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> doe_dask.init_job("latest").name
+    'latest.toml'
+    """
     jobs = built_in_jobs()
     if name not in jobs:
         raise InputError(f"there is no built-in job '{name}'. {nearest(name, jobs)}")
@@ -64,7 +77,7 @@ def file_slots(document: Document) -> list[tuple[Document, str]]:
     return [(t, key) for t, key in slots if isinstance(t, dict) and isinstance(t.get(key), str)]
 
 
-def _anchored(document: Document, folder: Path) -> Document:
+def anchored(document: Document, folder: Path) -> Document:
     """Files found from `folder` get their full path; other names are left for the data folder."""
     for table, key in file_slots(document):
         path = folder / Path(table[key]).expanduser()
@@ -95,10 +108,12 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
         raise InputError(
             f"'{name}' is neither a job file nor a built-in job. {nearest(name, jobs)}"
         )
+    if is_record(name):
+        raise InputError(f"{name} is the record of a run, which only `doe run` can replay.")
     if path in seen:
         raise InputError(f"{path} extends itself; take out its 'extends' line.")
     try:
-        document = _anchored(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        document = anchored(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path} is not a TOML file saved as UTF-8: {error}") from error
     if "extends" in document:
@@ -138,13 +153,32 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) -> Job:
-    """`overrides` go by dotted key, as in `{"scoring.years": [1950, 2000]}`."""
+    """
+    Read and validate a job, without reading its data.
+
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file, or a job to change.
+    overrides : mapping, optional
+        Values by dotted key, as `--set` gives them.
+
+    Returns
+    -------
+    Job
+        The job, with every default filled in.
+
+    Examples
+    --------
+    >>> doe_dask.load_job("latest", {"scoring.years": [1950, 2000]}).scoring.years
+    [1950, 2000]
+    """
     given = isinstance(job, Job)
     document = job.model_dump() if isinstance(job, Job) else _read(str(job), Path.cwd())
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        document = _merged(document, _anchored(value, Path.cwd()), whole=key.count(".") + 1)
+        document = _merged(document, anchored(value, Path.cwd()), whole=key.count(".") + 1)
     for name in _NAMED_TABLES:
         if isinstance(document.get(name), dict):
             document[name] = {k: v for k, v in document[name].items() if v is not False}

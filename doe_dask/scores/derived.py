@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from doe_dask.arrays import Floats
 from doe_dask.data.study import Outcomes
 from doe_dask.scores.sides import mirrored_names, probability_names
+from doe_dask.store.columns import IF_DECIDED, has_winner, if_decided
 
-Term = tuple[str, str, pd.Series]  # name, label, values
+Term = tuple[str, str, Floats]  # name, label, values
 
 
 def _opposites(outcomes: Outcomes) -> dict[str, tuple[str, str]]:
@@ -23,12 +25,22 @@ def _opposites(outcomes: Outcomes) -> dict[str, tuple[str, str]]:
 
 def derived_terms(scores: pd.DataFrame, outcomes: Outcomes) -> Iterator[Term]:
     """The least, greatest and absolute difference do not depend on which side is called A."""
-    logged = {name: scores[name] for name in probability_names(outcomes)}
+    logged = {name: scores[name].to_numpy() for name in probability_names(outcomes)}
     for stem, (a, b) in _opposites(outcomes).items():
-        logged[f"{stem}_min"] = scores[[a, b]].min(axis=1)
-        logged[f"{stem}_max"] = scores[[a, b]].max(axis=1)
+        logged[f"{stem}_min"] = np.minimum(logged[a], logged[b])
+        logged[f"{stem}_max"] = np.maximum(logged[a], logged[b])
         yield f"{stem}_min", f"Lesser of {a}, {b}", logged[f"{stem}_min"]
         yield f"{stem}_max", f"Greater of {a}, {b}", logged[f"{stem}_max"]
-        yield f"{stem}_absdiff", f"|{a} - {b}|", (scores[a] - scores[b]).abs()
+        yield f"{stem}_absdiff", f"|{a} - {b}|", np.abs(logged[a] - logged[b])
     for name, values in logged.items():
-        yield f"log_{name}", f"Natural log of {name}", pd.Series(np.log(values))
+        yield f"log_{name}", f"Natural log of {name}", np.log(values)
+    if has_winner(outcomes):
+        yield IF_DECIDED.name, IF_DECIDED.label, if_decided(scores).to_numpy()
+        # An undirected model needs it for the favourite, whichever side that is.
+        lesser, greater = np.sort(scores[["pr_win_a", "pr_win_b"]].to_numpy()).T
+        yield (
+            "pr_win_max_if_decided",
+            "The favourite wins, if either does",
+            greater / (lesser + greater),
+        )
+        yield "log_pr_win_ratio", "Natural log of pr_win_max / pr_win_min", np.log(greater / lesser)

@@ -1,6 +1,7 @@
 """Finding the scores of each row of a user's table, or the reason that it has none."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,15 @@ from doe_dask.data.tables.keys import dyad_columns
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
-from doe_dask.scores.sides import Sides, weigh_initiators, year_scores
+from doe_dask.scores.sides import Sides, scored_years
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
 _EXAMPLES = 3
 _ROWS_FOR_A_PATTERN = 30
+# A panel of directed dyads has both orders too, but with many more rows for a state and year.
+_OPPONENTS_IN_A_PANEL = 4
 
 
 @dataclass(frozen=True)
@@ -72,30 +75,35 @@ def initiator_chances(table: Table, sides: Sides) -> Floats:
     return chances
 
 
-def look_up(
-    run: Run, dyads: Dyads, sides: Sides, chances: Floats, lag: int, columns: list[ScoreColumn]
-) -> pd.DataFrame:
-    """A row for each of the user's, with their first state as A; NaN where there is no score."""
-    values = np.full((len(dyads.a), len(columns)), np.nan, order="F")
-    names = [column.name for column in columns]
-    usable = np.flatnonzero(dyads.complete & ~np.isnan(chances))
-    by_year = pd.Series(usable).groupby(dyads.year[usable] - lag).indices
-    for year in (year for year in run.years if year in by_year):
-        rows, stored = usable[by_year[year]], year_scores(run, year, directed=sides.directed)
-        known = pd.Index(dyad_keys(stored["ccode_a"].to_numpy(), stored["ccode_b"].to_numpy(), 0))
-        at = known.get_indexer(pd.Index(dyad_keys(dyads.a[rows], dyads.b[rows], 0)))
-        rows, found = rows[at >= 0], stored.iloc[at[at >= 0]]
-        if sides.weighted and len(rows):
-            found = weigh_initiators(run, year, found, chances[rows])
-        values[rows] = found[names].to_numpy(np.float64)
-    types = {c.name: "Int8" if c.dtype == "bool" else c.dtype for c in columns}
-    return pd.DataFrame(values, columns=names).astype(types)
+@dataclass(frozen=True)
+class Lookup:
+    """Which scores each of the user's rows asks for, with their first state as A."""
+
+    run: Run
+    dyads: Dyads
+    sides: Sides
+    chances: Floats  # that A initiates
+    lag: int
+
+    def values(self, columns: list[ScoreColumn], draw: int | None = None) -> pd.DataFrame:
+        """A row for each of the user's; NaN where there is no score."""
+        dyads, names = self.dyads, [column.name for column in columns]
+        values = np.full((len(dyads.a), len(columns)), np.nan, order="F")
+        usable = np.flatnonzero(dyads.complete & ~np.isnan(self.chances))
+        by_year: dict[Any, Any] = pd.Series(usable).groupby(dyads.year[usable] - self.lag).indices
+        for scored in scored_years(self.run, self.sides, by_year, draw):
+            rows, stored = usable[by_year[scored.year]], scored.stored
+            known = dyad_keys(stored["ccode_a"].to_numpy(), stored["ccode_b"].to_numpy(), 0)
+            at = pd.Index(known).get_indexer(pd.Index(dyad_keys(dyads.a[rows], dyads.b[rows], 0)))
+            rows, at = rows[at >= 0], at[at >= 0]
+            values[rows] = scored.take(at, self.chances[rows])[names].to_numpy(np.float64)
+        types = {c.name: "Int8" if c.dtype == "bool" else c.dtype for c in columns}
+        return pd.DataFrame(values, columns=names, copy=False).astype(types)
 
 
-def explain_unmatched(
-    run: Run, table: Table, dyads: Dyads, chances: Floats, lag: int, unmatched: Bools
-) -> list[Unmatched]:
+def explain_unmatched(lookup: Lookup, table: Table, unmatched: Bools) -> list[Unmatched]:
     """Each row counts under the first cause that holds."""
+    run, dyads, lag = lookup.run, lookup.dyads, lookup.lag
     year, known = dyads.year - lag, run.table(TableName.STATES)["ccode"]
     when = f"the year less the lag of {lag}" if lag else "the year"
     causes = {
@@ -107,7 +115,7 @@ def explain_unmatched(
         "a country code is unknown to the run": ~(
             np.isin(dyads.a, known) & np.isin(dyads.b, known)
         ),
-        "the initiator probability is missing": np.isnan(chances),
+        "the initiator probability is missing": np.isnan(lookup.chances),
         f"a state is not in the capability data in {when}": unmatched,
     }
     explained, left = [], unmatched.copy()
@@ -124,21 +132,25 @@ def _example(table: Table, dyads: Dyads, row: int) -> str:
     return f"row {table.lines[row]} ({keys})"
 
 
-def direction_doubts(dyads: Dyads, sides: Sides) -> list[str]:
-    """Signs that the table is not of the kind that the user said."""
+def direction_warnings(dyads: Dyads, sides: Sides) -> list[str]:
+    """Signs that A is not the initiator, although directed scores were asked for."""
     rows = dyads.complete & (dyads.a != dyads.b)
     a, b, year = dyads.a[rows], dyads.b[rows], dyads.year[rows]
-    if len(a) < _ROWS_FOR_A_PATTERN:
+    if not sides.directed or len(a) < _ROWS_FOR_A_PATTERN:
         return []
     first, second, _ = dyads.headers
-    if sides.directed and (a < b).all() and len(np.unique(a)) > 1:
+    if (a < b).all() and len(np.unique(a)) > 1:
         return [
             f"{first} is below {second} in every row, as in undirected data, but directed scores "
             f"take {first} for the initiator. Did you mean --undirected?"
         ]
-    if not sides.directed and np.isin(dyad_keys(b, a, year), dyad_keys(a, b, year)).all():
+    few_opponents = len(a) < _OPPONENTS_IN_A_PANEL * len(pd.unique(dyad_keys(a, a, year)))
+    if few_opponents and np.isin(dyad_keys(b, a, year), dyad_keys(a, b, year)).all():
         return [
-            "Every pair is listed in both orders, as in directed data. Did you mean --directed?"
+            "Every pair is listed in both orders, as in a file that lists each dispute from both "
+            f"sides, but directed scores take {first} for the initiator in every row. Did {first} "
+            "initiate? If not always, use --undirected, and give a column that is 1 where it did "
+            "and 0 where it did not as --initiator-probability."
         ]
     return []
 

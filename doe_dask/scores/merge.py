@@ -3,28 +3,37 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools
 from doe_dask.data.tables import Table, read_table
-from doe_dask.data.tables.destination import require_new
+from doe_dask.data.tables.destination import require_new, write_text
 from doe_dask.data.tables.output import check_output, write_extended
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
-from doe_dask.scores.matching import Dyads, Unmatched
-from doe_dask.scores.sides import Sides, value_columns
+from doe_dask.scores.draw_files import DRAW, DrawFiles
+from doe_dask.scores.matching import Dyads, Lookup, Unmatched
+from doe_dask.scores.provenance import codebook, hold_out_notice
+from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
+from doe_dask.scores.sides import Sides, offered_columns
+from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run, open_run
+from doe_dask.store.undirected import SPREADS
 
 MAX_LAG = 100
+_PROBABILITIES = ("pr_", "log_pr_")
 
 
 @dataclass(frozen=True)
 class Attached:
     """Scores for a table's rows, in its order."""
 
-    dyads: Dyads
+    lookup: Lookup
+    columns: list[ScoreColumn]
+    derived: bool
     frame: pd.DataFrame
     labels: dict[str, str]
     matched: Bools
@@ -32,20 +41,59 @@ class Attached:
     unmatched: list[Unmatched]
     notes: list[str]
 
+    @property
+    def dyads(self) -> Dyads:
+        return self.lookup.dyads
+
+    def draw(self, number: int) -> pd.DataFrame:
+        """The columns pr_* and log_pr_* of `frame`, in one draw. Draws are numbered from 1."""
+        columns = [column for column in self.columns if column.name.startswith("pr_")]
+        return _scores_and_labels(self.lookup, columns, self.derived, number)[0]
+
 
 @dataclass(frozen=True)
 class Merged:
     out: str
+    codebook: str
+    scores_id: str
+    hold_out: str  # a sentence on whether the scores are held out
     sides: str
     keys: tuple[str, str, str]  # the headers taken for A, B and the year
     lag: int
     columns: list[str]
-    rows: int
+    rows: int  # of the table as it was read
     matched: int
+    rows_written: int
     projected_rows: int
     unmatched: list[Unmatched]
     notes: list[str]
     simulated: bool
+    relevance: str  # its definition, if it was asked for
+    draws: list[str]
+
+
+def _suffix(lag: int) -> str:
+    return f"_lag{lag}" if lag else ""
+
+
+def _scores_and_labels(
+    lookup: Lookup, columns: list[ScoreColumn], derived: bool, draw: int | None = None
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    frame, sides, lag = lookup.values(columns, draw), lookup.sides, lookup.lag
+    labels = {column.name: column.label for column in columns}
+    for name, label, values in (
+        derived_terms(frame, lookup.run.manifest.outcomes) if derived else ()
+    ):
+        frame[name], labels[name] = values, label
+    if "simulated" in frame:
+        frame["simulated"] = True
+    kind = ("directed" if sides.directed else "undirected") + (f", lag {lag}" if lag else "")
+    kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
+    kind = f" ({kind}; {lookup.run.scores_id})"
+    return frame.add_suffix(_suffix(lag)), {
+        name + _suffix(lag): label + (kind if name.startswith(_PROBABILITIES) else "")
+        for name, label in labels.items()
+    }
 
 
 def attach_scores(
@@ -57,27 +105,19 @@ def attach_scores(
             f"The lag must be a whole number from 0 to {MAX_LAG}, not {lag}. "
             "A lag of 1 gives each row the scores of the year before."
         )
-    dyads, chances = matching.read_dyads(table, keys), matching.initiator_chances(table, sides)
-    columns = value_columns(run, sides, imputed=True, details=details)
-    frame = matching.look_up(run, dyads, sides, chances, lag, columns)
+    dyads = matching.read_dyads(table, keys)
+    lookup = Lookup(run, dyads, sides, matching.initiator_chances(table, sides), lag)
+    columns = offered_columns(run, sides, merging=True, details=details)
+    frame, labels = _scores_and_labels(lookup, columns, derived)
     matched = frame.iloc[:, 0].notna().to_numpy()
-    unmatched = matching.explain_unmatched(run, table, dyads, chances, lag, ~matched)
+    unmatched = matching.explain_unmatched(lookup, table, ~matched)
     if not matched.any():
         causes = "".join(f"\n  {cause}" for cause in unmatched)
         raise InputError(f"No row of {table.name} has scores in this run:{causes}")
-    projected = frame.reindex(columns=["projected"])["projected"].fillna(0).to_numpy(bool)
-    if "simulated" in frame:
-        frame["simulated"] = True
-
-    kind = ("directed" if sides.directed else "undirected") + (f", lag {lag}" if lag else "")
-    kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
-    labels = {c.name: c.label + (f" ({kind})" if c.name.startswith("pr_") else "") for c in columns}
-    for name, label, values in derived_terms(frame, run.manifest.outcomes) if derived else ():
-        frame[name], labels[name] = values, f"{label} ({kind})"
-    suffix = f"_lag{lag}" if lag else ""
-    labels = {name + suffix: label for name, label in labels.items()}
-    notes = matching.direction_doubts(dyads, sides)
-    return Attached(dyads, frame.add_suffix(suffix), labels, matched, projected, unmatched, notes)
+    flag = f"projected{_suffix(lag)}"
+    projected = frame.reindex(columns=[flag])[flag].fillna(0).to_numpy(bool)
+    notes = matching.direction_warnings(dyads, sides)
+    return Attached(lookup, columns, derived, frame, labels, matched, projected, unmatched, notes)
 
 
 def merge_scores(
@@ -94,36 +134,137 @@ def merge_scores(
     derived: bool = True,
     details: bool = False,
     prefix: str = "",
+    draws: bool | int = False,
+    relevant: Choice | None = None,
+    data: str | Path | None = None,
     replace: bool = False,
 ) -> Merged:
     """
-    Write the file `table` to `out` with scores added. A is the state in its first key column,
-    directed or not. `initiator_probability`, the chance that A initiates, may name a column.
+    Write a copy of a dyad-year table with scores added, and a codebook beside it.
+
+    Parameters
+    ----------
+    run : str, Path or Run
+        A run folder or an archive.
+    table : str or Path
+        The file to add scores to. A is the state in its first key column, directed or not.
+    out : str or Path
+        The file to write, ending in .csv, .dta or .parquet.
+    directed : bool
+        Whether A is the initiator.
+    lag : int
+        Give a row of year t the scores of t - `lag`, in columns that end in _lag1 and so on.
+    initiator_probability : float or str, optional
+        For undirected scores, the chance that A initiates, or a column that holds it.
+    ccode_a, ccode_b, year : str, optional
+        The key columns, if they do not have the usual names.
+    derived : bool
+        Add the minimum, maximum, gap, ratio and logarithms.
+    details : bool
+        Add `distance`, `sd_*` and, if the run has draws, `se_*`.
+    prefix : str
+        Goes before the name of each new column.
+    draws : bool or int
+        Also write the table once for each draw, or for each of the first so many.
+    relevant : {"flag", "keep"}, optional
+        Add the column `politically_relevant`; "keep" also drops the rows where it is 0.
+    data : str or Path, optional
+        The folder with the tables of contiguity and major powers; by default DOE_DATA, and
+        failing that they are downloaded.
+    replace : bool
+        Overwrite `out` if it exists.
+
+    Returns
+    -------
+    Merged
+        What was written, and the rows without scores by cause.
+
+    Examples
+    --------
+    >>> rows = run.scores(directed=True, years=[1990]).head(3)
+    >>> rows[["ccode_a", "ccode_b", "year"]].to_csv("mine.csv", index=False)
+    >>> merged = doe_dask.merge_scores(run, "mine.csv", "with_doe.dta", directed=False, lag=1)
+    >>> merged.matched, merged.columns[:2]
+    (3, ['pr_win_a_lag1', 'pr_stalemate_lag1'])
     """
     source, out, sides = str(table), str(out), Sides(directed, initiator_probability)
     check_output(out, source=source)
     require_new(out, replace=replace)
-    run, rows = open_run(run), read_table(source)
-    keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
+    run = open_run(run)
+    draw_files = DrawFiles.checked(run, out, draws, source, replace=replace)
+    relevance = Relevance.read(run, relevant, data) if relevant else None
+    rows, keys = read_table(source), Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
     found = attach_scores(run, rows, sides, keys, lag, derived=derived, details=details)
-    added = found.frame.add_prefix(prefix)
-    if clashes := [name for name in added.columns if rows.find(name)]:
-        raise InputError(
-            f"{rows.name} already has the column(s) {', '.join(clashes)}. "
-            "Drop them, or give the new columns a --prefix."
+
+    added, labels, dyads = found.frame, found.labels, found.dyads
+    kept, definition = np.ones(len(rows), bool), ""
+    if relevance:
+        flags = relevance.flags(dyads.a, dyads.b, dyads.year, found.matched)
+        added, labels = (
+            added.assign(**{RELEVANT.name: flags}),
+            labels | {RELEVANT.name: RELEVANT.label},
         )
-    labels = {prefix + name: label for name, label in found.labels.items()}
-    write_extended(rows, added, labels, out, source=source)
-    return Merged(
+        kept, definition = relevance.kept(flags), relevance.describe(flags.isna().sum())
+        if not kept.any():
+            raise InputError(f"No row of {rows.name} is politically relevant.")
+    labels = labels | ({DRAW.name: DRAW.label} if draws else {})
+    names, renamings = _new_names(rows, list(labels), prefix)
+    labels = {names[name]: label for name, label in labels.items()}
+    written = rows if kept.all() else rows.where(kept)
+    draw_files.check_size(len(written), len(rows.frame.columns) + len(labels))
+
+    def write(new: pd.DataFrame, path: str) -> None:
+        new = new.loc[kept].rename(columns=names)
+        write_extended(
+            written, new, {name: labels[name] for name in new.columns}, path, source=source
+        )
+
+    shared = added.drop(columns=[name for name in added.columns if name.startswith(SPREADS)])
+    for number, path in draw_files.paths.items():
+        write(shared.assign(**found.draw(number), draw=np.int32(number)), path)
+    write(added, out)  # last, so that it is there only if its draws are
+    done = Merged(
         out=out,
+        codebook=f"{out}.codebook.txt",
+        scores_id=run.scores_id,
+        hold_out=hold_out_notice(run),
         sides=str(sides),
-        keys=found.dyads.headers,
+        keys=dyads.headers,
         lag=lag,
-        columns=list(added.columns),
+        columns=[names[name] for name in added.columns],
         rows=len(rows),
         matched=int(found.matched.sum()),
-        projected_rows=int(found.projected.sum()),
+        rows_written=len(written),
+        projected_rows=int(found.projected[kept].sum()),
         unmatched=found.unmatched,
-        notes=found.notes,
+        notes=found.notes + renamings,
         simulated=run.manifest.simulated,
+        relevance=definition,
+        draws=list(draw_files.paths.values()),
     )
+    a, b, _ = dyads.headers
+    scope = [f"Added to {rows.name}, where A is {a} and B is {b}.", *draw_files.describe()]
+    scope += [definition] if relevance else []
+    sources = relevance.sources if relevance else []
+    write_text(done.codebook, codebook(run, sides, labels, scope, sources))
+    return done
+
+
+def _new_names(table: Table, columns: list[str], prefix: str) -> tuple[dict[str, str], list[str]]:
+    """
+    The name that each column gets, and a note on each that gave way to one of the user's.
+
+    A probability never gives way: the user's model would go on reading the old one.
+    """
+    names = {name: prefix + name for name in columns}
+    clashes = [name for name in columns if table.find(names[name])]
+    if any(name.startswith(_PROBABILITIES) for name in clashes):
+        raise InputError(
+            f"{table.name} already has the column(s) {', '.join(names[c] for c in clashes)}. "
+            "Drop them, or give the new columns a --prefix."
+        )
+    notes = [
+        f"{table.name} has its own column {names[name]}, so the new one is doe_{names[name]}."
+        for name in clashes
+    ]
+    return names | {name: f"doe_{names[name]}" for name in clashes}, notes

@@ -1,19 +1,27 @@
 """A run's scores as users get them: which columns, and with which initiator."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.errors import InputError
 from doe_dask.store import layout
-from doe_dask.store.columns import ScoreColumn, shown_classes
+from doe_dask.store.columns import (
+    IF_DECIDED,
+    ScoreColumn,
+    has_winner,
+    if_decided,
+    probability_columns,
+)
+from doe_dask.store.draws import DRAWS, draws_by_year
 from doe_dask.store.run import Run
+from doe_dask.store.undirected import SPREADS, reversed_rows
 
 SIMULATED = ScoreColumn("simulated", "bool", layout.SIMULATED_NOTICE)
-PAIR = ["ccode_a", "ccode_b"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Sides:
 
 
 def probability_names(outcomes: Outcomes) -> list[str]:
-    return [f"pr_{name}" for name in shown_classes(outcomes)]
+    return [column.name for column in probability_columns(outcomes)]
 
 
 def mirrored_names(outcomes: Outcomes) -> dict[str, str]:
@@ -55,36 +63,54 @@ def mirrored_names(outcomes: Outcomes) -> dict[str, str]:
     return {name: names[mirror] for name, mirror in zip(names, outcomes.mirror, strict=True)}
 
 
-def year_scores(run: Run, year: int, *, directed: bool) -> pd.DataFrame:
-    return next(run.scores_by_year(directed=directed, years=[year]))
+def draws_held(run: Run) -> int:
+    """How many draws can be read. An archive may have left out those of its job."""
+    return run.job.scoring.draws if any(path.startswith(DRAWS) for path in run.files) else 0
 
 
-def value_columns(run: Run, sides: Sides, *, imputed: bool, details: bool) -> list[ScoreColumn]:
+def offered_columns(run: Run, sides: Sides, *, merging: bool, details: bool) -> list[ScoreColumn]:
     """The probabilities and what was asked for. No option leaves out a flag that warns."""
     outcomes = run.manifest.outcomes
-    stored = run.columns
-    wanted = {column.name for column in stored} if details else set(probability_names(outcomes))
-    if imputed:
-        wanted.add("imputed")
-    if year_scores(run, run.years[-1], directed=True)["projected"].any():  # they come last
+    columns = probability_columns(outcomes)
+    wanted = {c.name for c in run.columns if details and not c.name.startswith("pr_")}
+    wanted |= {"imputed"} if merging else set()
+    if run.scores(directed=True, years=run.years[-1:])["projected"].any():  # they come last
         wanted.add("projected")
     if sides.weighted:  # the spread of another average does not follow from what is stored
-        wanted -= {f"sd_{name}" for name in outcomes.classes}
-    columns = [column for column in stored if column.name in wanted]
+        wanted = {name for name in wanted if not name.startswith(SPREADS)}
+    if has_winner(outcomes) and (merging or details):
+        columns.append(IF_DECIDED)
+    columns += [column for column in run.columns if column.name in wanted]
     return [*columns, SIMULATED] if run.manifest.simulated else columns
 
 
-def weigh_initiators(
-    run: Run, year: int, undirected: pd.DataFrame, a_initiates: float | Floats
-) -> pd.DataFrame:
-    """These rows with another average of A initiating against B, and B initiating against A."""
-    directed = year_scores(run, year, directed=True).set_index(PAIR)
-    forward, backward = (
-        directed.loc[pd.MultiIndex.from_frame(undirected[pair])] for pair in (PAIR, PAIR[::-1])
-    )
-    averages = {
-        name: a_initiates * forward[name].to_numpy()
-        + (1 - np.asarray(a_initiates)) * backward[mirror].to_numpy()
-        for name, mirror in mirrored_names(run.manifest.outcomes).items()
-    }
-    return undirected.assign(**averages)
+@dataclass(frozen=True)
+class ScoredYear:
+    """A year's rows. `directed` has the same rows, and is there only if they must be weighed."""
+
+    year: int
+    stored: pd.DataFrame
+    directed: pd.DataFrame | None
+    outcomes: Outcomes
+
+    def take(self, at: Ints, a_initiates: float | Floats) -> pd.DataFrame:
+        rows = self.stored.iloc[at]
+        if (directed := self.directed) is not None:
+            reverse = reversed_rows(directed)[at]
+            for name, mirror in mirrored_names(self.outcomes).items():
+                forward, backward = directed[name].to_numpy(), directed[mirror].to_numpy()
+                rows[name] = a_initiates * forward[at] + (1 - a_initiates) * backward[reverse]
+        if has_winner(self.outcomes):
+            rows[IF_DECIDED.name] = if_decided(rows)
+        return rows
+
+
+def scored_years(
+    run: Run, sides: Sides, years: Iterable[int], draw: int | None = None
+) -> Iterator[ScoredYear]:
+    """Those of `years` that the run has, in order. A `draw` has only keys and probabilities."""
+    years = sorted(set(years) & set(run.years))
+    read = run.scores_by_year if draw is None else partial(draws_by_year, run, draw)
+    directed = read(directed=True, years=years) if sides.weighted else iter(())
+    for year, stored in zip(years, read(directed=sides.directed, years=years), strict=True):
+        yield ScoredYear(year, stored, next(directed, None), run.manifest.outcomes)

@@ -6,10 +6,16 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from doe_dask.arrays import Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.store import layout
 
-_SPREADS = ("sd_", "se_")
+SPREADS = ("sd_", "se_")
+
+
+def reversed_rows(scores: pd.DataFrame) -> Ints:
+    """The position of (B, A) for each row (A, B) of a year, whose rows are stored in order."""
+    return np.lexsort((scores["ccode_a"], scores["ccode_b"]))
 
 
 def remainder_path(year: int) -> str:
@@ -18,7 +24,7 @@ def remainder_path(year: int) -> str:
 
 def remainder(directed: pd.DataFrame, undirected: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     """The spreads of one order of each pair, or everything if that would not give each bit back."""
-    spreads = [name for name in undirected.columns if name.startswith(_SPREADS)]
+    spreads = [name for name in undirected.columns if name.startswith(SPREADS)]
     one_order = undirected["ccode_a"] < undirected["ccode_b"]
     kept = undirected.loc[one_order, ["ccode_a", "ccode_b", *spreads]].reset_index(drop=True)
     return kept if _completed(directed, kept, outcomes).equals(undirected) else undirected
@@ -38,11 +44,11 @@ def rebuild(read: Callable[[str], bytes], year: int, outcomes: Outcomes) -> byte
 
 def _completed(directed: pd.DataFrame, kept: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     a, b = directed["ccode_a"].to_numpy(), directed["ccode_b"].to_numpy()
-    reverse = np.lexsort((a, b))  # the row (B, A) for each row (A, B), as the rows are in order
+    reverse = reversed_rows(directed)
     mirror = {
         prefix + name: prefix + outcomes.classes[other]
         for name, other in zip(outcomes.classes, outcomes.mirror, strict=True)
-        for prefix in ("pr_", *_SPREADS)
+        for prefix in ("pr_", *SPREADS)
     }
     columns = {}
     for name in directed.columns:
@@ -52,7 +58,7 @@ def _completed(directed: pd.DataFrame, kept: pd.DataFrame, outcomes: Outcomes) -
             values = (values + directed[swapped].to_numpy()[reverse]) / 2
         elif name in ("imputed", "distance"):
             values = np.maximum(values, values[reverse])
-        elif name.startswith(_SPREADS):
+        elif name.startswith(SPREADS):
             values = np.empty_like(values)
             values[a < b], values[reverse[a < b]] = kept[name], kept[swapped]
         columns[name] = values

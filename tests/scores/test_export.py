@@ -27,6 +27,7 @@ def test_every_format_holds_the_stored_scores(run, tmp_path, kind, directed):
     assert (done.rows, done.first_year, done.last_year) == (len(stored), 1990, 1999)
 
 
+@pytest.mark.slow
 def test_r_reads_the_csv_and_stata_files(run, tmp_path):
     for kind in ("csv", "dta"):
         export_scores(run, tmp_path / f"s.{kind}", details=True)

@@ -74,7 +74,7 @@ def test_flags_and_other_classes(odd_run, tmp_path):
     [
         ("ccode_a < ccode_b", True, "--undirected"),
         ("ccode_a < ccode_b", False, None),
-        ("year > 0", False, "--directed"),
+        ("year > 0", False, None),
         ("year > 0", True, None),
     ],
 )

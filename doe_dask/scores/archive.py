@@ -1,0 +1,205 @@
+"""
+A deposit: a run's scores in one zip, without the data and the model that may not be passed on.
+
+It is laid out as a run folder with most files left out, so that `open_run` reads it.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from doe_dask.data.tables.destination import check_destination, require_new, whole_file
+from doe_dask.data.tables.locations import display_name
+from doe_dask.digest import sha256
+from doe_dask.errors import InputError
+from doe_dask.job.loading import file_slots
+from doe_dask.scores import provenance
+from doe_dask.scores.draw_files import count_draws
+from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names
+from doe_dask.store import layout, undirected
+from doe_dask.store.columns import KEY_COLUMNS
+from doe_dask.store.draws import DRAWS
+from doe_dask.store.manifest import Manifest
+from doe_dask.store.run import FileIndex, Run, describe_file, open_run
+from doe_dask.store.table_names import TableName
+
+# These tell how good the scores are, and have no row for a state or an event.
+_SUMMARIES = (TableName.LEADERBOARD, TableName.VALIDITY, TableName.EVALUATION)
+_README = """\
+Dispute Outcome Expectations scores {id}, {first} to {last}
+
+{notices}
+
+  codebook.txt      what the columns mean, each input's SHA-256, and whom to cite
+  methods.txt       a paragraph for an article
+  citations.txt     the references alone
+  run.json          the whole job, the inputs and the versions of the software
+  requirements.txt  those versions, for pip
+  scores/directed/  the scores, as a Parquet file a year
+  spreads/          sd_* and se_* of the undirected scores
+  tables/           the states' names, and summaries of how well the models predict
+  checksums/        the size and SHA-256 of the files that doe-dask reads
+{draws}
+The capabilities, the disputes and the fitted models are not here: the Correlates of War project
+does not allow its data to be passed on.
+
+With doe-dask, give the zip wherever a command takes RUN:
+
+  doe export ARCHIVE.zip --out doe.dta
+  doe merge ARCHIVE.zip mydata.dta --undirected --out with_doe.dta
+  doe run ARCHIVE.zip     # computes the scores again, and says whether they came out the same
+
+Without it, unzip the archive and read the scores in R:
+
+  doe <- dplyr::collect(arrow::open_dataset("scores/directed"))
+
+An undirected score is the mean of two directed ones of the same year:
+
+{averages}
+"""
+
+
+@dataclass(frozen=True)
+class Archived:
+    out: str
+    scores_id: str
+    draws: int
+    size: int  # in bytes
+    methods: str
+
+
+def archive_scores(
+    run: str | Path | Run, out: str | Path, *, draws: bool = False, replace: bool = False
+) -> Archived:
+    """
+    Pack a run's scores into a zip that may be deposited or sent to a co-author.
+
+    It also holds the job, the inputs' hashes, package versions, a codebook, citations and a
+    methods paragraph, but none of the input data and no model. `open_run` reads it.
+
+    Parameters
+    ----------
+    run : str, Path or Run
+        A run folder.
+    out : str or Path
+        The file to write, ending in .zip.
+    draws : bool
+        Put the draws in too.
+    replace : bool
+        Overwrite `out` if it exists.
+
+    Returns
+    -------
+    Archived
+        What was written, with the id of the scores and the methods paragraph.
+
+    Examples
+    --------
+    >>> archived = doe_dask.archive_scores(run, "deposit.zip")
+    >>> doe_dask.open_run("deposit.zip").scores_id == run.scores_id
+    True
+    """
+    run, out = open_run(run), str(out)
+    if run.archived:
+        raise InputError(
+            f"{run.store} is an archive already. Give the run folder that it came from."
+        )
+    check_destination(out, [".zip"])
+    require_new(out, replace=replace)
+    n_draws, methods = count_draws(run, bool(draws)), provenance.methods_paragraph(run)
+    with whole_file(out) as file:
+        with zipfile.ZipFile(file, "w") as zipped:
+
+            def add(path: str, content: bytes) -> None:
+                # A ZipInfo has a fixed date, so the same run always gives the same bytes.
+                member = zipfile.ZipInfo(f"{run.scores_id}/{path}")
+                member.external_attr = 0o644 << 16
+                zipped.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+            for path, text in _documents(run, n_draws, methods).items():
+                add(path, text.encode())
+            listed: FileIndex = {}
+            for path, content in _results(run, n_draws):
+                add(path, content)
+                listed[path] = describe_file(content)
+            index = json.dumps(listed).encode()
+            add(layout.index_path("scores"), index)
+            add(layout.MANIFEST, _manifest(run, index).model_dump_json(indent=2).encode())
+        size = file.tell()
+    return Archived(out, run.scores_id, n_draws, size, methods)
+
+
+def _results(run: Run, n_draws: int) -> Iterator[tuple[str, bytes]]:
+    both = (run.scores_by_year(directed=directed) for directed in (True, False))
+    for year, directed, averaged in zip(run.years, *both, strict=True):
+        yield layout.scores_path("directed", year), _small_parquet(directed)
+        remainder = undirected.remainder(directed, averaged, run.manifest.outcomes)
+        yield undirected.remainder_path(year), _small_parquet(remainder)
+    yield layout.table_path(TableName.STATES), _small_parquet(run.table(TableName.STATES))
+    copied = [layout.table_path(name) for name in _SUMMARIES if run.has_table(name)]
+    copied += sorted(path for path in run.files if n_draws and path.startswith(DRAWS))
+    for path in copied:
+        yield path, run.read(path)
+
+
+def _small_parquet(frame: pd.DataFrame) -> bytes:
+    """Floats compress only when their bytes are regrouped by significance."""
+    floats = list(frame.select_dtypes("floating").columns)
+    buffer = io.BytesIO()
+    pq.write_table(
+        pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(),
+        buffer,
+        compression="zstd",
+        use_dictionary=[name for name in frame.columns if name not in floats],
+        use_byte_stream_split=floats,
+    )
+    return buffer.getvalue()
+
+
+def _manifest(run: Run, index: bytes) -> Manifest:
+    """The job names its files without their folders or hosts."""
+    document = run.manifest.model_dump(mode="json", exclude={"against", "stages"})
+    for table, key in file_slots(document["job"]):
+        table[key] = display_name(table[key])
+    changed = {"archived": True, "scores_id": run.scores_id, "parts": {"scores": sha256(index)}}
+    return Manifest.model_validate(document | changed | {"format_version": layout.FORMAT_VERSION})
+
+
+def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
+    manifest, sides = run.manifest, Sides(directed=True)
+    notices = [
+        *([layout.SIMULATED_NOTICE] if manifest.simulated else []),
+        provenance.hold_out_notice(run),
+    ]
+    readme = _README.format(
+        id=run.scores_id,
+        first=run.years[0],
+        last=run.years[-1],
+        notices="\n".join(notices),
+        draws=f"  {DRAWS}/       {n_draws} resampled sets of scores\n" if n_draws else "",
+        averages="\n".join(
+            f"  ({name} of (A, B) + {mirror} of (B, A)) / 2"
+            for name, mirror in mirrored_names(manifest.outcomes).items()
+        ),
+    )
+    columns = [*KEY_COLUMNS, *run.columns, *([SIMULATED] if manifest.simulated else [])]
+    labels = {column.name: column.label for column in columns}
+    # Python itself, and a user's classifier by its import path, are not for pip.
+    pins = [
+        f"# {name} {version}" if name == "python" or "." in name else f"{name}=={version}"
+        for name, version in manifest.versions.items()
+    ]
+    return {
+        "README.txt": readme,
+        "codebook.txt": provenance.codebook(run, sides, labels, [provenance.pair_order(sides)]),
+        "methods.txt": methods,
+        "citations.txt": "\n\n".join(manifest.citations) + "\n",
+        "requirements.txt": "\n".join(pins) + "\n",
+    }

@@ -1,0 +1,87 @@
+"""Where an export or a merge puts the draws: a file for each, in a folder beside the result."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+from doe_dask.data.tables.destination import check_destination, ending, require_new
+from doe_dask.data.tables.output import ENDINGS
+from doe_dask.errors import InputError
+from doe_dask.scores.sides import draws_held
+from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.run import Run
+from doe_dask.wording import without_credentials
+
+DRAW = ScoreColumn("draw", "int32", "Number of this resampled set of scores")
+MAX_CELLS = 2_000_000_000  # some 30 GB of CSV; all dyad-years in 20 draws are a fifth of it
+
+
+def count_draws(run: Run, draws: bool | int) -> int:
+    """True stands for all that the run has, and a number for its first so many."""
+    if not draws:
+        return 0
+    if not (held := draws_held(run)):
+        remedy = (
+            "Ask for an archive made with --draws."
+            if run.archived and run.job.scoring.draws
+            else "Run its job again with --set scoring.draws=20."
+        )
+        raise InputError(f"{run.store} holds no draws. {remedy}")
+    if draws is not True and not 1 <= draws <= held:
+        raise InputError(f"{run.store} has {held} draws: ask for 1 to {held}, not {draws}.")
+    return held if draws is True else draws
+
+
+@dataclass(frozen=True)
+class DrawFiles:
+    """For with_doe.dta, the files with_doe_draws/1.dta, with_doe_draws/2.dta and so on."""
+
+    out: str
+    count: int
+
+    @classmethod
+    def checked(
+        cls, run: Run, out: str, draws: bool | int, source: str = "", *, replace: bool
+    ) -> Self:
+        files = cls(out, count_draws(run, draws))
+        for path in files.paths.values():
+            check_destination(path, ENDINGS, [source] if source else [])
+            require_new(path, replace=replace)
+        if files.count:
+            try:
+                require_new(files.path(files.count + 1), replace=False)
+            except InputError:
+                raise InputError(
+                    f"{files.folder} holds more than {files.count} draws from an earlier command, "
+                    "which could be pooled with the new ones. Delete it, or choose another name."
+                ) from None
+        return files
+
+    def path(self, draw: int) -> str:
+        return f"{os.path.splitext(self.out)[0]}_draws/{draw}{ending(self.out)}"
+
+    @property
+    def paths(self) -> dict[int, str]:
+        return {draw: self.path(draw) for draw in range(1, self.count + 1)}
+
+    @property
+    def folder(self) -> str:
+        return without_credentials(os.path.dirname(self.path(1)))
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if (cells := self.count * rows * columns) > MAX_CELLS:
+            raise InputError(
+                f"{self.count} draws of {rows:,} rows and {columns} columns are {cells:,} cells, "
+                f"and the limit is {MAX_CELLS:,}. Take fewer rows or columns, or fewer draws with "
+                f"--first-draws {MAX_CELLS // (rows * columns)}."
+            )
+
+    def describe(self) -> list[str]:
+        """For the codebook."""
+        sentence = (
+            f"The folder {os.path.basename(self.folder)} has the same rows in each of {self.count} "
+            "resampled sets of scores. Take a model's coefficients from this file, refit it on "
+            "each draw, and add the variance of the refitted coefficients to their squared "
+            "standard errors."
+        )
+        return [sentence] if self.count else []
