@@ -71,14 +71,14 @@ def _without_covariates(
             for source in sources[: len(tables)]
         ]
     else:
-        naming += state_lists(data_dir, download=bool(inputs.downloaded))
+        naming += state_lists(data_dir)
     return Study(
         panel=panel,
         events=events,
         outcomes=outcomes,
         scoring_years=_scoring_years(job, panel),
         left_out=left_out,
-        states=name_states(panel, naming),
+        states=name_states(panel["ccode"], naming),
         sources=tuple(sources),
         simulated=job.simulation is not None,
         participants=tables.get("participants"),

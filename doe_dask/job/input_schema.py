@@ -15,6 +15,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=60)]
 Years = Annotated[list[int], Field(min_length=2, max_length=2), AfterValidator(_in_order)]
 Kind = Literal["numeric", "binary", "categorical"]
 Transform = Literal["none", "log", "log1p", "asinh"]
+CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "name"]
 Unit = Literal[
     "country-year",
     "directed-dyad-year",

@@ -55,14 +55,6 @@ def test_each_archive_is_downloaded_once(catalogue, server):
     assert not first.simulated
 
 
-def test_names_come_with_a_download_but_are_not_needed(catalogue, server):
-    folder, url, _ = server
-    catalogue.append(Published("statelist2024.csv", f"{url}/states.csv"))
-    assert not load_study(JOB, None).states["name"].any()
-    (folder / "states.csv").write_text("ccode,statenme\n1,Ruritania\n")
-    assert load_study(JOB, None).states["name"][0] == "Ruritania"
-
-
 @pytest.mark.parametrize(
     "change",
     [
