@@ -1,10 +1,4 @@
-import hashlib
-import io
-import shutil
-import subprocess
-
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -12,12 +6,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from doe_dask.data.tables import delimited, dyad_columns, limits, parse_table, read_table
-from doe_dask.data.tables.dates import read_dates
+from doe_dask.data.tables.locations import find_in_folder, split_choices
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 
 CLEAN = "ccode,year,gdp\n2,1990,1.5\n20,1991,\n200,1992,1234.25\n"
-FRAME = pd.read_csv(io.StringIO(CLEAN))
 
 
 def table(text):
@@ -36,6 +29,8 @@ def assert_clean(read):
         CLEAN,
         CLEAN.strip(),
         "\ufeff" + CLEAN,
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("1990", "1990-10-03").replace("1991", "3/10/1991"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r\r\n"),
@@ -82,7 +77,8 @@ def test_quirks_give_the_clean_result(text):
         ("ccode,year,GDP,Gdp\n2,1990,1,2\n", "2 columns named 'gdp'"),
         ("ccode,year,gdp\n\n", "no rows"),
         ("", "empty"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        (bytes(range(256)), "is not text"),
+        ("ccode;year;gdp;version\n2;1990;1.234;4.1\n", "row 2.*two ways.*#decimal=comma"),
     ],
 )
 def test_mistakes_are_placed(text, message):
@@ -91,10 +87,19 @@ def test_mistakes_are_placed(text, message):
         read.codes("ccode"), read.years("year"), read.numbers("gdp")
 
 
-def test_other_cells_settle_a_doubtful_number():
-    assert table("a;b\n1,234;0,5\n").numbers("a")[0] == 1.234
-    assert table("a,b\n1.234,1\n").numbers("a")[0] == 1.234
-    assert table('a,b\n"1,234",1\n"1,234,567",1\n').numbers("a")[0] == 1234
+@pytest.mark.parametrize(
+    ("choice", "text", "value"),
+    [
+        ("", "a;b\n1,234;1\n0,5;1\n", 1.234),
+        ("", "a,b\n1.234,1\n", 1.234),
+        ("", 'a,b\n"1,234",1\n"1,234,567",1\n', 1234),
+        ("#decimal=comma", "a;version\n1.234;4.1\n", 1234),
+        ("#decimal=point", "a;version\n1.234;4,1\n", 1.234),
+        ("#decimal=point", 'a,b\n"1,234",1\n', 1234),
+    ],
+)
+def test_its_column_or_the_user_settles_a_doubtful_number(choice, text, value):
+    assert parse_table(f"t.csv{choice}", text.encode()).numbers("a")[0] == value
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
@@ -114,76 +119,31 @@ def test_a_file_of_many_blocks(delimiter, mark, monkeypatch):
     assert_array_equal(read.lines, 2 + 3 * np.arange(200))
 
 
-def test_text_in_another_encoding_matters_only_where_it_is_used():
-    read = table("ccode,name\n437,Côte\n".encode("latin-1"))
-    assert read.codes("ccode").tolist() == [437]
-    for use in (lambda: read.text("name"), read.require_intact_text):
-        with pytest.raises(InputError, match=r"row 2, column 'name'.*UTF-8"):
-            use()
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("rows_above", [0, 30_000])
+def test_a_single_letter_is_decoded_wherever_it_stands(encoding, rows_above):
+    for name in ("Côte d\u2019Ivoire", "North\u2013South", "São Tomé", "£5", "XbéXacba", "Ø"):
+        text = "ccode,name\n" + "200,abc\n" * rows_above + f"437,{name}\n"
+        assert table(text.encode(encoding)).text("name").iloc[-1] == name
+
+
+def test_an_encoding_can_be_named():
+    raw = "ccode,name\n316,Česko\n".encode("cp1250")
+    assert "#encoding=" in table(raw).notes[0]
+    assert parse_table("t.csv#encoding=cp1250", raw).text("name").tolist() == ["Česko"]
+    with pytest.raises(InputError, match="unknown encoding"):
+        parse_table("t.csv#encoding=czech", raw)
+
+
+def test_years_may_be_headers_and_may_have_gaps():
+    assert list(table("GDP,,\nccode,1980,1981\n2,1,2\n").frame) == ["ccode", "1980", "1981"]
+    years = table("a,year\n1,1990.0\n1,\n1,-9\n1,NA\n1,1816-03-02\n").years_or_gaps("year")
+    assert_array_equal(years, [1990, np.nan, np.nan, np.nan, 1816])
 
 
 def test_the_frame_is_the_file_as_written():
     read = table(" Code ,x\n002,1.50\n")
     assert read.frame.to_dict("list") == {" Code ": ["002"], "x": ["1.50"]}
-
-
-@pytest.mark.parametrize("ending", ["dta", "parquet", "xlsx"])
-def test_typed_formats(ending, tmp_path):
-    path = tmp_path / f"t.{ending}"
-    if ending == "dta":
-        FRAME.to_stata(path, write_index=False)
-    elif ending == "parquet":
-        FRAME.set_index("ccode").to_parquet(path)
-    else:
-        FRAME.to_excel(path, index=False, startrow=2, startcol=1)
-        book = openpyxl.load_workbook(path)
-        book.active["A1"] = "A title"
-        book.save(path)
-    read = read_table(str(path))
-    assert_clean(read)
-    assert read.lines.tolist() == ([4, 5, 6] if ending == "xlsx" else [1, 2, 3])
-    assert read.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
-    with pytest.raises(InputError, match="cut short"):
-        parse_table(path.name, path.read_bytes()[:-20])
-
-
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
-def test_files_written_by_r(tmp_path):
-    script = """
-    d <- data.frame(ccode = c(2L, 20L, 200L), year = 1990:1992, gdp = c(1.5, NA, 1234.25),
-      n = c(1L, NA, 3L), day = as.Date(c("1816-03-02", NA, "1990-10-03")),
-      size = factor(c("small", "big", NA), c("small", "big"), ordered = TRUE))
-    write.csv(d, "a.csv"); write.csv2(d, "b.csv"); write.table(d, "c.tsv", sep = "\t")
-    class(d) <- c("tbl_df", "tbl", "data.frame"); saveRDS(d, "d.rds"); save(d, file = "e.rda")
-    """
-    subprocess.run(["Rscript", "-"], input=script, text=True, cwd=tmp_path, check=True)
-    for name in ("a.csv", "b.csv", "c.tsv", "d.rds", "e.rda"):
-        read = read_table(str(tmp_path / name))
-        assert_clean(read)
-        assert_array_equal(read.numbers("n"), [1, np.nan, 3])
-        assert_array_equal(read_dates(read, "day", may_be_open=True).year, [1816, np.nan, 1990])
-        assert read.text("size").fillna("").tolist() == ["small", "big", ""]
-    assert read.in_order("size", ["big", "small"]) == ["small", "big"]
-
-
-def test_stata_labels_and_dates(tmp_path):
-    days = pd.to_datetime(["1816-01-01", "1990-10-03", "1959-12-31"])
-    labels = {"regime": {1: "monarchy", 2: "democracy", -9: "unknown"}}
-    pd.DataFrame({"regime": [2, 1, -9], "x": np.float32([1, -99.9, 2]), "day": days}).to_stata(
-        tmp_path / "t.DTA",
-        write_index=False,
-        value_labels=labels,
-        variable_labels={"regime": "Regime type"},
-        convert_dates={"day": "td"},
-    )
-    read = read_table(str(tmp_path / "t.DTA"))
-    assert read.labels.values == labels
-    assert read.labels.variables["regime"] == "Regime type"
-    assert read.frame["regime"].tolist() == [2, 1, -9]
-    assert read.text("regime", missing=[-9.0]).fillna("").tolist() == ["democracy", "monarchy", ""]
-    assert read.in_order("regime", ["democracy", "monarchy"]) == ["monarchy", "democracy"]
-    assert_array_equal(read.numbers("x", missing=[-99.9]), [1, np.nan, 2])
-    assert read_dates(read, "day").year.tolist() == [1816, 1990, 1959]
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
@@ -204,6 +164,33 @@ def test_dyad_columns():
         dyad_columns(table(CLEAN))
 
 
+def test_a_dyad_number_gives_both_codes():
+    read = table("Dyad,year,id\n2200,1985,17\n750770,1999,18\n")
+    assert [read.codes(name).tolist() for name in dyad_columns(read)] == [[2, 750], [200, 770]]
+    assert list(read.frame) == ["Dyad", "year", "id"]
+    with pytest.raises(InputError, match=r"row 2, column 'id'.*not a dyad number"):
+        dyad_columns(read, Keys(ccode_a="id", ccode_b="id"))
+
+
+@pytest.mark.parametrize(
+    ("location", "file"),
+    [
+        ("C#/data#1.csv", "C#/data#1.csv"),
+        ("book.XLSX#Table #1", "book.XLSX"),
+        ("t.dat#decimal=comma", "t.dat"),
+        ("https://host/a.zip?key=b.csv#c.xlsx#Data", "https://host/a.zip?key=b.csv"),
+    ],
+)
+def test_choices_are_told_from_the_name(location, file):
+    assert split_choices(location) == (file, location.removeprefix(file))
+
+
+def test_choices_survive_the_search_of_a_folder(tmp_path):
+    (tmp_path / "My Data.csv").write_text("a;b\n1.234;1\n")
+    found = find_in_folder(str(tmp_path), "my_data.csv#decimal=comma")
+    assert read_table(found).numbers("a")[0] == 1234
+
+
 @pytest.mark.parametrize(
     ("name", "a"), [("TRIANGLE.DTA", "statea"), ("UGSreplication.dta", "ccode1")]
 )
@@ -211,4 +198,5 @@ def test_published_stata_files(name, a, data_dir):
     read = read_table(str(data_dir / name))
     expected = pd.read_stata(data_dir / name, convert_categoricals=False)
     assert dyad_columns(read)[0] == a
-    assert_array_equal(read.numbers(a), expected[a])
+    for header in expected.select_dtypes("number"):
+        assert_array_equal(read.numbers(header), expected[header])

@@ -1,10 +1,15 @@
+import ntpath
+import os
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import fsspec
 import numpy as np
 import pandas as pd
 import pytest
 
-from doe_dask import InputError
-from doe_dask.data.tables import read_table
+from doe_dask import InputError, atomic
+from doe_dask.data.tables import destination, read_table
 from doe_dask.data.tables.output import check_output, write_extended
 from tests.scores.runs import rscript
 
@@ -12,7 +17,7 @@ from tests.scores.runs import rscript
 def extend(source, out):
     table = read_table(str(source))
     added = pd.DataFrame({"p": np.full(len(table), 0.25)})
-    write_extended(table, added, {"p": "A score"}, str(out), source=str(source))
+    return write_extended(table, added, {"p": "A score"}, str(out), source=str(source))
 
 
 @pytest.mark.parametrize(
@@ -20,6 +25,8 @@ def extend(source, out):
     [
         ('id,x,x, n\n007,1.50,NA,"a,é"\n', 'id,x,x, n,p\n007,1.50,NA,"a,é",0.25\n'),
         ("id;x\n1;2,5\n", "id;x;p\n1;2,5;0,25\n"),
+        ('id;x\n"a;""b""\nc";2.5\n', 'id;x;p\n"a;""b""\nc";2.5;0.25\n'),
+        ('"",x\n"1",2\n', ",x,p\n1,2,0.25\n"),
         ("id\tx\n1\t2.5\n", "id,x,p\n1,2.5,0.25\n"),
     ],
 )
@@ -38,6 +45,7 @@ def test_text_becomes_numbers_only_where_nothing_is_lost(tmp_path, kind):
     assert np.isnan(got["x"][1])
 
 
+@pytest.mark.slow
 def test_r_finds_a_stata_file_unchanged_with_its_labels_and_dates(tmp_path):
     make = """
         d <- data.frame(day = as.Date("1990-01-31") + 0:2, name = c("Côte", "", strrep("x", 3000)))
@@ -58,8 +66,7 @@ def test_r_finds_a_stata_file_unchanged_with_its_labels_and_dates(tmp_path):
     ("header", "out", "message"),
     [
         ("a,P", "out.csv", "already has"),
-        ("a,pol.rel", "out.dta", "Stata does not allow.*pol.rel"),
-        ("a,long", "out.dta", "Stata does not allow"),
+        ("pol_rel,pol.rel", "out.dta", "several columns named 'pol_rel'"),
         ("a,a", "out.parquet", "several columns"),
         ("a,b", "out.xlsx", "must end in"),
         ("a,b", "in.csv", "never overwritten"),
@@ -88,16 +95,19 @@ def test_a_url(tmp_path):
     assert fsspec.filesystem("memory").cat("exchange/out.csv") == b"a,b,p\n1,2,0.25\n"
 
 
+@pytest.mark.slow
 def test_lettered_missing_values_survive(tmp_path):
     rscript(
         """x <- c(1.5, haven::tagged_na("a"), NA, haven::tagged_na("z"))
+        x <- haven::labelled(x, c(none = 0, refused = haven::tagged_na("a")))
         haven::write_dta(data.frame(id = 1:4, x), "in.dta")""",
         "haven",
         cwd=tmp_path,
     )
     extend(tmp_path / "in.dta", tmp_path / "out.dta")
-    written = pd.read_stata(tmp_path / "out.dta", convert_missing=True)
+    written = pd.read_stata(tmp_path / "out.dta", convert_missing=True, convert_categoricals=False)
     assert written["x"].map(str).tolist() == ["1.5", ".a", ".", ".z"]
+    assert read_table(tmp_path / "out.dta").labels.values == {"x": {0: "none", "a": "refused"}}
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "float32"])
@@ -112,3 +122,81 @@ def test_lettered_missing_values_of_every_storage_type(tmp_path, dtype):
     extend(tmp_path / "in.dta", tmp_path / "out.dta")
     for name in ("in.dta", "out.dta"):
         assert str(pd.read_stata(tmp_path / name, convert_missing=True)["x"][1]) == ".b"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "cp1251", "mac_roman"])
+def test_a_wrong_guess_at_the_encoding_changes_no_byte(tmp_path, encoding):
+    name = "Curaçao Česko Россия \u2013".encode(encoding, errors="ignore")
+    (tmp_path / "in.csv").write_bytes(b"id,name\n1," + name + b"\n")
+    assert "#encoding=" in extend(tmp_path / "in.csv", tmp_path / "out.csv")[0]
+    assert (tmp_path / "out.csv").read_bytes() == b"id,name,p\n1," + name + b",0.25\n"
+
+
+def test_windows_punctuation_in_an_old_stata_file_is_kept(tmp_path):
+    names = ["Côte d\u2019Ivoire", "North\u2013South"]
+    as_stored = [name.encode("cp1252").decode("latin-1") for name in names]
+    pd.DataFrame({"name": as_stored}).to_stata(tmp_path / "in.dta", version=114)
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    assert pd.read_stata(tmp_path / "out.dta")["name"].tolist() == names
+
+
+def test_only_names_that_stata_forbids_are_changed(tmp_path):
+    (tmp_path / "in.csv").write_text(
+        '"", year ,end,case,export,pol.rel,long,1990\n' + "1," * 7 + "1"
+    )
+    (note,) = extend(tmp_path / "in.csv", tmp_path / "out.dta")
+    with pd.read_stata(tmp_path / "out.dta", iterator=True) as reader:
+        labels = reader.variable_labels()
+    assert " ".join(labels) == "v1 year end case export pol_rel _long _1990 p"
+    assert labels["pol_rel"] == "pol.rel" and "'pol.rel' is pol_rel" in note
+
+
+def test_every_type_of_column_reaches_stata_with_its_values(tmp_path):
+    days = pd.Series(["1816-03-02", None], dtype="datetime64[s]")
+    pd.DataFrame(
+        {
+            "day": days,
+            "zoned": days.dt.tz_localize("UTC"),
+            "kind": pd.Categorical(["war", None]),
+            "flag": [True, False],
+            "long_id": pd.array([2**60 + 1, None]),
+            "large": [2**31 - 1, 1],
+            "note": ["x" * 3000, None],
+        }
+    ).to_parquet(tmp_path / "in.parquet")
+    extend(tmp_path / "in.parquet", tmp_path / "out.dta")
+    got = pd.read_stata(tmp_path / "out.dta")
+    first = [days[0], days[0], "war", 1, str(2**60 + 1), 2**31 - 1, "x" * 3000, 0.25]
+    assert got.iloc[0].tolist() == first
+    assert got.iloc[1].fillna("").tolist() == ["", "", "", 0, "", 1, "", 0.25]
+
+
+def test_a_chosen_sheet_does_not_hide_that_the_output_is_the_input(tmp_path):
+    with pytest.raises(InputError, match="never overwritten"):
+        check_output(f"{tmp_path}/in.csv", source=f"{tmp_path}/in.csv#decimal=comma")
+
+
+def test_a_run_s_own_folders_are_refused_on_windows(run, monkeypatch):
+    path = SimpleNamespace(**vars(os.path) | {"realpath": ntpath.normpath})
+    monkeypatch.setattr(
+        destination, "os", SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
+    )
+    with pytest.raises(InputError, match="run's own files"):
+        destination.check_destination(f"{run.store}/Scores/mine.csv", [".csv"])
+
+
+@pytest.mark.parametrize(("refusals", "content"), [(3, "new"), (99, "old")])
+def test_a_file_that_a_scanner_holds_open_is_waited_for(tmp_path, monkeypatch, refusals, content):
+    attempts = iter(range(100))
+
+    def replace(source, target):
+        if next(attempts) < refusals:
+            raise PermissionError(13, "in use")
+        os.replace(source, target)
+
+    monkeypatch.setattr(atomic, "os", SimpleNamespace(replace=replace))
+    monkeypatch.setattr(atomic, "time", SimpleNamespace(sleep=lambda _: None))
+    (out := tmp_path / "a::b.csv").write_text("old")
+    with nullcontext() if content == "new" else pytest.raises(InputError, match="Cannot write"):
+        destination.write_text(str(out), "new")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {out.name: content}

@@ -1,114 +1,84 @@
-"""What the text in a cell means: a gap, a number in one of two notations, or a label."""
+"""What the text in a cell means: a gap, a number in one of two notations, a date or a label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from doe_dask.arrays import Bools, Floats
+from doe_dask.arrays import Bools, Floats, Ints
 
-GAPS = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL")
-STATA_GAPS = tuple(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
-UNDECODED = "\N{REPLACEMENT CHARACTER}"
-NOT_UTF8 = "is not UTF-8 text; save the file as 'CSV UTF-8'"
-AMBIGUOUS = (
-    "can be read in two ways, since its mark may be a decimal mark or may separate thousands; "
-    "write the column with decimal points and no thousands separators, in a comma-separated file"
-)
-
+_STATA_GAPS = [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
+GAPS = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", *_STATA_GAPS)
+EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+LAST_YEAR = 9_899  # a lag of a century must still fit in a dyad key
 _OTHER_MARK = {".": ",", ",": "."}
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_ROWS_SAMPLED = 2_000
-_TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
+_TIME = r"(?:[ T]\d{1,2}:.*)?$"
+_YEAR_FIRST = r"^(\d{4})(?:[-/.](\d{1,2})[-/.](\d{1,2})|(\d\d)(\d\d))" + _TIME
+_YEAR_LAST = r"^(?:\d{1,2}[-/.]\d{1,2}[-/.]|.*[A-Za-z]{3}.*?(?<!\d))?(\d{4})" + _TIME
 
 
-@dataclass(frozen=True)
-class Parsed:
-    values: Floats
-    unreadable: Bools
-    ambiguous: Bools
+def _distinct(column: pd.Series, gaps: Sequence[str]) -> tuple["pd.Series[str]", Ints]:
+    """The trimmed values, NaN in gaps, and each row's place among them. Keys have few values."""
+    places, values = pd.factorize(column, use_na_sentinel=False)
+    text = pd.Series(values).astype("str").str.strip()
+    return text.mask(text.isin(gaps)), places
 
 
-def _number(mark: str) -> str:
-    return rf"^[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?$"
-
-
-def _grouped(mark: str) -> str:
-    separators = _OTHER_MARK[mark] + " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
-    return rf"^[+-]?[1-9]\d{{0,2}}([{separators}]\d{{3}})+([{mark}]\d*)?$"
-
-
-def _matches(text: pa.Array, pattern: str) -> Bools:
-    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
-
-
-def _trimmed(column: pd.Series, gaps: Sequence[str] = ()) -> pa.Array:
-    text = pc.utf8_trim_whitespace(pa.array(column.astype("str"), pa.large_string()))
-    is_gap = pc.is_in(text, pa.array([*GAPS, *STATA_GAPS, *gaps], pa.large_string()))
-    return pc.if_else(is_gap, None, text)
-
-
-def as_text(column: pd.Series) -> "pd.Series[str]":
+def as_text(column: pd.Series, gaps: Sequence[str] = GAPS) -> "pd.Series[str]":
     """Trimmed strings, NaN in gaps, with whole numbers spelled one way."""
-    text = pc.replace_substring(_trimmed(column), "\N{NO-BREAK SPACE}", " ")
-    text = pc.replace_substring_regex(text, r"^(-?\d+)(\.0+|,00?)$", r"\1")
-    return pd.Series(text, dtype="str")
+    text, places = _distinct(column, gaps)
+    text = text.str.replace("\xa0", " ").str.replace(r"^(-?\d+)(\.0+|,00?)$", r"\1", regex=True)
+    return text.take(places).reset_index(drop=True)
 
 
-def _proven_marks(text: pa.Array) -> set[str]:
-    """The marks that some cell uses in a way that only a decimal mark can be used."""
-    clear = ~_matches(text, _EITHER_WAY)
-    return {
-        mark
-        for mark in _OTHER_MARK
-        if (_matches(text, rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$") & clear).any()
-    }
+def parse_numbers(
+    column: pd.Series, gaps: Sequence[str], declared: str, usual: str
+) -> tuple[Floats, Bools, Bools]:
+    """
+    The values, the cells that are no numbers, and those that could be two. 1,234 is read only if
+    its decimal mark is `declared`, shown by the column's other cells, or `usual` in the format.
+    """
+    if column.dtype == object:  # a sheet's numbers have no notation, whatever its text has
+        is_number = column.map(lambda cell: isinstance(cell, float))
+        words = column.mask(is_number).astype("str")
+        values, wrong, ambiguous = parse_numbers(words, gaps, declared, usual)
+        return np.where(is_number, column.where(is_number).astype(float), values), wrong, ambiguous
+    text, places = _distinct(column, [*GAPS, *gaps])
+    if (declared or usual) == ".":
+        with suppress(pa.ArrowInvalid):
+            none = np.zeros(len(column), bool)
+            return _floats(text)[places], none, none
+    text = text.str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.lower().replace({"true": "1", "false": "0"})
+    plain, valid = {}, {}
+    for mark, other in _OTHER_MARK.items():
+        grouped = rf"[+-]?[1-9]\d{{0,2}}([{other} '\xa0{chr(0x202F)}]\d{{3}})+([{mark}]\d*)?"
+        plain[mark] = text.str.fullmatch(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?")
+        valid[mark] = plain[mark] | text.str.fullmatch(grouped)
+    proof = {mark: valid[mark] & ~valid[other] for mark, other in _OTHER_MARK.items()}
+    mark = declared or max(proof, key=lambda mark: proof[mark].sum())
+    # A mark is known to be decimal, or to part thousands, where some cell can use it only so.
+    is_decimal, parts_thousands = proof[mark].any() or usual, (proof[mark] & ~plain[mark]).any()
+    settled = np.where(plain[mark], bool(is_decimal), parts_thousands) | bool(declared)
+    ambiguous = np.asarray(text.str.fullmatch(EITHER_WAY) & ~settled)
+    digits = text.where(valid[mark]).str.replace(rf"[^0-9e+\-{mark}]", "", regex=True)
+    unreadable = np.asarray(text.notna() & ~valid[mark])
+    return _floats(digits.str.replace(mark, "."))[places], unreadable[places], ambiguous[places]
 
 
-def decimal_marks(frame: pd.DataFrame, delimiter: str) -> set[str]:
-    """The decimal marks a table is seen to use. Between commas, a point needs no proof."""
-    sample = frame.iloc[:: max(1, len(frame) // _ROWS_SAMPLED)]
-    marks: set[str] = set()
-    for _, column in sample.items():
-        if not pd.api.types.is_numeric_dtype(column):
-            marks |= _proven_marks(_trimmed(column))
-    return marks or ({"."} if delimiter in ("", ",") else set())
+def _floats(text: "pd.Series[str]") -> Floats:
+    return np.asarray(pa.array(text).cast(pa.float64()))
 
 
-def parse_numbers(column: pd.Series, gaps: Sequence[str], table_marks: set[str]) -> Parsed:
-    """Read a column of text. 1,234 is read only if other cells settle its meaning."""
-    text = _trimmed(column, gaps)
-    if table_marks == {"."}:
-        try:
-            values = np.array(pc.cast(text, pa.float64()))
-        except pa.ArrowInvalid:
-            pass
-        else:
-            none = np.zeros(len(values), bool)
-            return Parsed(values, none, none)
-    return _parse_any_notation(text, table_marks)
-
-
-def _parse_any_notation(text: pa.Array, table_marks: set[str]) -> Parsed:
-    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    for word, digit in _TRUTH.items():
-        text = pc.if_else(pc.equal(text, word), pa.scalar(digit, text.type), text)
-    either_way = _matches(text, _EITHER_WAY)
-    plain = {mark: _matches(text, _number(mark)) for mark in _OTHER_MARK}
-    valid = {mark: plain[mark] | _matches(text, _grouped(mark)) for mark in _OTHER_MARK}
-    votes = {mark: (valid[mark] & ~valid[other]).sum() for mark, other in _OTHER_MARK.items()}
-    if any(votes.values()):
-        mark = max(votes, key=lambda mark: votes[mark])
-        settled = True
-    else:
-        mark = "," if table_marks == {","} else "."
-        settled = table_marks == {mark}
-    has_thousands = (valid[mark] & ~valid[_OTHER_MARK[mark]] & ~plain[mark]).any()
-    ambiguous = either_way & ~np.where(plain[mark], settled, has_thousands)
-    digits = pc.replace_substring_regex(text, rf"[^0-9eE+\-{mark}]", "")
-    digits = pc.if_else(valid[mark], pc.replace_substring(digits, mark, "."), None)
-    unreadable = np.asarray(pc.is_valid(text)) & ~valid[mark]
-    return Parsed(np.array(pc.cast(digits, pa.float64())), unreadable, ambiguous)
+def parse_dates(text: "pd.Series[str]") -> tuple[Floats, Floats]:
+    """The year, and month * 100 + day where their order is beyond doubt. Both NaN if no date."""
+    text, places = _distinct(text, ())
+    parts = text.str.extract(_YEAR_FIRST).astype(float)
+    month, day = parts[1].fillna(parts[3]), parts[2].fillna(parts[4])
+    year = parts[0].fillna(text.str.extract(_YEAR_LAST)[0].astype(float))
+    valid = year.between(1000, LAST_YEAR) & (
+        month.isna() | month.between(1, 12) & day.between(1, 31)
+    )
+    return np.where(valid, year, np.nan)[places], np.where(valid, month * 100 + day, np.nan)[places]

@@ -5,97 +5,58 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
-
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from typing import IO
 
 from doe_dask.atomic import atomic_file
-from doe_dask.data.tables.locations import display_name
+from doe_dask.data.tables.locations import ending, reaching, split_choices
 from doe_dask.errors import InputError
-from doe_dask.store import layout
 from doe_dask.wording import without_credentials
 
-_RUN_FOLDERS = ("checksums", "figures", "model", "scores", "tables", "work", layout.ZARR)
+_RUN_FOLDERS = ("checksums", "figures", "model", "scores", "tables", "work")
 
 
-def ending(out: str) -> str:
-    return PurePosixPath(display_name(out)).suffix.lower()
-
-
-def _resolve(location: str) -> tuple[Any, str]:
-    try:
-        filesystem, path = fsspec.core.url_to_fs(location)
-    except (ImportError, ValueError) as error:
-        raise InputError(
-            f"Cannot open {without_credentials(location)}: {type(error).__name__}. Check the "
-            "scheme, and that its package (s3fs for s3://) is installed."
-        ) from None
-    return filesystem, os.path.realpath(path) if _is_local(filesystem) else path
-
-
-def _is_local(filesystem: Any) -> bool:
-    return isinstance(filesystem, LocalFileSystem)
-
-
-def _same_file(out: str, source: str) -> bool:
-    (out_system, out_path), (system, path) = _resolve(out), _resolve(source)
-    if _is_local(out_system) and _is_local(system):
-        return os.path.exists(out_path) and os.path.exists(path) and Path(out_path).samefile(path)
-    return type(out_system) is type(system) and out_path == path
-
-
-def _inside_a_run(filesystem: Any, path: str) -> bool:
-    return any(
-        folder.name in _RUN_FOLDERS and filesystem.exists(str(folder.parent / layout.MANIFEST))
-        for folder in PurePosixPath(path).parents
-    )
+def _identity(location: str) -> object:
+    """The same for any two names of one file."""
+    with reaching(location, "open") as (filesystem, path):
+        if "local" in filesystem.protocol and os.path.exists(path):
+            return os.stat(path).st_dev, os.stat(path).st_ino or os.path.realpath(path)
+        return filesystem.protocol, path
 
 
 def check_destination(out: str, endings: Collection[str], sources: Collection[str] = ()) -> None:
     shown = without_credentials(out)
-    if ending(out) not in endings:
+    if ending(out) not in endings or split_choices(out)[1]:
         raise InputError(f"{shown}: the name must end in one of {', '.join(endings)}.")
-    if any(_same_file(out, source) for source in sources):
+    if any(_identity(out) == _identity(split_choices(source)[0]) for source in sources):
         raise InputError(f"{shown} is an input, which is never overwritten. Choose another name.")
-    filesystem, path = _resolve(out)
-    with _failures(out):
-        if _inside_a_run(filesystem, path):
-            raise InputError(f"{shown} lies among a run's own files. Choose another folder.")
-    if _is_local(filesystem):
-        folder = next(parent for parent in Path(path).parents if os.path.exists(parent))
+    with reaching(out, "write") as (filesystem, path):
+        local = "local" in filesystem.protocol
+        path = os.path.realpath(path).replace(os.sep, "/") if local else path
+        for folder in PurePosixPath(path).parents:
+            is_of_runs = folder.name.lower() in _RUN_FOLDERS or folder.suffix == ".zarr"
+            if is_of_runs and filesystem.exists(f"{folder.parent}/run.json"):
+                raise InputError(f"{shown} lies among a run's own files. Choose another folder.")
+    if local:
+        found = next((parent for parent in Path(path).parents if os.path.exists(parent)), path)
         if os.path.isdir(path):
             raise InputError(f"{shown} is a folder. Name a file.")
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"Cannot write {shown}: {folder} is not a folder you may write in.")
+        if not os.path.isdir(found) or not os.access(found, os.W_OK):
+            raise InputError(f"Cannot write {shown}: {found} is not a folder you may write in.")
 
 
 def require_new(out: str, *, replace: bool) -> None:
-    filesystem, path = _resolve(out)
-    with _failures(out):
+    with reaching(out, "write") as (filesystem, path):
         if not replace and filesystem.exists(path):
-            raise InputError(
-                f"{without_credentials(out)} exists. Choose another name, or add --replace."
-            )
-
-
-@contextmanager
-def _failures(out: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        # The libraries' own messages repeat the URL, credentials and all.
-        reason = os.strerror(error.errno) if error.errno else type(error).__name__
-        raise InputError(f"Cannot write {without_credentials(out)}: {reason}.") from None
+            shown = without_credentials(out)
+            raise InputError(f"{shown} exists. Choose another name, or add --replace.")
 
 
 @contextmanager
 def whole_file(out: str) -> Iterator[IO[bytes]]:
     """A seekable file that takes the name `out` only if the block ends well."""
-    filesystem, path = _resolve(out)
-    with _failures(out):
-        if _is_local(filesystem):
-            with atomic_file(path) as file:
+    with reaching(out, "write") as (filesystem, path):
+        if "local" in filesystem.protocol:
+            with atomic_file(os.path.realpath(path)) as file:
                 yield file
         else:
             with tempfile.TemporaryDirectory() as folder:

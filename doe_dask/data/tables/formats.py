@@ -1,147 +1,141 @@
-"""Tables that are not text: Stata, Parquet, Excel and R files."""
+"""Tables that are not text: Stata, SPSS, Parquet, spreadsheet and R files."""
 
-import bz2
-import gzip
 import io
-import lzma
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.io.stata import StataMissingValue, StataReader
 
-from doe_dask.arrays import Ints
 from doe_dask.data.tables import limits
 from doe_dask.data.tables.delimited import HEAD_ROWS, header_position
-from doe_dask.data.tables.table import StataLabels
+from doe_dask.data.tables.locations import Choices, display_name, ending, loose
+from doe_dask.data.tables.table import StataLabels, Table
 from doe_dask.errors import InputError
 
-Contents = tuple[pd.DataFrame, Ints, StataLabels]
-
-_R_COMPRESSION: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZ": bz2.open,
-    b"\xfd7": lzma.open,
-}
+_STORED_AS = {"int8": "Int8", "int16": "Int16", "int32": "Int32", "float": "f4", "double": "f8"}
 
 
-def _positions(frame: pd.DataFrame) -> Ints:
-    return np.arange(1, len(frame) + 1)
+def choose(name: str, kind: str, parts: Collection[str], wanted: str) -> str:
+    """The part of the file that is `wanted`, or the only one that it has."""
+    alike = [part for part in parts if not wanted or loose(display_name(part)) == loose(wanted)]
+    if len(found := [wanted] if wanted in parts else alike) == 1:
+        return found[0]
+    problem = f"has no single {kind} {wanted!r}" if wanted else f"holds {len(parts)} {kind}s"
+    raise InputError(f"{name} {problem}. {_offer(name, parts) if any(parts) else ''}")
 
 
-class _StataReader(StataReader):
-    """pandas would make .a to .z plain missing values, or else each cell a Python object."""
-
-    letters: dict[str, pd.Series] = {}  # noqa: RUF012 - replaced, never changed
-
-    def _do_convert_missing(self, data: pd.DataFrame, convert_missing: bool) -> pd.DataFrame:
-        self.letters = {}
-        for (name, column), kind in zip(data.items(), self._typlist, strict=True):
-            if kind in self.MISSING_VALUES and self._format_version > 111:
-                lettered = column[column > self.MISSING_VALUES[kind]]
-                if len(lettered):
-                    letters = lettered.map(StataMissingValue.MISSING_VALUES).str[-1].map(ord)
-                    self.letters[name] = (letters - ord("a") + 1).set_axis(lettered.index + 1)
-        return super()._do_convert_missing(data, convert_missing)
+def _offer(name: str, parts: Collection[str]) -> str:
+    return f"Choose by writing one of: {', '.join(f'{name}#{part}' for part in list(parts)[:30])}"
 
 
-def _stata(name: str, raw: bytes) -> Contents:
-    options = {"convert_categoricals": False, "convert_dates": False}
-    with _StataReader(io.BytesIO(raw), **options) as reader:
-        variables = reader.variable_labels()
-        # pandas has no public way to the row count, the formats, or which column has which labels.
-        rows, formats, label_names = reader._nobs, reader._fmtlist, reader._lbllist
-        limits.check_shape(name, rows, len(variables))
-        frame = reader.read()
-        label_sets = reader.value_labels()
-        dataset = reader.data_label
-    if len(frame) != rows:
-        raise EOFError(f"it ends after {len(frame):,} of {rows:,} rows")
-    values = {
-        column: {int(code): label for code, label in label_sets[label_name].items()}
-        for column, label_name in zip(variables, label_names, strict=True)
-        if label_name in label_sets
-    }
-    by_column = dict(zip(variables, formats, strict=True))
-    labels = StataLabels(dataset, variables, values, by_column, reader.letters)
-    return frame, _positions(frame), labels
+def _numbered(name: str, frame: pd.DataFrame) -> Table:
+    limits.check_shape(name, *frame.shape)
+    frame = frame.reset_index(drop=True).rename(columns=str)
+    return Table(name, "", frame, np.arange(1, len(frame) + 1))
 
 
-def _parquet(name: str, raw: bytes) -> Contents:
+def _stata_or_spss(name: str, raw: bytes, choices: Choices) -> Table:
+    import pyreadstat
+
+    is_stata = ending(name, unpacked=True) == ".dta"
+    read: Any = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    # Stata's numbers stay as they are, to be written back under the same display formats.
+    options = {"user_missing": is_stata, "disable_datetime_conversion": is_stata}
+    _, about = read(io.BytesIO(raw), metadataonly=True, encoding=choices.encoding or None)
+    limits.check_shape(name, about.number_rows or 0, about.number_columns)
+    frame, about = read(io.BytesIO(raw), encoding=choices.encoding or None, **options)
+    letters = {}
+    for header, tags in about.missing_user_values.items():
+        lettered = frame[header].isin(tags)
+        letters[header] = frame[header][lettered].rename(lambda row: row + 1)
+        frame[header] = frame[header].mask(lettered).astype(float)
+    stored = about.readstat_variable_types if is_stata else {}
+    frame = frame.astype({h: _STORED_AS[kind] for h, kind in stored.items() if kind in _STORED_AS})
+    values = about.variable_value_labels
+    for header, codes in () if is_stata else values.items():  # SPSS labels text and fractions too
+        values[header] = {int(c): text for c, text in codes.items() if str(c).endswith(".0")}
+    labels = StataLabels(
+        about.file_label or "",
+        {header: label or "" for header, label in about.column_names_to_labels.items()},
+        values,
+        about.original_variable_types if is_stata else {},
+        letters,
+    )
+    return replace(_numbered(name, frame), labels=labels)
+
+
+def _parquet(name: str, raw: bytes, _: Choices) -> Table:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
     limits.check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
-    frame = file.read().to_pandas()
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    return frame.rename(columns=str), _positions(frame), StataLabels()
+    # Whole numbers with gaps would else become floats, which long identifiers do not survive.
+    frame = file.read().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return _numbered(name, frame.reset_index(drop=not any(frame.index.names)))
 
 
-def _workbook(name: str, raw: bytes) -> Contents:
-    import openpyxl
+def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
+    import python_calamine as calamine
 
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    limits.check_bytes(name, size, limits.MAX_SHEET_BYTES)
-    book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-    sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    sheet.reset_dimensions()  # some programs record a wrong extent, which would drop rows
-    rows, width = {}, 0
-    for line, row in enumerate(sheet.iter_rows(values_only=True), start=1):
-        width = max(width, len(row))
-        limits.check_shape(name, line, width)
-        if any(cell is not None for cell in row):
-            rows[line] = row
-    if not rows:
-        raise InputError(f"{name}: the first sheet is empty. Move the table's sheet to the front.")
-    lines, filled = list(rows), [(*row, *[None] * (width - len(row))) for row in rows.values()]
-    top = header_position(filled[:HEAD_ROWS])
-    grid = pd.DataFrame(filled[top:], dtype=object).dropna(axis=1, how="all")
-    headers = ["" if pd.isna(cell) else str(cell) for cell in grid.iloc[0]]
+    if raw.startswith(b"PK"):
+        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        limits.check_bytes(name, size, limits.MAX_SHEET_BYTES)
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    visible = calamine.SheetVisibleEnum.Visible
+    titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+    titles = [choose(name, "sheet", book.sheet_names, choices.part)] if choices.part else titles
+    sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+    sheet = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), None)
+    if sheet is None or sheet.start is None:
+        raise InputError(f"{name} has no table with a header and rows in {', '.join(titles)}.")
+    limits.check_shape(name, sheet.height, sheet.width)
+
+    def readable(cell: Any) -> Any:
+        if isinstance(cell, calamine.CellError):  # of Excel's errors, only #N/A means a gap
+            return None if cell.value == "#N/A" else cell.value
+        return int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 1e15 else cell
+
+    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    rows = [[readable(cell) for cell in row] for row in rows]
+    top = header_position(rows[:HEAD_ROWS])
+    grid = pd.DataFrame(rows[top:], dtype=object).dropna(axis=1, how="all")
+    headers = ["" if cell is None else str(cell) for cell in grid.iloc[0]]
     frame = grid.iloc[1:].reset_index(drop=True).infer_objects().set_axis(headers, axis=1)
-    return frame, np.array(lines[top + 1 :], np.int64), StataLabels()
+    note = f"The sheet {sheet.name!r} of {name} was read. {_offer(name, titles)}"
+    lines = np.arange(len(frame)) + sheet.start[0] + top + 2
+    return Table(name, "", frame, lines, notes=(note,) if titles[1:] else ()).without_blank_rows()
 
 
-def _r_object(name: str, raw: bytes) -> Contents:
+def _r_object(name: str, raw: bytes, choices: Choices) -> Table:
     import rdata
 
-    if decompressed := _R_COMPRESSION.get(raw[:2]):
-        with decompressed(io.BytesIO(raw)) as stream:
-            raw = limits.read_all(name, stream)
-    dates: dict[str | bytes, Any] = {
-        "Date": lambda days, _: pd.to_datetime(_floats(days), unit="D"),
-        "POSIXct": lambda seconds, _: pd.to_datetime(_floats(seconds), unit="s"),
+    def moments(unit: Any) -> Callable[[Any, Any], Any]:
+        return lambda x, _: pd.to_datetime(np.ma.asarray(x, float).filled(np.nan), unit=unit)
+
+    classes: Any = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": moments("D"),
+        "POSIXct": moments("s"),
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about classes such as tbl_df, which are data frames too
         value = rdata.conversion.convert(
-            rdata.parser.parse_data(raw),
-            constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **dates},
-            default_encoding="utf_8",
+            rdata.parser.parse_data(raw), classes, default_encoding=choices.encoding or "utf_8"
         )
-    objects = value.values() if isinstance(value, dict) else [value]
-    frames = [item for item in objects if isinstance(item, pd.DataFrame)]
-    if len(frames) != 1:
-        raise InputError(f"{name} holds {len(frames)} data frames. Save one alone with saveRDS().")
-    frame = frames[0].reset_index(drop=True).rename(columns=str)
-    limits.check_shape(name, *frame.shape)
-    return frame, _positions(frame), StataLabels()
+    objects = value if isinstance(value, dict) else {"": value}
+    frames = {str(key): item for key, item in objects.items() if isinstance(item, pd.DataFrame)}
+    return _numbered(name, frames[choose(name, "data frame", frames, choices.part)])
 
 
-def _floats(vector: Any) -> np.ndarray:
-    return np.ma.filled(np.ma.asarray(vector, dtype=float), np.nan)
-
-
-READERS: dict[str, Callable[[str, bytes], Contents]] = {
-    ".dta": _stata,
-    ".parquet": _parquet,
-    ".pq": _parquet,
-    ".xlsx": _workbook,
-    ".rds": _r_object,
-    ".rda": _r_object,
-    ".rdata": _r_object,
+READERS: dict[str, Callable[[str, bytes, Choices], Table]] = {
+    **dict.fromkeys((".dta", ".sav"), _stata_or_spss),
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), _r_object),
 }
+WITH_PARTS = [kind for kind, reader in READERS.items() if reader in (_workbook, _r_object)]

@@ -1,14 +1,13 @@
 """A table's key columns: finding them, and refusing keys that repeat."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from doe_dask.arrays import Ints
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.table import HALVES, Table
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import Keys
 
 _USUAL_PAIRS = (
     ("ccode_a", "ccode_b"),
@@ -17,31 +16,32 @@ _USUAL_PAIRS = (
     ("statea", "stateb"),
     ("state1no", "state2no"),
 )
+_DYAD_NUMBERS = ("dyad", "dyadid", "dyad_id")
 
 
-def has_dyad_columns(table: Table, keys: Keys) -> bool:
-    usual = any(table.find(name) for pair in _USUAL_PAIRS for name in pair)
-    return bool(keys.ccode_a or keys.ccode_b or usual)
+def has_dyad_columns(table: Table, keys: Any) -> bool:
+    usual = any(table.find(*names) for names in _USUAL_PAIRS)
+    return bool(keys.ccode_a or keys.ccode_b or usual or table.find(*_DYAD_NUMBERS))
 
 
-def dyad_columns(table: Table, keys: Keys | None = None) -> tuple[str, str]:
-    """The headers of side A's and side B's country codes: those in `keys`, else a usual pair."""
-    keys = keys or Keys()
-    if keys.ccode_a or keys.ccode_b:
+def dyad_columns(table: Table, keys: Any = None) -> tuple[str, str]:
+    """The columns of A's and B's codes: `keys.ccode_a` and `keys.ccode_b`, else a usual pair."""
+    if keys and (keys.ccode_a or keys.ccode_b):
         a, b = table.column(keys.ccode_a or "ccode_a"), table.column(keys.ccode_b or "ccode_b")
-        if a == b:
-            raise InputError(f"{table.name}: the column {a!r} cannot be both ccode_a and ccode_b.")
-        return a, b
+        return _halves(table, a) if a == b else (a, b)
     pairs = [
         (table.column(a), table.column(b))
         for a, b in _USUAL_PAIRS
         if table.find(a) and table.find(b)
     ]
+    if not pairs and (number := table.find(*_DYAD_NUMBERS)):
+        return _halves(table, number)
     if not pairs:
         raise InputError(
             f"{table.name} has none of the usual pairs of country-code columns "
             f"({', '.join('/'.join(pair) for pair in _USUAL_PAIRS)}). "
             "Rename its columns, or name them as the keys ccode_a and ccode_b."
+            + "".join(f" {note}" for note in table.notes)
         )
     for other in pairs[1:]:
         if not all(
@@ -52,6 +52,17 @@ def dyad_columns(table: Table, keys: Keys | None = None) -> tuple[str, str]:
                 "differ. Name the pair to use as the keys ccode_a and ccode_b."
             )
     return pairs[0]
+
+
+def _halves(table: Table, header: str) -> tuple[str, str]:
+    number = table.numbers(header)
+    table.refuse(
+        (number >= 0) & (number < 2000) | (number >= 1_000_000),
+        header,
+        "is not a dyad number, which is 1000 times A's code plus B's, as 2200 is for 2 and 200. "
+        "Give each code a column, and name the two as the keys ccode_a and ccode_b",
+    )
+    return header + HALVES[0], header + HALVES[1]
 
 
 def first_of_each_key(
@@ -75,9 +86,8 @@ def first_of_each_key(
 
 
 def show_rows(table: Table, rows: Ints, columns: Sequence[str]) -> str:
-    headers = list(dict.fromkeys(table.column(name) for name in columns))
-    shown: pd.DataFrame = table.frame[headers].iloc[rows]
+    shown = {table.column(name).strip(): table.cells(name) for name in columns}
     return "\n".join(
-        f"  row {line}: " + ", ".join(f"{h.strip()}={c}" for h, c in zip(headers, row, strict=True))
-        for line, row in zip(table.lines[rows], shown.itertuples(index=False), strict=True)
+        f"  row {table.lines[row]}: " + ", ".join(f"{h}={c.iloc[row]}" for h, c in shown.items())
+        for row in rows
     )

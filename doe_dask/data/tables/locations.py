@@ -2,14 +2,47 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
 
 import fsspec
 
 from doe_dask.data.tables import limits
-from doe_dask.errors import InputError
+from doe_dask.errors import InputError, RunError
 from doe_dask.wording import without_credentials
 
 without_secrets = without_credentials
+_SETTING = r"#(decimal|encoding)=([^#]*)"
+# Elsewhere than after a table's ending, # is a letter of the name.
+_ENDING = r"\.(csv|tsv|tab|txt|dta|sav|parquet|pq|xls[xmb]?|ods|rds|rda|rdata|zip|gz|bz2|xz)"
+_CHOICES = re.compile(rf"(?:{_ENDING}(?:\?[^#]*)?(?=#)|(?={_SETTING}))", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What follows the file in a location such as data.zip#gdp.csv#decimal=comma."""
+
+    part: str  # a sheet, an R object or a file in a zip
+    settings: str  # as written
+    decimal: str
+    encoding: str
+
+    @classmethod
+    def parse(cls, written: str) -> Self:
+        given, marks = dict(re.findall(_SETTING, written)), {"point": ".", "comma": ",", None: ""}
+        if given.get("decimal") not in marks:
+            raise InputError(f"Write #decimal=point or #decimal=comma, not {written}.")
+        settings = "".join(f"#{key}={value}" for key, value in given.items())
+        part = re.sub(_SETTING, "", written)[1:]
+        return cls(part, settings, marks[given.get("decimal")], given.get("encoding", ""))
+
+
+def split_choices(location: str) -> tuple[str, str]:
+    """The file, and the choices after it with their #."""
+    at = found.end() if (found := _CHOICES.search(location)) else len(location)
+    return location[:at], location[at:]
 
 
 def is_url(location: str) -> bool:
@@ -18,36 +51,48 @@ def is_url(location: str) -> bool:
 
 def display_name(location: str) -> str:
     """The file's own name, which is the same wherever the folder is."""
-    return re.split(r"[/\\]", without_credentials(location).split("::")[0].rstrip("/"))[-1]
+    file = split_choices(without_credentials(location))[0]
+    return re.split(r"[/\\]", (file.split("::")[0] if is_url(file) else file).rstrip("/"))[-1]
 
 
-def _failure(location: str, error: Exception) -> InputError:
-    # The libraries' own messages repeat the URL, credentials and all.
-    if isinstance(error, FileNotFoundError):
-        reason = "there is no such file" + (", or no answer" if is_url(location) else "")
-    elif isinstance(error, ImportError):
-        reason = f"a package is missing ({error})"
-    elif isinstance(error, OSError) and error.errno and error.errno > 0:
-        reason = os.strerror(error.errno)
-    else:
-        reason = type(error).__name__
-    return InputError(f"Cannot read {without_credentials(location)}: {reason}.")
+def ending(location: str, *, unpacked: bool = False) -> str:
+    name = display_name(location).lower()
+    return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name) if unpacked else name)[1]
+
+
+@contextmanager
+def reaching(location: str, verb: str) -> Iterator[tuple[Any, str]]:
+    """The file system and the path in it. A failure within the block becomes a message."""
+    try:
+        if is_url(location):
+            yield fsspec.core.url_to_fs(location)
+        else:  # fsspec would cut a path at "::"
+            yield fsspec.filesystem("file"), os.path.expanduser(location)
+    except (InputError, RunError, MemoryError):
+        raise
+    except Exception as error:  # each file system has errors of its own
+        if not (is_url(location) or isinstance(error, OSError)):
+            raise
+        # The libraries' own messages repeat the URL, credentials and all.
+        if isinstance(error, FileNotFoundError):
+            reason = "there is no such file" + (", or no answer" if is_url(location) else "")
+        elif isinstance(error, ImportError):
+            reason = f"a package is missing ({error})"
+        elif isinstance(error, OSError) and error.errno and error.errno > 0:
+            reason = os.strerror(error.errno)
+        else:
+            reason = type(error).__name__
+        raise InputError(f"Cannot {verb} {without_credentials(location)}: {reason}.") from None
 
 
 def read_bytes(location: str) -> bytes:
-    name = display_name(location)
-    try:
-        filesystem, path = fsspec.core.url_to_fs(location)
+    with reaching(location, "read") as (filesystem, path):
         size = filesystem.size(path) or 0
-        limits.check_bytes(name, size)
+        limits.check_bytes(display_name(location), size)
         # A block size of 0 streams, which also suits servers that cannot send ranges.
         streaming = {"block_size": 0} if "http" in filesystem.protocol else {}
         with filesystem.open(path, "rb", **streaming) as file:
-            return limits.read_all(name, file, size)
-    except InputError:
-        raise
-    except Exception as error:  # each file system has errors of its own
-        raise _failure(location, error) from None
+            return limits.read_all(display_name(location), file, size)
 
 
 def loose(name: str) -> str:
@@ -55,25 +100,18 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.casefold())
 
 
-def _inside(folder: str, name: str) -> str:
-    base, mark, query = folder.partition("?") if is_url(folder) else (folder, "", "")
-    return f"{base.rstrip('/')}/{name}{mark}{query}"
-
-
 def find_in_folder(folder: str, name: str) -> str | None:
     """The location of `name` in the folder, or of the one file whose name differs only loosely."""
-    try:
-        filesystem, path = fsspec.core.url_to_fs(_inside(folder, name))
-        if filesystem.exists(path):
-            return _inside(folder, name)
-        filesystem, path = fsspec.core.url_to_fs(folder)
-        listed = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
-    except Exception as error:  # each file system has errors of its own
-        raise _failure(folder, error) from None
-    found = sorted({n for n in map(display_name, listed) if loose(n) == loose(name)})
+    name, choices = split_choices(name)
+    base, mark, query = folder.partition("?") if is_url(folder) else (folder, "", "")
+    with reaching(f"{base.rstrip('/')}/{name}{mark}{query}", "read") as (filesystem, path):
+        found = [name] if filesystem.exists(path) else []
+    with reaching(folder, "read") as (filesystem, path):
+        listed = filesystem.ls(path, detail=False) if not found and filesystem.isdir(path) else []
+    found += sorted({n for n in map(display_name, listed) if loose(n) == loose(name)})
     if len(found) > 1:
         raise InputError(
             f"{without_credentials(folder)} has no {name!r}, but several files that may be it: "
             f"{', '.join(map(repr, found))}. Name one of them in the job."
         )
-    return _inside(folder, found[0]) if found else None
+    return f"{base.rstrip('/')}/{found[0]}{mark}{query}{choices}" if found else None

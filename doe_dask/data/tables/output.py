@@ -8,9 +8,11 @@ from typing import IO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from doe_dask.data.tables import cells, stata
+from doe_dask.data.tables import stata
+from doe_dask.data.tables.cells import EITHER_WAY
 from doe_dask.data.tables.destination import check_destination, ending, whole_file
 from doe_dask.data.tables.table import Table, plain
 from doe_dask.errors import InputError
@@ -18,6 +20,7 @@ from doe_dask.errors import InputError
 ENDINGS = (".csv", ".dta", ".parquet")
 # 007 is a name, and a double cannot hold 16 digits.
 _IDENTIFIER = r"\s*[+-]?(0\d+|\d{16,})\s*"
+_ROWS_AT_ONCE = 100_000
 
 
 def check_output(out: str, *, source: str) -> None:
@@ -27,43 +30,54 @@ def check_output(out: str, *, source: str) -> None:
 
 def check_columns(table: Table, added: Iterable[str], out: str) -> None:
     """Refuse a table that could not be written to `out` with these columns added."""
-    added, headers = list(added), list(table.frame.columns)
-    taken = {plain(header) for header in headers}
+    added, taken = list(added), {plain(header) for header in table.frame.columns}
     if clashes := [name for name in added if plain(name) in taken]:
         raise InputError(
             f"{table.name} already has the column(s) {', '.join(clashes)}, which would be "
             "replaced. Rename or drop them first."
         )
-    table.require_intact_text()
-    if ending(out) != ".csv" and (twice := [h for h, n in Counter(headers).items() if n > 1]):
-        raise InputError(
-            f"{table.name} has several columns named {twice[0]!r}. Rename them, or write .csv."
-        )
     if ending(out) == ".dta":
-        stata.check_names([*headers, *added])
+        stata.check_names(added)
+    names = _written_names(table, out) + added
+    if ending(out) != ".csv" and (twice := [name for name, n in Counter(names).items() if n > 1]):
+        raise InputError(
+            f"{table.name} would have several columns named {twice[0]!r}. "
+            "Rename them, or write .csv."
+        )
+
+
+def _written_names(table: Table, out: str) -> list[str]:
+    """Only CSV allows a column no name, as R's row names have none."""
+    named = [h if h.strip() else f"v{at}" for at, h in enumerate(table.frame.columns, start=1)]
+    by_ending = {".dta": [stata.stata_name(name) for name in named], ".parquet": named}
+    return by_ending.get(ending(out), list(table.frame.columns))
 
 
 def write_extended(
     table: Table, added: pd.DataFrame, labels: dict[str, str], out: str, *, source: str
-) -> None:
-    """`added` has a row for each of the table's, in order; `labels` describe its columns."""
-    if len(added) != len(table):
-        raise ValueError(f"{len(added)} rows cannot be added to a table of {len(table)}")
+) -> list[str]:
+    """
+    `added` has a row for each of the table's, in order; `labels` describe its columns.
+    Returns notes for the user, on how the table was read and on columns that had to be renamed.
+    """
     check_output(out, source=source)
     check_columns(table, added.columns, out)
-    added = flags_as_numbers(added.reset_index(drop=True))
-    letters = {
-        name: by_line.reindex(table.lines).reset_index(drop=True).dropna()
-        for name, by_line in table.labels.letters.items()
-    }
-    described = replace(table.labels, variables=table.labels.variables | labels, letters=letters)
+    added, names = flags_as_numbers(added.set_axis(table.frame.index)), _written_names(table, out)
+    pairs = zip(names, table.frame.columns, strict=True)
+    renamed = {new: old for new, old in pairs if old.strip() not in ("", new.strip())}
+    variables = renamed | {h: text for h, text in table.labels.variables.items() if text} | labels
     with whole_file(out) as file:
         if ending(out) == ".csv":
             _write_csv(file, table, added)
-        elif ending(out) == ".dta":
-            stata.write_stata(file, typed_frame(table).join(added), described)
         else:
-            pq.write_table(arrow_table(typed_frame(table).join(added), described.variables), file)
+            typed = {name: _typed(table, position) for position, name in enumerate(names)}
+            frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
+            if ending(out) == ".dta":
+                stata.write_stata(file, frame, replace(table.labels, variables=variables))
+            else:
+                pq.write_table(arrow_table(frame, variables), file)
+    changes = ", ".join(f"{old!r} is {new}" for new, old in renamed.items())
+    return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if renamed else [])]
 
 
 def flags_as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
@@ -84,30 +98,53 @@ def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
 
 
 def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame) -> None:
-    """Text cells go back as they came, so the new numbers follow their notation."""
-    commas = table.delimiter and cells.decimal_marks(table.frame, table.delimiter) == {","}
-    pd.concat([table.frame, added], axis=1).to_csv(
-        file,
-        index=False,
-        sep=";" if table.delimiter == ";" else ",",
-        decimal="," if commas else ".",
-        lineterminator="\n",
+    """Text goes back as it came, to the byte if its encoding was a guess; numbers follow suit."""
+    delimiter, mark = ";" if table.delimiter == ";" else ",", _decimal_mark(table)
+    frame = pd.concat([table.frame, added], axis=1)
+
+    def fields(column: pd.Series) -> pa.Array:
+        is_number = column.dtype.kind in "iuf"
+        text = pa.array(column if is_number else column.astype("str")).cast(pa.string())
+        if is_number and mark == ".":
+            return text
+        text = pc.replace_substring(text, ".", mark) if is_number else text
+        # Arrow's own writer would put quotes round every cell of text.
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(text, f'["\r\n{delimiter}]'), quoted, text)
+
+    batches = (
+        frame[start : start + _ROWS_AT_ONCE] for start in range(0, len(frame), _ROWS_AT_ONCE)
     )
+    for batch in (pd.DataFrame([frame.columns]), *batches):
+        columns = [fields(column) for _, column in batch.items()]
+        lines = pc.binary_join_element_wise(*columns, delimiter, null_handling="replace")
+        try:
+            file.write("\n".join([*lines.to_pylist(), ""]).encode(table.encoding))
+        except UnicodeEncodeError:
+            problem = (
+                f"{table.name} is {table.encoding} text, which lacks letters of the new columns"
+            )
+            raise InputError(f"{problem}. Save it as 'CSV UTF-8', or write .parquet.") from None
 
 
-def typed_frame(table: Table) -> pd.DataFrame:
-    """The table with numbers in the columns of a text file or sheet that hold only numbers."""
-    return pd.DataFrame({header: _typed(table, header) for header in table.frame.columns})
+def _decimal_mark(table: Table) -> str:
+    """A comma if the user said so, or if more cells of a text file look like 0,5 than like 0.5."""
+    if table.decimal or not table.delimiter:
+        return table.decimal or "."
+    sample = pd.Series(table.frame[:: len(table) // 2000 + 1].to_numpy().ravel(), dtype="str")
+    sample = sample[~sample.str.fullmatch(EITHER_WAY)]
+    return max(".,", key=lambda mark: sample.str.fullmatch(rf" *[+-]?\d*[{mark}]\d+ *").sum())
 
 
-def _typed(table: Table, header: str) -> pd.Series:
-    column = table.frame[header]
+def _typed(table: Table, position: int) -> pd.Series:
+    """A column of a text file or sheet as numbers, if it holds only numbers."""
+    column = table.frame.iloc[:, position]
     mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
     if not (table.delimiter or mixed):
         return column
     text = column.astype("str")
     try:
-        values = table.numbers(header)
+        values = replace(table, frame=column.to_frame("x")).numbers("x")
     except InputError:
         return text
     if text.str.fullmatch(_IDENTIFIER).any():

@@ -1,109 +1,88 @@
 """Writing Stata files (format 118, read by Stata 14 and later) with their labels and formats."""
 
-import io
 import re
-import struct
-import warnings
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import shutil
+import tempfile
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from pandas.errors import InvalidColumnName, PossiblePrecisionLoss, ValueLabelTypeMismatch
-from pandas.io.stata import StataWriterUTF8
 
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.errors import InputError
 
 _LABEL_LENGTH = 80
-_OTHER_FORMATS = "write .csv or .parquet"
-_MAP = struct.Struct("<14Q")  # where each section of the file starts
-_FIRST_AFTER_DATA = 10
+_LARGEST_LONG = 2_147_483_620
+_RESERVED = r"_(all|b|coef|cons|n|N|pi|pred|rc|se|skip)|byte|int|long|float|double|str(L|\d+)"
+_RESERVED += "|if|in|using|with"
 
 
-class _Writer(StataWriterUTF8):
-    """pandas has no option for display formats, which dates need, or for .a to .z."""
-
-    formats: dict[str, str]
-    letters: dict[str, pd.Series]  # by row
-
-    def _prepare_data(self) -> np.recarray:
-        records = super()._prepare_data()
-        for name, letters in self.letters.items():
-            # A column with gaps is a float, and each letter is a fixed step above ".".
-            dot = 2.0**127 if records[name].dtype == np.float32 else 2.0**1023
-            records[name][letters.index] = dot * (1 + letters.to_numpy() / 4096)
-        return records
-
-    def _set_formats_and_types(self, dtypes: pd.Series) -> None:
-        super()._set_formats_and_types(dtypes)
-        self.fmtlist: list[str] = [
-            self.formats.get(name, default)
-            for name, default in zip(dtypes.index, self.fmtlist, strict=True)
-        ]
-
-    def __init__(self, file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> None:
-        self.formats, self.letters = labels.formats, labels.letters
-        values: Any = {name: codes for name, codes in labels.values.items() if codes}
-        super().__init__(
-            file,
-            frame,
-            write_index=False,
-            byteorder="little",
-            data_label=labels.dataset[:_LABEL_LENGTH],
-            variable_labels={name: text[:_LABEL_LENGTH] for name, text in labels.variables.items()},
-            value_labels=values,
-        )
+def stata_name(header: str) -> str:
+    """The header, or the nearest name that Stata allows."""
+    name = re.sub(r"\W+", "_", header.strip())
+    return (f"_{name}" if re.fullmatch(rf"\d.*|{_RESERVED}", name) else name)[:32]
 
 
 def check_names(names: Iterable[str]) -> None:
-    """pandas would rename these columns, and the user's scripts would no longer find them."""
-    reserved = _Writer(io.BytesIO(), pd.DataFrame({"a": [0]}), StataLabels()).RESERVED_WORDS
-    for name in names:
-        if not re.fullmatch(r"[^\W\d]\w{0,31}", name) or name in reserved:
-            raise InputError(
-                f"Stata does not allow the column name {name!r} (up to 32 letters, digits and _, "
-                f"no digit first, no reserved word). Rename the column, or {_OTHER_FORMATS}."
-            )
+    if wrong := [name for name in names if stata_name(name) != name]:
+        raise InputError(
+            f"Stata does not allow the column name {wrong[0]!r} (up to 32 letters, digits and _, "
+            "no digit first, no reserved word). Rename the column, or write .csv or .parquet."
+        )
 
 
 def write_stata(file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> None:
-    texts = [name for name, dtype in frame.dtypes.items() if pd.api.types.is_string_dtype(dtype)]
-    frame = frame.assign(**{name: frame[name].astype("str").fillna("") for name in texts})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ValueLabelTypeMismatch)
-        warnings.simplefilter("error", PossiblePrecisionLoss)
-        warnings.simplefilter("error", InvalidColumnName)
+    """`frame` is indexed by line, as the lettered missing values are."""
+    import pyreadstat
+
+    def by_name(by_header: dict[str, Any]) -> dict[str, Any]:
+        return {stata_name(header): item for header, item in by_header.items() if len(item)}
+
+    values, letters, columns = by_name(labels.values), by_name(labels.letters), {}
+    tags = {name: [code for code in values[name] if isinstance(code, str)] for name in values}
+    for name in frame.columns:
+        if isinstance((column := frame[name]).dtype, pd.CategoricalDtype):
+            values[name] = dict(enumerate(map(str, column.cat.categories)))
+            column = column.cat.codes.astype("Int32").where(column.notna())
+        columns[name] = _storable(column)
+        if name in letters:
+            lettered = frame.index.isin(letters[name].index)
+            columns[name] = columns[name].astype(object).mask(lettered, letters[name])
+            tags[name] = sorted({*tags.get(name, ()), *letters[name]})
+    with tempfile.TemporaryDirectory() as folder:  # the library writes only to a path
         try:
-            _Writer(file, frame, labels).write_file()
-        except (ValueError, NotImplementedError, PossiblePrecisionLoss, InvalidColumnName) as error:
-            reason = " ".join(str(error).split())[:300]
+            pyreadstat.write_dta(
+                pd.DataFrame(columns).reset_index(drop=True),
+                f"{folder}/table.dta",
+                version=14,
+                file_label=labels.dataset[:_LABEL_LENGTH],
+                column_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
+                variable_value_labels=values,
+                variable_format=by_name(labels.formats),
+                missing_user_values=by_name(tags),
+            )
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
             raise InputError(
-                f"Stata cannot hold this table ({reason}); {_OTHER_FORMATS}."
+                f"Cannot write a Stata file ({error}). Try .csv or .parquet."
             ) from None
+        with open(f"{folder}/table.dta", "rb") as written:
+            shutil.copyfileobj(written, file)
 
 
-def stream_stata(file: IO[bytes], frames: Iterator[pd.DataFrame], labels: StataLabels) -> None:
-    """
-    For frames of int8, int32 and floats without gaps. pandas needs all rows at once, so it writes
-    a file of none; the rows go between its data tags, and the count and the offsets are mended.
-    """
-    first, template = next(frames), io.BytesIO()
-    write_stata(template, first.iloc[:0], labels)
-    empty = template.getvalue()
-    map_at = empty.index(b"</header><map>") + len(b"</header><map>")
-    offsets = np.array(_MAP.unpack_from(empty, map_at))
-    data_at = offsets[_FIRST_AFTER_DATA] - len(b"</data>")
-    record = np.dtype([(name, dtype.newbyteorder("<")) for name, dtype in first.dtypes.items()])
-    file.write(empty[:data_at])
-    rows = 0
-    for frame in chain([first], frames):
-        file.write(frame.to_records(index=False).astype(record).tobytes())
-        rows += len(frame)
-    file.write(empty[data_at:])
-    offsets[_FIRST_AFTER_DATA:] += rows * record.itemsize
-    file.seek(empty.index(b"<N>") + len(b"<N>"))
-    file.write(struct.pack("<Q", rows))
-    file.seek(map_at)
-    file.write(_MAP.pack(*offsets))
+def _storable(column: pd.Series) -> pd.Series:
+    """Stata has no infinity and no missing text, and holds whole numbers exactly up to 2**53."""
+    if pd.api.types.is_integer_dtype(column):
+        if (column.abs() > 2**53).any():
+            return column.astype("str").fillna("")
+        small = not (column.abs() > _LARGEST_LONG).any()
+        return column.astype(("Int32" if column.hasnans else "int32") if small else "float64")
+    if column.dtype.kind == "M":  # the library would write a column in seconds as all 1960
+        return column.dt.tz_localize(None).dt.as_unit("ms")
+    if pd.api.types.is_float_dtype(column) and np.isinf(column).any():
+        raise InputError(f"Stata cannot hold the infinite values of {column.name!r}. Write .csv.")
+    return column.fillna("") if pd.api.types.infer_dtype(column) == "string" else column
+
+
+def stream_stata(file: IO[bytes], frames: Iterable[pd.DataFrame], labels: StataLabels) -> None:
+    write_stata(file, pd.concat(frames, ignore_index=True), labels)

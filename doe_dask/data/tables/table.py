@@ -2,19 +2,21 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.data.study import CODE_LIMIT
 from doe_dask.data.tables import cells
 from doe_dask.errors import InputError
 
 Codes = Sequence[float | str]
-LAST_YEAR = 9_899  # a lag of a century must still fit in a dyad key
+CODE_LIMIT = 10_000
+# After the header of a dyad number such as 2200, these name its two codes, 2 and 200.
+HALVES = (" (first code)", " (last three digits)")
+_STATA_TIME_UNITS = {"%td": "D", "%d": "D", "%tc": "ms", "%tm": "M", "%tq": "3M", "%th": "6M"}
 
 
 def plain(header: str) -> str:
@@ -28,9 +30,9 @@ class StataLabels:
 
     dataset: str = ""
     variables: dict[str, str] = field(default_factory=dict)
-    values: dict[str, dict[int, str]] = field(default_factory=dict)
+    values: dict[str, dict[Any, str]] = field(default_factory=dict)  # by code or letter
     formats: dict[str, str] = field(default_factory=dict)
-    letters: dict[str, pd.Series] = field(default_factory=dict)  # by line: 1 for .a to 26 for .z
+    letters: dict[str, pd.Series] = field(default_factory=dict)  # of .a to .z, by line
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,9 @@ class Table:
     lines: Ints  # each row's line in a text file or sheet, else its position counted from 1
     delimiter: str = ""  # empty unless the file is text
     labels: StataLabels = field(default_factory=StataLabels)
+    encoding: str = "utf-8"  # in which to write its text back
+    decimal: str = ""  # the mark, if the user named it
+    notes: tuple[str, ...] = ()  # what was taken for granted in reading
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -54,6 +59,8 @@ class Table:
         """The header of the first of these columns that the table has."""
         headers = list(self.frame.columns)
         for name in names:
+            if any(name.endswith(half) and name.removesuffix(half) in headers for half in HALVES):
+                return name
             exact = [header for header in headers if header == name]
             found = exact or [header for header in headers if plain(header) == plain(name)]
             if len(found) > 1:
@@ -67,27 +74,40 @@ class Table:
         if (header := self.find(*names)) is not None:
             return header
         headers = [plain(header) for header in self.frame.columns]
-        if not names[0].isascii() and (lost := [h for h in headers if cells.UNDECODED in h]):
-            raise InputError(f"{self.name}: the header {lost[0]!r} {cells.NOT_UTF8}.")
         near = difflib.get_close_matches(plain(names[0]), headers, n=1)
         listed = ", ".join(repr(header[:40]) for header in self.frame.columns[:30])
         raise InputError(
             f"{self.name} has no column {' or '.join(map(repr, names))}. "
             + (f"Did you mean {near[0]!r}? " if near else "")
             + f"Its columns are {listed}{', ...' if len(headers) > 30 else '.'}"
+            + "".join(f" {note}" for note in self.notes)
         )
+
+    def cells(self, name: str) -> pd.Series:
+        """The column as it stands in the file, or one code of a dyad number."""
+        if (header := self.column(name)) in self.frame:
+            return self.frame[header]
+        first, second = np.divmod(self.numbers(header.rpartition(" (")[0]), 1000)
+        return pd.Series(first if header.endswith(HALVES[0]) else second)
 
     def where(self, rows: Bools | Ints) -> "Table":
         """The same table with only these rows, which keep their line numbers."""
         frame = self.frame.iloc[rows].reset_index(drop=True)
-        return Table(self.name, self.sha256, frame, self.lines[rows], self.delimiter, self.labels)
+        return replace(self, frame=frame, lines=self.lines[rows])
+
+    def without_blank_rows(self) -> "Table":
+        """In a typed file an empty row is an observation; in text and sheets it is layout."""
+        blank = np.arange(len(self))
+        for _, column in self.frame.items():
+            blank = blank[cells.as_text(column.iloc[blank], [""]).isna()] if len(blank) else blank
+        return self.where(np.delete(np.arange(len(self)), blank)) if len(blank) else self
 
     def refuse(self, wrong: Bools, name: str, problem: str) -> None:
         """Raise an InputError that shows the first wrong cell, if there is one."""
         if not wrong.any():
             return
         header, row, others = self.column(name), int(wrong.argmax()), int(wrong.sum()) - 1
-        cell = self.frame[header].iloc[row]
+        cell = self.cells(header).iloc[row]
         shown = "an empty cell" if pd.isna(cell) or cell == "" else repr(str(cell)[:60])
         raise InputError(
             f"{self.name}, row {self.lines[row]}, column {header.strip()!r}: {shown} {problem}."
@@ -115,16 +135,33 @@ class Table:
         return self._whole(name, values)
 
     def years(self, name: str) -> Ints:
-        """Calendar years, none missing."""
-        years = self.integers(name)
-        self.refuse((years < 1000) | (years > LAST_YEAR), name, "is not a year of four digits")
-        return years
+        """Calendar years, none missing. A date gives its year."""
+        return self.dates(name)[0].astype(np.int64)
+
+    def years_or_gaps(self, name: str) -> Floats:
+        """Like `years`, with NaN for a blank or a negative code such as -9."""
+        return self.dates(name, gaps=r"-\d+|")[0]
+
+    def dates(self, name: str, *, gaps: str | None = None) -> tuple[Floats, Floats]:
+        """`cells.parse_dates` of a column. Only cells that match the pattern `gaps` may be none."""
+        column = self.cells(name)
+        display = self.labels.formats.get(self.column(name), "").replace("-", "").lower()
+        if unit := _STATA_TIME_UNITS.get(display[:3], _STATA_TIME_UNITS.get(display[:2])):
+            moments = np.datetime64("1960-01") + self.numbers(name).astype(f"timedelta64[{unit}]")
+            column = pd.Series(moments.astype("datetime64[D]"))
+        text = cells.as_text(column).fillna("")
+        year, day = cells.parse_dates(text)
+        wrong = np.isnan(year) | (display[:3] == "%tw")  # weeks since 1960 look like years
+        if gaps is not None:
+            wrong[wrong] = ~text[wrong].str.fullmatch(gaps)
+        self.refuse(wrong, name, "is neither a year of four digits nor a date such as 1990-10-03")
+        return year, day
 
     def text(self, name: str, *, missing: Codes = ()) -> "pd.Series[str]":
         """Trimmed text, NaN where missing. A Stata value gives its label, and 2.0 gives "2"."""
         header = self.column(name)
-        values = cells.as_text(self.frame[header])
-        self._refuse_undecoded(values, header)
+        # A typed file has gaps of its own, so there NA is North America, or Namibia.
+        values = cells.as_text(self.cells(header), cells.GAPS if self.delimiter else [""])
         if labels := self._value_labels(header):
             values = values.map(labels).fillna(values).astype("str")
         return values.mask(values.isin([self.label(header, code) for code in missing]))
@@ -141,17 +178,16 @@ class Table:
 
     def has_order(self, name: str, labels: Iterable[str]) -> bool:
         """Whether `in_order` gives an order that the file's author meant."""
-        dtype = self.frame[self.column(name)].dtype
+        dtype = self.cells(name).dtype
         if isinstance(dtype, pd.CategoricalDtype):
             return bool(dtype.ordered)
         return not np.isnan(list(self._ranks(name, set(labels)).values())).any()
 
     def _ranks(self, name: str, labels: set[str]) -> dict[str, float]:
-        header = self.column(name)
-        column = self.frame[header]
+        header, column = self.column(name), self.cells(name)
         known = {label: code for code, label in self.labels.values.get(header, {}).items()}
         if isinstance(column.dtype, pd.CategoricalDtype):
-            levels = cells.as_text(pd.Series(column.cat.categories))
+            levels = cells.as_text(pd.Series(column.cat.categories), ())
             known = {level: position for position, level in enumerate(levels)}
         listed = pd.Series(sorted(labels), dtype="str")
         numbers = pd.to_numeric(listed.str.replace(",", "."), errors="coerce")
@@ -161,45 +197,28 @@ class Table:
         labels = self.labels.values.get(header, {})
         return {str(code): label.strip() for code, label in labels.items() if label.strip()}
 
-    def require_intact_text(self) -> None:
-        """For callers that write the table back: refuse it if any letter was lost in reading."""
-        if self.delimiter:
-            for position, header in enumerate(self.frame.columns):
-                if cells.UNDECODED in header:
-                    raise InputError(f"{self.name}: the header {header!r} {cells.NOT_UTF8}.")
-                self._refuse_undecoded(self.frame.iloc[:, position], header)
-
-    def _refuse_undecoded(self, values: pd.Series, header: str) -> None:
-        lost = values.str.contains(cells.UNDECODED, regex=False, na=False)
-        self.refuse(lost.to_numpy(bool), header, cells.NOT_UTF8)
-
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        return cells.decimal_marks(self.frame, self.delimiter)
-
     def _numbers(self, name: str, missing: Codes, required: bool, not_a_number: str) -> Floats:
-        header = self.column(name)
-        column = self.frame[header]
+        header, column = self.column(name), self.cells(name)
         words = [code.strip() for code in missing if isinstance(code, str)]
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
-            parsed = cells.parse_numbers(column, words, self._decimal_marks)
-            self.refuse(parsed.unreadable, name, not_a_number)
-            self.refuse(parsed.ambiguous, name, cells.AMBIGUOUS)
-            values = parsed.values
+            usual = "." if self.delimiter in ("", ",") else ""
+            values, unreadable, ambiguous = cells.parse_numbers(column, words, self.decimal, usual)
+            self.refuse(unreadable, name, not_a_number)
+            problem = (
+                "can be read in two ways, since its mark may be decimal or may part thousands. Add "
+                "#decimal=point or #decimal=comma to the file's name, to say which is decimal"
+            )
+            self.refuse(ambiguous, name, problem)
         labelled = [k for k, label in self.labels.values.get(header, {}).items() if label in words]
         codes = pd.to_numeric(pd.Series([*missing, *labelled], dtype=object), errors="coerce")
         # A code such as -99.9 is stored inexactly in a single-precision column.
         stored = np.float32 if column.dtype == np.float32 else np.float64
         values = np.where(np.isin(values, codes.to_numpy(stored)), np.nan, values)
         self.refuse(np.isinf(values), name, "is not a finite number")
-        if required:
-            self.refuse(
-                np.isnan(values),
-                name,
-                "stands where a value is needed; fill it in or delete the row",
-            )
+        problem = "stands where a value is needed; fill it in or delete the row"
+        self.refuse(np.isnan(values) & required, name, problem)
         return values
 
     def _whole(self, name: str, values: Floats) -> Ints:
