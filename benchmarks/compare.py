@@ -21,7 +21,7 @@ from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from doe_dask import open_run
-from doe_dask.compare.estimators import Problem, fit
+from doe_dask.compare.regressions import Problem, fit
 
 CONTROLS = 20
 

@@ -1,16 +1,16 @@
 """Does a model fit better with DOE than with CINC?"""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from doe_dask.compare.comparison import Comparison, compare
-from doe_dask.compare.sample import draw_sample
+from doe_dask.compare.sample import select_sample
 from doe_dask.compare.specification import Specification, read_studies, specify
 from doe_dask.errors import InputError
 from doe_dask.listener import Listener
-from doe_dask.runtime.refits import Refits
+from doe_dask.runtime.runner import in_memory_runner
 from doe_dask.store.run import Run, open_run
 
 
@@ -28,17 +28,48 @@ def compare_models(
     **options: Any,
 ) -> Comparison:
     """
-    Fit the R formulas `cinc` and `doe` to the rows of the file `table` that both can use.
+    Fit a model with CINC and one with DOE scores to the rows that both can use.
 
-    `model` is logit, probit, mlogit, oprobit or hetprobit. The `options` are `where`,
-    `cluster_by`, `lag`, `initiator_probability`, `ccode_a`, `ccode_b`, `year`, `folds`,
-    `repeats`, `seed` and `name`. `cluster` says where the cross-validation runs.
+    Parameters
+    ----------
+    run
+        A finished run, or its folder, URL or archive.
+    table
+        Your file of dyad-years.
+    directed
+        Whether the first state of each row is the initiator.
+    cinc, doe
+        The two formulas, written as in R.
+    model
+        "logit", "probit", "mlogit", "oprobit" or "hetprobit".
+    cluster, workers
+        Where the cross-validation runs, as in `run_job`.
+    listener
+        Hears of progress.
+    **options
+        The command's other options: `where`, `cluster_by`, `draws`, `against`, `folds`, `repeats`,
+        `seed`, `random_folds`, `lag`, `initiator_probability`, `codes`, `ccode_a`, `ccode_b` and
+        `year`; and `name`, the title of the tables.
+
+    Returns
+    -------
+    Comparison
+        The measures of fit, and the data frames `coefficients`, `effects` and `curve`.
+
+    Examples
+    --------
+    >>> rows = run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
+    >>> rows.assign(y=rows.index % 2).to_csv("mine.csv", index=False)
+    >>> result = doe_dask.compare_models(
+    ...     run, "mine.csv", directed=True, cinc="y ~ ccode_a", doe="y ~ log_pr_win_a", repeats=1
+    ... )
+    >>> result.effects["variable"].tolist()
+    ['ccode_a', 'pr_win_a']
     """
     keys = {"table": str(table), "directed": directed, "cinc": cinc, "doe": doe, "model": model}
-    study = specify(keys | options)
-    with ExitStack() as resources:
-        refits = Refits(resources, cluster, workers, listener or Listener())
-        return compare(open_run(run), study, refits.map)
+    study, listener = specify(keys | options), listener or Listener()
+    with in_memory_runner(cluster, workers, listener) as runner:
+        return compare(open_run(run), study, runner.map, listener)
 
 
 def compare_studies(
@@ -49,14 +80,47 @@ def compare_studies(
     workers: int | None = None,
     listener: Listener | None = None,
 ) -> list[Comparison]:
-    """Every `[[study]]` of a TOML file. All are checked before any is fitted."""
-    run, listed = open_run(run), read_studies(str(studies))
-    with ExitStack() as resources:
-        refits = Refits(resources, cluster, workers, listener or Listener())
+    """
+    Make every comparison that a TOML file lists. All are checked before any is fitted.
+
+    Parameters
+    ----------
+    run
+        A finished run, or its folder, URL or archive.
+    studies
+        The file. Each `[[study]]` in it has the arguments of `compare_models` as its keys.
+    cluster, workers
+        Where the cross-validation runs, as in `run_job`.
+    listener
+        Hears of progress.
+
+    Returns
+    -------
+    list of Comparison
+        One for each study, in the file's order.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> rows = run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
+    >>> rows.assign(y=rows.index % 2).to_csv("mine.csv", index=False)
+    >>> _ = Path("studies.toml").write_text('''
+    ... [[study]]
+    ... table = "mine.csv"
+    ... directed = true
+    ... repeats = 1
+    ... cinc = "y ~ ccode_a"
+    ... doe = "y ~ pr_win_a"
+    ... ''')
+    >>> [result.n == len(rows) for result in doe_dask.compare_studies(run, "studies.toml")]
+    [True]
+    """
+    run, listed, listener = open_run(run), read_studies(str(studies)), listener or Listener()
+    with in_memory_runner(cluster, workers, listener) as runner:
         for study in listed:
             with _naming(study):
-                draw_sample(run, study)  # and again below, so that memory holds one at a time
-        return [compare(run, study, refits.map) for study in listed]
+                select_sample(run, study)  # and again below, so that memory holds one at a time
+        return [compare(run, study, runner.map, listener) for study in listed]
 
 
 @contextmanager

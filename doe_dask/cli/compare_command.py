@@ -1,6 +1,7 @@
 """`doe compare`."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -8,8 +9,9 @@ from typer import Argument, Option
 
 import doe_dask
 from doe_dask.cli import exchange
-from doe_dask.cli.options import AsJson, Cluster, Overwrite, RunFolder, Workers
+from doe_dask.cli.options import AsJson, Cluster, Overwrite, Scores, Workers
 from doe_dask.errors import InputError
+from doe_dask.wording import without_credentials
 
 app = typer.Typer()
 
@@ -20,7 +22,7 @@ def _text(metavar: str, help: str) -> Any:
 
 @app.command()
 def compare(
-    run: RunFolder,
+    run: Scores,
     table: Annotated[
         str, Argument(metavar="TABLE", help="Your dyad-year file, or a .toml file of studies.")
     ],
@@ -44,8 +46,18 @@ def compare(
     ] = None,
     repeats: Annotated[int | None, _text("N", "Times it is repeated; by default 10.")] = None,
     seed: Annotated[int | None, _text("N", "The seed of the folds; by default 0.")] = None,
+    random_folds: Annotated[
+        bool, Option("--random-folds", help="Split a cluster's rows among folds, as in the paper.")
+    ] = False,
+    draws: Annotated[
+        int | None, _text("N", "Draws of the scores in the standard errors; by default all.")
+    ] = None,
+    against: Annotated[str | None, _text("SCORE", "The score on the figure's axis.")] = None,
     out: Annotated[
-        list[str] | None, _text("FILE", "Also write the table as .txt, .csv or .tex; repeatable.")
+        list[str] | None,
+        _text(
+            "FILE", "Write tables (.txt, .csv, .tex) or the figure (.png, .pdf, .svg); repeatable."
+        ),
     ] = None,
     replace: Overwrite = False,
     as_json: AsJson = False,
@@ -68,15 +80,19 @@ def compare(
         "folds": folds,
         "repeats": repeats,
         "seed": seed,
+        "random_folds": random_folds or None,
+        "draws": draws,
+        "against": against,
     }
     given = {key: value for key, value in options.items() if value is not None}
     several = table.lower().endswith(".toml")
     _check_options(given, several)
-    _check_outputs(table, several, out or [], replace)
+    _check_outputs(table, given, out or [], replace)
     results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
     _show(results, several, as_json)
     for path in out or []:
-        doe_dask.write_comparisons(results, path, replace=replace)
+        written = doe_dask.write_comparisons(results, path, replace=replace)
+        print(without_credentials(f"Wrote {', '.join(written)}"), file=sys.stderr)
 
 
 def _check_options(given: dict[str, Any], several: bool) -> None:
@@ -88,13 +104,12 @@ def _check_options(given: dict[str, Any], several: bool) -> None:
             raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
 
 
-def _check_outputs(table: str, several: bool, outs: list[str], replace: bool) -> None:
-    from doe_dask.compare.fit_tables import check_table_output
-    from doe_dask.compare.specification import read_studies
+def _check_outputs(table: str, given: dict[str, Any], outs: list[str], replace: bool) -> None:
+    from doe_dask.compare.fit_tables import check_outputs
+    from doe_dask.compare.specification import read_studies, specify
 
-    sources = [study.table for study in read_studies(table)] if several else [table]
-    for out in outs:
-        check_table_output(out, sources, replace=replace)
+    studies = [specify({"table": table} | given)] if given else read_studies(table)
+    check_outputs(outs, studies, replace=replace)
 
 
 def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:
@@ -107,12 +122,12 @@ def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, An
 
 
 def _show(results: list[Any], several: bool, as_json: bool) -> None:
-    from doe_dask.compare import fit_tables
+    from doe_dask.compare import estimate_tables, fit_tables
 
     if as_json:
         records = [fit_tables.as_record(result) for result in results]
         print(json.dumps(records if several else records[0], indent=2))
         return
     if not several:
-        print(fit_tables.details(results[0]))
+        print(estimate_tables.details(results[0]))
     print(fit_tables.as_text(results), end="")

@@ -1,89 +1,176 @@
 """Two models on the same rows, compared in sample and out of sample."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
+from doe_dask.arrays import Floats
+from doe_dask.compare.cross_validation import FoldLoss, FoldScheme, fold_loss, plan_folds
+from doe_dask.compare.estimates import Estimates
 from doe_dask.compare.inference import fit_design, vuong
-from doe_dask.compare.sample import Sample, draw_sample
+from doe_dask.compare.sample import Sample, select_sample
 from doe_dask.compare.specification import Specification
-from doe_dask.compare.validation import Fold, FoldLoss, fold_loss, null_loss
+from doe_dask.listener import Listener
+from doe_dask.scores.provenance import hold_out_notice
 from doe_dask.store.run import Run
+
+Refit = Callable[..., list[FoldLoss]]  # (title, function, data, folds), wherever it likes
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A row of the paper's Table 4, and what lies behind it."""
+    """
+    A row of the paper's Table 4, and what lies behind it. The tables `coefficients` and `effects`
+    have the columns estimate, se, z, p, low, high, se_plain and se_draws after those noted here.
+    """
 
     study: Specification
     n: int
     aic_cinc: float
     aic_doe: float
     vuong: float  # positive where DOE fits better
+    vuong_clustered: float
     prl_cinc: float
     prl_doe: float
     null_loss: float
-    coefficients: pd.DataFrame  # model, equation, term, estimate, se, z, p
+    coefficients: pd.DataFrame  # model, equation, term
+    effects: pd.DataFrame  # model, variable, change, outcome
+    curve: pd.DataFrame  # at, outcome, estimate, se, low, high, rows_near; empty without `against`
+    effect_notes: list[str]
+    outcome: str
     outcome_levels: list[str]
     clusters: int
+    folds: int
+    repeats: int
+    folds_by_cluster: bool
+    draws: int
     sides: str
     left_out: dict[str, int]
     projected_rows: int
     simulated: bool
+    scores_id: str
+    held_out: bool
     warnings: list[str]
 
 
-def compare(run: Run, study: Specification, refit: Callable[..., list[FoldLoss]]) -> Comparison:
-    """`refit(title, function, data, folds)` calls the function for each fold, wherever it likes."""
-    sample = draw_sample(run, study)
-    fits = {kind: fit_design(design, sample.clusters) for kind, design in sample.designs.items()}
-    folds = [Fold(study.seed, r, study.folds, k) for r, k in np.ndindex(study.repeats, study.folds)]
-    null, prl, warnings = null_loss(sample.y), {}, sample.notes + _doubts(sample)
-    for kind, design in sample.designs.items():
-        losses = refit(f"{study.title}, {kind.upper()}", fold_loss, design.problem, folds)
-        prl[kind] = 1 - sum(loss.total for loss in losses) / (study.repeats * len(sample.y) * null)
-        problems = fits[kind].problems + _fold_problems(losses)
-        warnings += [f"{kind.upper()} model, {problem}." for problem in problems]
-    coefficients = pd.concat(
-        {kind: fit.coefficients for kind, fit in fits.items()}, names=["model"]
-    )
+def compare(run: Run, study: Specification, refit: Refit, listener: Listener) -> Comparison:
+    sample = select_sample(run, study)
+    scheme, n = plan_folds(study, sample.y, sample.clusters), len(sample.y)
+    null, models = scheme.null_loss(), estimate_models(sample, study.title, listener)
+    held_out = bool(run.job.past_only) or run.job.scoring.hold_out != "none"
+    prl, warnings = {}, sample.notes + _sample_warnings(study, sample, scheme)
+    folds = list(np.ndindex(scheme.repeats, scheme.folds))
+    for kind, model in models.items():
+        data = model.regression.design.problem, scheme
+        losses = refit(f"{study.title}, {kind.upper()}", fold_loss, data, folds)
+        prl[kind] = 1 - sum(loss.total for loss in losses) / (scheme.repeats * n * null)
+        warnings += [f"{kind.upper()} model, {problem}." for problem in _problems(model, losses)]
+    cinc, doe = (model.fitted for model in models.values())
     return Comparison(
         study=study,
-        n=len(sample.y),
-        aic_cinc=fits["cinc"].aic,
-        aic_doe=fits["doe"].aic,
-        vuong=vuong(fits["cinc"], fits["doe"]),
+        n=n,
+        aic_cinc=cinc.aic,
+        aic_doe=doe.aic,
+        vuong=vuong(cinc, doe, np.arange(n)),
+        vuong_clustered=vuong(cinc, doe, sample.clusters),
         prl_cinc=prl["cinc"],
         prl_doe=prl["doe"],
         null_loss=null,
-        coefficients=coefficients.reset_index(level="model").reset_index(drop=True),
+        coefficients=_stacked(models, "coefficients", ["equation", "term"]),
+        effects=_stacked(models, "effects", ["variable", "change", "outcome"]),
+        curve=_curve(models["doe"], study.against),
+        effect_notes=list(_effect_notes(models)),
+        outcome=sample.outcome,
         outcome_levels=sample.levels,
-        clusters=len(np.unique(sample.clusters)),
+        clusters=int(sample.clusters.max()) + 1,
+        folds=scheme.folds,
+        repeats=scheme.repeats,
+        folds_by_cluster=scheme.by_cluster,
+        draws=models["doe"].draws,
         sides=str(sample.sides),
         left_out=sample.left_out,
         projected_rows=sample.projected_rows,
         simulated=run.manifest.simulated,
-        warnings=warnings,
+        scores_id=run.scores_id,
+        held_out=held_out,
+        warnings=warnings + ([] if held_out else [hold_out_notice(run)]),
     )
 
 
-def _doubts(sample: Sample) -> list[str]:
-    cinc, doe = (set(design.terms) for design in sample.designs.values())
-    doubts = {
+def estimate_models(sample: Sample, title: str, listener: Listener) -> dict[str, Estimates]:
+    """Both models, refitted on one draw of the scores at a time if they use any."""
+    models = {
+        kind: Estimates(regression, fit_design(regression.design, sample.clusters), sample.levels)
+        for kind, regression in sample.regressions.items()
+    }
+    if sample.draws:
+        listener.stage_started(f"{title}, draws", sample.draws, 0, sample.draws)
+        for draw in range(1, sample.draws + 1):
+            scores = sample.drawn_scores(draw)
+            for model in models.values():
+                if model.regression.moves.named:
+                    model.add_draw(scores)
+            listener.task_finished(1)
+        listener.stage_finished()
+    return models
+
+
+def _stacked(models: dict[str, Estimates], table: str, labels: list[str]) -> pd.DataFrame:
+    tables = {kind: model.table(table, labels) for kind, model in models.items()}
+    return pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)
+
+
+def _curve(model: Estimates, against: str | None) -> pd.DataFrame:
+    """Its intervals are symmetric in the log odds, so that they stay between 0 and 1."""
+    curve = model.table("curve", ["at", "outcome"]).reset_index(drop=True)
+    chance = curve["estimate"]
+    reach = (curve["high"] - chance) / (chance * (1 - chance))
+    curve["low"], curve["high"] = expit(logit(chance) - reach), expit(logit(chance) + reach)
+    curve["rows_near"] = 0
+    if against:
+        scores: Floats = model.regression.values.numbers[against]
+        grid = [float(margin.label) for margin in model.regression.curve]
+        width = grid[1] - grid[0]
+        curve["rows_near"] = [(np.abs(scores - at) <= width / 2).sum() for at in curve["at"]]
+    return curve.drop(columns=["z", "p"])
+
+
+def _effect_notes(models: dict[str, Estimates]) -> Iterator[str]:
+    for kind, model in models.items():
+        moves = model.regression.moves
+        if not moves.vary_apart:
+            yield (
+                f"The {kind.upper()} model's scores cannot vary apart, so the effects are those of "
+                "the probabilities, with the other scores computed from them."
+            )
+        if any(map(moves.shrinks_the_others, moves.variables)):
+            yield "As one probability rises, the others fall in proportion."
+        for subject, reason in model.without_effect.items():
+            yield f"The {kind.upper()} model has no estimate for {subject}: {reason}."
+
+
+def _sample_warnings(study: Specification, sample: Sample, scheme: FoldScheme) -> list[str]:
+    cinc, doe = (set(regression.design.terms) for regression in sample.regressions.values())
+    warnings = {
         "One model is nested in the other, so Vuong's statistic is not standard normal.": (
             cinc <= doe or doe <= cinc
         ),
-        "There is one cluster, which gives no standard errors.": np.ptp(sample.clusters) == 0,
+        "There is one cluster, which gives no standard errors.": not sample.clusters.any(),
+        "One cluster holds every row of an outcome, so the folds split clusters.": not (
+            scheme.by_cluster or study.random_folds
+        ),
         f"{sample.projected_rows:,} rows have projected scores.": sample.projected_rows,
     }
-    return [doubt for doubt, holds in doubts.items() if holds]
+    return [warning for warning, holds in warnings.items() if holds]
 
 
-def _fold_problems(losses: list[FoldLoss]) -> list[str]:
-    counts = {
-        "no convergence": sum(not loss.converged for loss in losses),
-        "separation": sum(loss.separated for loss in losses),
-    }
-    return [f"{what} in {n} of {len(losses)} training folds" for what, n in counts.items() if n]
+def _problems(model: Estimates, losses: list[FoldLoss]) -> Iterator[str]:
+    yield from model.fitted.problems
+    for problem, count in Counter(loss.problem for loss in losses if loss.problem).items():
+        yield f"{problem} in {count} of {len(losses)} training folds"
+    if model.failed_draws:
+        yield f"no fit on {model.failed_draws} draw(s), whose spread the standard errors lack"

@@ -4,7 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -92,7 +92,7 @@ class Expression:
     """In `tree`, the name n3 stands for `words[3]`, so that any header or text can be used."""
 
     words: tuple[str, ...]
-    tree: ast.expr
+    tree: ast.expr = field(compare=False)
 
     @classmethod
     def parse(cls, words: list[str]) -> "Expression":
@@ -113,6 +113,19 @@ class Expression:
         """The columns that it uses."""
         following = zip(self.words, [*self.words[1:], ""], strict=True)
         return [word.strip("`") for word, after in following if is_name(word) and after != "("]
+
+    @property
+    def jumps_with(self) -> set[str]:
+        """The columns that it tests or cuts into categories, and so has no slope in."""
+        tested: list[ast.expr] = []
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+                    tested.append(node)
+                case ast.Call(func=ast.Name() as name) if self._word(name) in ("ifelse", *FACTORS):
+                    tested += node.args[:1]
+        inside = (node for test in tested for node in ast.walk(test) if isinstance(node, ast.Name))
+        return {self._word(node).strip("`") for node in inside} & set(self.names)
 
     def evaluate(self, columns: Columns) -> Any:
         """Floats with NaN in gaps, or a pandas Categorical."""

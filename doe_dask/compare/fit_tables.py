@@ -1,4 +1,4 @@
-"""Comparisons as the paper's Table 4, in text, CSV, LaTeX and JSON."""
+"""Comparisons as the paper's Table 4 in text, CSV, LaTeX and JSON, and the files of `--out`."""
 
 import json
 from collections.abc import Callable, Collection, Sequence
@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from doe_dask.compare import estimate_tables, figure
 from doe_dask.compare.comparison import Comparison
-from doe_dask.compare.estimators import ESTIMATORS
-from doe_dask.data.tables.destination import check_destination, ending, require_new, write_text
-from doe_dask.data.tables.locations import without_secrets
+from doe_dask.compare.specification import Specification
+from doe_dask.compare.typesetting import inert, latex_note, latex_row
+from doe_dask.data.tables.destination import (
+    check_destination,
+    ending,
+    require_new,
+    whole_file,
+    write_text,
+)
+from doe_dask.errors import InputError
 from doe_dask.store.layout import SIMULATED_NOTICE
+from doe_dask.wording import without_credentials
 
 _FIGURES = {
     "n": ("N", ",d"),
@@ -22,13 +31,13 @@ _FIGURES = {
     "vuong": ("Vuong", ".2f"),
     "prl_cinc": ("PRL CINC", ".3f"),
     "prl_doe": ("PRL DOE", ".3f"),
+    "vuong_clustered": ("Clustered Vuong", ".2f"),
 }
 _READING = "Lower AIC and higher PRL are better. Vuong above 1.96 favours DOE, below -1.96 CINC."
-_LATEX_SIGNS = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-)
+_BESIDE = {
+    "coefficients": estimate_tables.coefficient_exhibit,
+    "effects": estimate_tables.effect_exhibit,
+}
 
 
 def _cells(result: Comparison) -> list[str]:
@@ -44,76 +53,60 @@ def _warnings(results: Sequence[Comparison]) -> list[str]:
     return [f"{result.study.title}: {warning}" for result in results for warning in result.warnings]
 
 
+def _method(results: Sequence[Comparison]) -> list[str]:
+    """A sentence for each way in which the studies were cross-validated, and the scores' id."""
+    ways: dict[str, list[str]] = {}
+    for result in results:
+        cluster = result.study.cluster_by or "dyad"
+        folds = f"keep each {cluster} whole" if result.folds_by_cluster else "take rows at random"
+        way = f"PRL is from {result.repeats} x {result.folds} folds that {folds}"
+        ways.setdefault(way, []).append(result.study.title)
+    sentences = [way + (f" ({', '.join(ways[way])})." if len(ways) > 1 else ".") for way in ways]
+    return [*sentences, f"DOE scores {', '.join(sorted({r.scores_id for r in results}))}."]
+
+
 def as_text(results: Sequence[Comparison]) -> str:
     rows = [_cells(result) for result in results]
     headers = [header for header, _ in _FIGURES.values()]
     table = pd.DataFrame(rows, [result.study.title for result in results], headers).to_string()
     warnings = [f"Warning, {warning}" for warning in _warnings(results)]
-    return "\n".join([*_notices(results), table, _READING, *warnings]) + "\n"
-
-
-def details(result: Comparison) -> str:
-    """How one comparison was made, and its coefficients."""
-    study, shown = result.study, result.coefficients
-    if not shown["equation"].any():
-        shown = shown.drop(columns="equation")
-    lines = [
-        f"{study.title}: {ESTIMATORS[study.model].title} on the outcomes "
-        f"{', '.join(result.outcome_levels)}; {result.sides}.",
-        *(f"Left out {count:,} row(s): {reason}." for reason, count in result.left_out.items()),
-        f"PRL is from {study.repeats} x {study.folds} folds. Standard errors are clustered by "
-        f"{study.cluster_by or 'dyad'} ({result.clusters:,} clusters).",
-    ]
-    formats: Any = {"estimate": "{:.4g}", "se": "{:.4g}", "z": "{:.2f}", "p": "{:.3f}"}
-    formats = {name: style.format for name, style in formats.items()}
-    for kind, rows in shown.groupby("model"):
-        table = rows.drop(columns="model").to_string(index=False, na_rep="", formatters=formats)
-        lines += ["", f"{str(kind).upper()} model", table]
+    lines = [*_notices(results), table, _READING, " ".join(_method(results)), *warnings]
     return "\n".join(lines) + "\n"
-
-
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def as_csv(results: Sequence[Comparison]) -> str:
     rows = [
         {
-            "study": _inert(result.study.title),
+            "study": inert(result.study.title),
             "model": result.study.model,
-            **{key: getattr(result, key) for key in _FIGURES},
-            "folds": result.study.folds,
-            "repeats": result.study.repeats,
+            **{key: getattr(result, key) for key in _FIGURES if key != "vuong_clustered"},
+            "folds": result.folds,
+            "repeats": result.repeats,
             "projected_rows": result.projected_rows,
             "simulated": int(result.simulated),
-            "warnings": _inert(" ".join(result.warnings)),
+            "warnings": inert(" ".join(result.warnings)),
+            "vuong_clustered": result.vuong_clustered,
+            "folds_by_cluster": int(result.folds_by_cluster),
+            "held_out": int(result.held_out),
+            "scores_id": result.scores_id,
         }
         for result in results
     ]
     return pd.DataFrame(rows).to_csv(index=False, lineterminator="\n")
 
 
-def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX_SIGNS)
-
-
 def as_latex(results: Sequence[Comparison]) -> str:
     """A tabular that needs no package, with any warnings below it."""
-    rows = [
-        " & ".join([_latex(result.study.title), *(c.replace("-", "$-$") for c in _cells(result))])
-        for result in results
-    ]
     lines = [
-        r"\begin{tabular}{lrrrrrr}",
+        r"\begin{tabular}{lrrrrrrr}",
         r"\hline",
-        r" & & \multicolumn{2}{c}{AIC} & & \multicolumn{2}{c}{PRL} \\",
-        r"Study & $N$ & CINC & DOE & Vuong & CINC & DOE \\",
+        r" & & \multicolumn{2}{c}{AIC} & & \multicolumn{2}{c}{PRL} & Clustered \\",
+        r"Study & $N$ & CINC & DOE & Vuong & CINC & DOE & Vuong \\",
         r"\hline",
-        *(rf"{row} \\" for row in rows),
+        *(latex_row([result.study.title, *_cells(result)]) for result in results),
         r"\hline",
         r"\end{tabular}",
-        *(rf"\par{{\footnotesize {_latex(n)}}}" for n in _notices(results) + _warnings(results)),
+        *map(latex_note, [*_notices(results), " ".join(_method(results)), *_warnings(results)]),
     ]
     return "\n".join(lines) + "\n"
 
@@ -121,8 +114,9 @@ def as_latex(results: Sequence[Comparison]) -> str:
 def as_record(result: Comparison) -> dict[str, Any]:
     """Plain values, with None where a number is undefined."""
     record = {field.name: getattr(result, field.name) for field in fields(result)}
-    record["study"] = result.study.model_dump() | {"table": without_secrets(result.study.table)}
-    record["coefficients"] = result.coefficients.to_dict("records")
+    record["study"] = result.study.model_dump() | {"table": without_credentials(result.study.table)}
+    for table in (*_BESIDE, "curve"):
+        record[table] = record[table].to_dict("records")
     return json.loads(json.dumps(record), parse_constant=lambda _: None)
 
 
@@ -133,14 +127,75 @@ _FORMATS: dict[str, Callable[[Sequence[Comparison]], str]] = {
 }
 
 
-def check_table_output(out: str, sources: Collection[str], *, replace: bool) -> None:
-    check_destination(out, _FORMATS, sources)
-    require_new(out, replace=replace)
+def _beside(out: str, table: str) -> str:
+    stem, _, kind = out.rpartition(".")
+    return f"{stem}-{table}.{kind}"
+
+
+def _estimates(results: Sequence[Comparison], table: str, kind: str) -> str:
+    if kind == ".csv":
+        return estimate_tables.estimates_csv(results, table)
+    exhibits = map(_BESIDE[table], results)
+    if kind == ".tex":
+        return "\\bigskip\n\n".join(exhibit.as_latex() for exhibit in exhibits)
+    return "\n".join(exhibit.as_text() for exhibit in exhibits)
+
+
+def check_outputs(outs: Collection[str], studies: list[Specification], *, replace: bool) -> None:
+    """Refuse what `write_comparisons` would, before the work."""
+    paths = list(outs)
+    for out in outs:
+        if ending(out) in _FORMATS:
+            paths += [_beside(out, table) for table in _BESIDE]
+        elif ending(out) in figure.ENDINGS and not any(study.against for study in studies):
+            raise InputError("A figure needs a score for its axis, as in --against pr_win_a.")
+    for path in paths:
+        check_destination(path, [*_FORMATS, *figure.ENDINGS], [study.table for study in studies])
+        require_new(path, replace=replace)
+        if paths.count(path) > 1:
+            raise InputError(f"{without_credentials(path)} would be written twice.")
 
 
 def write_comparisons(
     results: Sequence[Comparison], out: str | Path, *, replace: bool = False
-) -> None:
-    """Write Table 4 to a file whose name ends in .txt, .csv or .tex."""
-    check_table_output(str(out), [result.study.table for result in results], replace=replace)
-    write_text(str(out), _FORMATS[ending(str(out))](results))
+) -> list[str]:
+    """
+    Write comparisons as a journal's tables, or draw their predicted probabilities.
+
+    Parameters
+    ----------
+    results
+        What `compare_studies` returns, or a list of results of `compare_models`.
+    out
+        A name that ends in .txt, .csv or .tex gets the rows of fit, and two files beside it, such
+        as table-coefficients.tex and table-effects.tex, get the estimates. A name that ends in
+        .png, .pdf or .svg gets the figure of each comparison that was made with `against`.
+    replace
+        Whether files that exist may be overwritten.
+
+    Returns
+    -------
+    list of str
+        The files that were written.
+
+    Examples
+    --------
+    >>> rows = run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
+    >>> rows.assign(y=rows.index % 2).to_csv("mine.csv", index=False)
+    >>> result = doe_dask.compare_models(
+    ...     run, "mine.csv", directed=True, cinc="y ~ ccode_a", doe="y ~ pr_win_a", repeats=1
+    ... )
+    >>> doe_dask.write_comparisons([result], "table.tex")
+    ['table.tex', 'table-coefficients.tex', 'table-effects.tex']
+    """
+    out, kind = str(out), ending(str(out))
+    check_outputs([out], [result.study for result in results], replace=replace)
+    if kind in figure.ENDINGS:
+        with whole_file(out) as file:
+            figure.draw_curves([result for result in results if result.study.against], file, kind)
+        return [out]
+    texts = {_beside(out, table): _estimates(results, table, kind) for table in _BESIDE}
+    texts = {out: _FORMATS[kind](results)} | texts
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)

@@ -1,6 +1,7 @@
 """R's model formulas. formulaic does the algebra of terms, and sees only placeholders."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -15,12 +16,31 @@ from doe_dask.arrays import Floats
 from doe_dask.compare.expressions import Expression, is_name, tokens
 from doe_dask.errors import InputError
 
-INTERCEPT = "(Intercept)"
 _MAX_COLUMNS = 2_000
 _MAX_CELLS = 250_000_000
 _MAX_CROSSED = 2_000
 _MAX_DEPTH = 30
 _TERM_SIGNS = ("+", "-", "*", "/", ":", "(", ")", "0", "1")
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """A column of a design: a product of numbers, and of dummies for one level of a factor."""
+
+    parts: tuple[tuple[Expression, str | None], ...]  # none for the intercept
+
+    def __str__(self) -> str:
+        names = [f"{part}" if level is None else f"{part}[{level}]" for part, level in self.parts]
+        return ":".join(names) or "(Intercept)"
+
+    def column(self, values: Mapping[Expression, Any], rows: int) -> Floats:
+        product = np.ones(rows)
+        for part, level in self.parts:
+            product *= values[part] if level is None else values[part] == level
+        return product
+
+
+INTERCEPT = Regressor(())
 
 
 @dataclass(frozen=True)
@@ -59,23 +79,31 @@ class Equation:
         except FormulaicError:
             raise InputError(f"Cannot read the terms {shown!r}; look for a missing +.") from None
 
-    def matrix(self, values: list[Any], rows: int) -> tuple[Floats, list[str]]:
-        """The design and its columns' names, given the value of each factor."""
-        data = {f"_v{at}_": value for at, value in enumerate(values)}
-        self._check_size(data, rows)
-        frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
-        matrix = self.terms.get_model_matrix(frame, output="numpy", na_action="ignore", context={})
-        names = [
-            INTERCEPT if name == "Intercept" else re.sub(r"_v(\d+)_(\[T\.)?", self._shown, name)
-            for name in matrix.model_spec.column_names
+    def regressors(self, values: Mapping[Expression, Any], rows: int) -> list[Regressor]:
+        """The design's columns, given the value of each factor."""
+        factors = {f"_v{at}_": factor for at, factor in enumerate(self.factors)}
+        levels = {
+            name: values[factor].categories
+            for name, factor in factors.items()
+            if isinstance(values[factor], pd.Categorical)
+        }
+        self._check_size({name: len(labels) for name, labels in levels.items()}, rows)
+        # One row, with numbers for levels, is enough to learn which columns R would make.
+        row = {name: [0.0] for name in factors} | {
+            name: pd.Categorical([0], range(len(labels))) for name, labels in levels.items()
+        }
+        matrix = self.terms.get_model_matrix(pd.DataFrame(row, [0]), output="numpy", context={})
+        return [
+            Regressor(
+                tuple(
+                    (factors[name], levels[name][int(code)] if code else None)
+                    for name, code in re.findall(r"(_v\d+_)(?:\[(?:T\.)?(\d+)\])?", column)
+                )
+            )
+            for column in matrix.model_spec.column_names
         ]
-        return np.asarray(matrix, np.float64), names
 
-    def _shown(self, found: re.Match[str]) -> str:
-        return str(self.factors[int(found[1])]) + ("[" if found[2] else "")
-
-    def _check_size(self, data: dict[str, Any], rows: int) -> None:
-        levels = {k: len(v.categories) for k, v in data.items() if isinstance(v, pd.Categorical)}
+    def _check_size(self, levels: dict[str, int], rows: int) -> None:
         width = sum(prod(levels.get(f.expr, 1) for f in term.factors) for term in self.terms)
         if width > _MAX_COLUMNS or width * rows > _MAX_CELLS:
             raise InputError(

@@ -34,12 +34,12 @@ class Maximum:
 def independent(gram: Floats) -> Bools:
     """The columns that are not combinations of earlier ones. As in R, the later one goes."""
     diagonal = np.diag(gram)
-    keep, factor = np.zeros(len(gram), bool), np.zeros_like(gram)
+    kept, factor = np.zeros(len(gram), bool), np.zeros_like(gram)
     for j in range(len(gram)):
         rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
         if rest[0] > _COLLINEAR * diagonal[j] > 0:
-            keep[j], factor[j:, j] = True, rest / np.sqrt(rest[0])
-    return keep
+            kept[j], factor[j:, j] = True, rest / np.sqrt(rest[0])
+    return kept
 
 
 def maximize(model: Likelihood, start: Floats, tolerance: float = TOLERANCE) -> Maximum:

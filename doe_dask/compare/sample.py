@@ -1,78 +1,118 @@
 """The rows on which both models are fitted, and each model's design on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.compare.design import Design, make_design
-from doe_dask.compare.estimators import ESTIMATORS
 from doe_dask.compare.expressions import Expression, as_categories, tokens
 from doe_dask.compare.formulas import Formula
-from doe_dask.compare.names import Evaluated, Variables
+from doe_dask.compare.margins import Margin, predictions
+from doe_dask.compare.names import ColumnValues, Evaluated, Variables, score_values
+from doe_dask.compare.regressions import ESTIMATORS
+from doe_dask.compare.score_moves import ScoreMoves
 from doe_dask.compare.specification import Specification
 from doe_dask.data.tables import Table, read_table
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.matching import pair_ids
-from doe_dask.scores.merge import Attached, attach_scores
-from doe_dask.scores.sides import Sides
+from doe_dask.scores.merge import attach_scores
+from doe_dask.scores.sides import Sides, draws_held
 from doe_dask.store.run import Run
 
 _MAX_CLASSES = 20
 
 
 @dataclass(frozen=True)
+class Regression:
+    """One of the two models, on the rows that both can use."""
+
+    design: Design
+    values: ColumnValues
+    moves: ScoreMoves
+    curve: list[Margin]  # the points of the figure, if one was asked for
+
+
+@dataclass(frozen=True)
 class Sample:
-    designs: dict[str, Design]  # "cinc" and "doe"
+    regressions: dict[str, Regression]  # "cinc" and "doe"
+    outcome: str
     y: Ints
     levels: list[str]
-    clusters: Ints
+    clusters: Ints  # numbered from 0
+    draws: int
+    drawn_scores: Callable[[int], dict[str, Floats]]
     sides: Sides
     left_out: dict[str, int]  # rows, by the first reason that holds
     projected_rows: int
     notes: list[str]
 
 
-def draw_sample(run: Run, study: Specification) -> Sample:
+def select_sample(run: Run, study: Specification) -> Sample:
     formulas, sides = _formulas(study), Sides(study.directed, study.initiator_probability)
+    draws = _draws(run, study)
     table, keys = read_table(study.table), Keys(**study.model_dump(include=set(Keys.model_fields)))
     scores = attach_scores(run, table, sides, keys, study.lag, derived=True, details=False)
     # Only the scores: a formula's `distance` or `imputed` is the user's own column.
     variables = Variables(table, scores.frame.filter(regex="^(log_)?pr_"))
-    expressions = {str(e): e for formula in formulas.values() for e in formula.expressions}
-    values = {text: variables.evaluate(expression) for text, expression in expressions.items()}
-    _require_scores(formulas["doe"], scores)
+    expressions = dict.fromkeys(e for formula in formulas.values() for e in formula.expressions)
+    terms = {expression: variables.evaluate(expression) for expression in expressions}
+    _require_scores(formulas["doe"], list(variables.scores))
     clusters = pair_ids(scores.dyads, directed=sides.directed)
     if study.cluster_by:
         clusters = as_categories(variables.column(study.cluster_by, True)).codes
     reasons = {
         "outside the condition": _excluded(study.where, variables),
         "no scores": ~scores.matched,
-        **{f"{text} is missing": each.missing for text, each in values.items()},
+        **{f"{expression} is missing": term.missing for expression, term in terms.items()},
         f"no cluster in {study.cluster_by}": clusters < 0,
     }
     rows, left_out = _complete_rows(table, reasons)
-    kept = {text: _on_rows(table, each, rows) for text, each in values.items()}
-    outcome = str(formulas["cinc"].outcome)
-    y, levels = _outcome(study, outcome, kept[outcome])
-    designs = {
-        kind: make_design(
-            study.model,
-            y,
-            levels,
-            [part.matrix([kept[str(f)] for f in part.factors], len(y)) for part in f.equations],
-        )
-        for kind, f in formulas.items()
-    }
-    if len(y) < max(study.folds, *(2 * len(design.terms) for design in designs.values())):
-        raise InputError(f"{len(y)} rows are too few for these models and {study.folds} folds.")
+    on_rows = {expression: _on_rows(table, term, rows) for expression, term in terms.items()}
+    outcome = formulas["cinc"].outcome
+    y, levels = _outcome(study, str(outcome), on_rows[outcome])
+
+    def regression(formula: Formula, against: str | None) -> Regression:
+        design = make_design(study.model, y, levels, formula, on_rows)
+        if len(y) < max(study.folds, 2 * len(design.terms)):
+            raise InputError(f"{len(y)} rows are too few for these models and {study.folds} folds.")
+        values = variables.behind([terms[part] for part in design.expressions], rows)
+        suffix = f"_lag{study.lag}" if study.lag else ""
+        moves = ScoreMoves(run.manifest.outcomes, suffix, design.names)
+        curve = predictions(values, moves, against) if against else []
+        return Regression(design, values, moves, curve)
+
     unmatched = [f"Without scores in {table.name}, {cause}." for cause in scores.unmatched]
-    notes = scores.notes + (unmatched if "no scores" in left_out else [])
-    projected = int(scores.projected[rows].sum())
-    return Sample(designs, y, levels, clusters[rows], sides, left_out, projected, notes)
+    return Sample(
+        regressions={
+            "cinc": regression(formulas["cinc"], None),
+            "doe": regression(formulas["doe"], study.against),
+        },
+        outcome=str(outcome),
+        y=y,
+        levels=levels,
+        clusters=np.unique(clusters[rows], return_inverse=True)[1],
+        draws=draws,
+        drawn_scores=lambda draw: score_values(scores.draw(draw), rows),
+        sides=sides,
+        left_out=left_out,
+        projected_rows=int(scores.projected[rows].sum()),
+        notes=scores.notes + (unmatched if "no scores" in left_out else []),
+    )
+
+
+def _draws(run: Run, study: Specification) -> int:
+    held = draws_held(run)
+    if study.draws is None:
+        return held if held > 1 else 0
+    if study.draws == 1 or study.draws > held:
+        allowed = f"0, or 2 to {held}" if held > 1 else "0; scoring.draws in the job makes more"
+        raise InputError(f"draws: the run has {held} draw(s), so the number may be {allowed}.")
+    return study.draws
 
 
 def _formulas(study: Specification) -> dict[str, Formula]:
@@ -91,9 +131,8 @@ def _formulas(study: Specification) -> dict[str, Formula]:
     return formulas
 
 
-def _require_scores(formula: Formula, scores: Attached) -> None:
-    offered = [name for name in scores.frame.columns if name.startswith(("pr_", "log_pr_"))]
-    if not any(name in offered for each in formula.expressions[1:] for name in each.names):
+def _require_scores(formula: Formula, offered: list[str]) -> None:
+    if not any(name in offered for term in formula.expressions[1:] for name in term.names):
         raise InputError(f"The DOE formula uses none of the scores: {', '.join(offered)}.")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from doe_dask.compare.estimators import ESTIMATORS
+from doe_dask.compare.regressions import ESTIMATORS
 from doe_dask.data.tables.locations import display_name, is_url, read_bytes
 from doe_dask.errors import InputError
 from doe_dask.wording import nearest
@@ -34,6 +34,9 @@ class Specification(BaseModel):
     folds: int = Field(default=10, ge=2, le=1_000)
     repeats: int = Field(default=10, ge=1, le=1_000)
     seed: int = Field(default=0, ge=0)
+    random_folds: bool = False  # the paper's, which split a cluster's rows
+    draws: int | None = Field(default=None, ge=0)  # by default all that the run has
+    against: str | None = None  # the score of the figure
 
     @field_validator("model")
     @classmethod

@@ -11,6 +11,12 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def drawn_run(tmp_path_factory):
+    """The same scores, with draws."""
+    return make_run(tmp_path_factory.mktemp("drawn"), draws=5)
+
+
+@pytest.fixture(scope="session")
 def rows(run):
     """Dyad-years with outcomes for every estimator, and the scores for the oracles' use."""
     rng = np.random.default_rng(2)
@@ -26,7 +32,9 @@ def rows(run):
 
 @pytest.fixture
 def compare(run, rows, tmp_path):
-    def compare(cinc="y ~ x + ratio", doe="y ~ x + pr_win_a + pr_win_b", table=rows, **options):
+    def compare(
+        cinc="y ~ x + ratio", doe="y ~ x + pr_win_a + pr_win_b", table=rows, run=run, **options
+    ):
         table.to_csv(tmp_path / "table.csv", index=False)
         options = {"directed": True, "repeats": 1, "folds": 3} | options
         return compare_models(run, tmp_path / "table.csv", cinc=cinc, doe=doe, **options)

@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict
 
 from doe_dask import InputError, compare_models, compare_studies, write_comparisons
-from doe_dask.runtime import refits
+from doe_dask.runtime import runner
 from tests.scores.runs import make_run
 
 STUDIES = """
@@ -31,7 +32,7 @@ doe = "level ~ pr_win_a_lag1"
 
 def test_prl_with_a_fold_a_row_is_that_of_plain_leave_one_out(compare, rows):
     table = rows.iloc[:60]
-    got = compare(table=table, folds=60, repeats=2)
+    got = compare(table=table, folds=60, repeats=2, random_folds=True)
     x, y = sm.add_constant(table[["x", "ratio"]]), table.y
     held_out = [
         sm.Logit(y.drop(i), x.drop(i)).fit(disp=False).predict(x.loc[[i]]).item() for i in y.index
@@ -39,6 +40,44 @@ def test_prl_with_a_fold_a_row_is_that_of_plain_leave_one_out(compare, rows):
     null = cross_val_predict(DummyClassifier(), x, y, cv=LeaveOneOut(), method="predict_proba")
     assert got.null_loss == pytest.approx(log_loss(y, null))
     assert got.prl_cinc == pytest.approx(1 - log_loss(y, held_out) / log_loss(y, null), abs=1e-6)
+
+
+def test_prl_with_a_fold_a_cluster_is_that_of_scikit_learn(compare, rows):
+    got = compare(cluster_by="ccode_a", folds=10, repeats=5)
+    options = {"groups": rows.ccode_a, "cv": LeaveOneGroupOut(), "method": "predict_proba"}
+    model, null = (
+        log_loss(rows.y, cross_val_predict(peer, rows[["x", "ratio"]], rows.y, **options))
+        for peer in (LogisticRegression(C=1e12, tol=1e-10), DummyClassifier())
+    )
+    assert (got.folds, got.repeats, got.null_loss) == (8, 1, pytest.approx(null))
+    assert got.prl_cinc == pytest.approx(1 - model / null, abs=1e-6)
+
+
+def test_copies_of_a_row_fool_only_the_paper_s_folds_and_vuong_test(compare, rows):
+    once = rows.drop_duplicates(["ccode_a", "ccode_b"])
+    noise = np.random.default_rng(0).normal(size=(len(once), 8))
+    once = once.assign(**{f"n{k}": column for k, column in enumerate(noise.T)})
+    options = {"cinc": "y ~ " + " + ".join(f"n{k}" for k in range(8)), "folds": 5}
+    options |= {"doe": options["cinc"].replace("n7", "pr_win_a")}
+    copies = pd.concat([once] * 16)
+    single, whole = compare(table=once, **options), compare(table=copies, **options)
+    assert whole.prl_cinc == pytest.approx(single.prl_cinc, abs=1e-6)
+    assert whole.prl_cinc < 0 < compare(table=copies, random_folds=True, **options).prl_cinc
+    assert whole.vuong_clustered == pytest.approx(single.vuong)
+    assert whole.vuong == pytest.approx(4 * single.vuong, rel=0.02)
+
+
+def test_folds_split_clusters_only_if_they_must(compare, rows):
+    got = compare(table=rows.assign(group=rows.group * (1 - rows.y)), cluster_by="group")
+    assert got.prl_doe == compare(random_folds=True).prl_doe and not got.folds_by_cluster
+    assert got.warnings == [
+        "One cluster holds every row of an outcome, so the folds split clusters."
+    ]
+
+
+def test_dummies_for_the_clusters_cannot_be_cross_validated(compare):
+    got = compare("y ~ factor(year)", cluster_by="year")
+    assert got.warnings == ["CINC model, a term is not identified in 3 of 3 training folds."]
 
 
 def test_noise_fits_in_sample_and_not_out_of_sample(compare):
@@ -58,14 +97,14 @@ def test_a_cluster_gives_the_same_answer_and_a_small_problem_starts_none(
     compare, client, monkeypatch
 ):
     there = compare(cluster=client)
-    monkeypatch.setattr(refits, "connect", lambda *_: pytest.fail("started a cluster"))
+    monkeypatch.setattr(runner, "connect", lambda *_: pytest.fail("started a cluster"))
     assert compare().prl_doe == there.prl_doe != compare(seed=1).prl_doe
 
 
 def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
-    here, started, connect = compare(), [], refits.connect
-    monkeypatch.setattr(refits, "WORTH_A_CLUSTER_SECONDS", 0)
-    monkeypatch.setattr(refits, "connect", lambda *a: started.append(a) or connect(client, None))
+    here, started, connect = compare(), [], runner.connect
+    monkeypatch.setattr(runner, "WORTH_A_CLUSTER_SECONDS", 0)
+    monkeypatch.setattr(runner, "connect", lambda *a: started.append(a) or connect(client, None))
     assert compare().prl_doe == here.prl_doe and started == [("local", None)]
 
 
@@ -108,7 +147,7 @@ def test_a_file_of_studies_gives_table_4(run, rows, doe, tmp_path):
 def test_a_mistake_in_the_last_study_is_found_before_any_fit(run, rows, tmp_path, monkeypatch):
     rows.to_csv(tmp_path / "table.csv", index=False)
     (tmp_path / "studies.toml").write_text(STUDIES.replace("level ~ ratio", "level ~ nothing"))
-    monkeypatch.setattr(refits.Refits, "map", lambda *_: pytest.fail("fitted"))
+    monkeypatch.setattr(runner.Runner, "map", lambda *_: pytest.fail("fitted"))
     with pytest.raises(InputError, match="no column 'nothing'"):
         compare_studies(run, tmp_path / "studies.toml")
 
@@ -135,14 +174,16 @@ def test_the_published_cinc_model_of_uzonyi_souva_and_golder(data_dir, tmp_path)
         + dynastic1w + nondynastic1w + interregnaw + interregnademw + majmaj + minmaj + majmin
         + allies + s_wt_glo + s_ld_1 + s_ld_2 + contig400 + terr1 + regime1 + policy1 + other1"""
     formulas = {"cinc": f"{controls} + powerratio", "doe": f"{controls} + pr_win_a + pr_win_b"}
-    got = compare_models(run, table, directed=True, cluster_by="cwkeynum", **formulas)
+    got = compare_models(run, table, directed=True, random_folds=True, **formulas)
     assert (got.n, round(got.aic_cinc, 2)) == (1667, 2007.98)
     assert got.prl_cinc == pytest.approx(0.128, abs=0.003)
 
 
 def test_a_model_without_terms_does_not_beat_the_null(compare, rows):
     table = rows.iloc[:150].assign(y=(np.arange(150) < 20).astype(int))
-    assert -0.01 < compare("y ~ 1", table=table, folds=10, repeats=20).prl_cinc < 0.002
+    options = {"table": table, "folds": 10, "repeats": 10}
+    assert -0.01 < compare("y ~ 1", random_folds=True, **options).prl_cinc < 0.002
+    assert compare("y ~ 1", **options).prl_cinc == pytest.approx(0, abs=1e-9)
 
 
 def test_distance_is_the_users_own_column(compare, rows):

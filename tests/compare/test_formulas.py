@@ -17,6 +17,7 @@ FORMULAS = [
 ]
 
 
+@pytest.mark.slow
 def test_formulas_mean_what_they_do_in_r(compare, rows, tmp_path):
     gappy = rows.x.shift(7).where(rows.index % 5 > 0)
     table = rows.assign(gappy=gappy, **{"pol.rel": rows.group % 2})

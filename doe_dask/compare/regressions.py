@@ -1,10 +1,10 @@
-"""The five estimators of the paper's appendix A.5: a likelihood each, and where to start."""
+"""The five estimators of the paper's appendix A.5: likelihoods, starts and predictions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, softmax
 from statsmodels.discrete.discrete_model import Logit, MNLogit, Probit
 
 from doe_dask.arrays import Bools, Floats, Ints
@@ -19,7 +19,7 @@ _UNCHECKED = {"check_rank": False, "hasconst": False}  # both would take an SVD 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model on its rows. The parameters are those of each of `blocks`, then any cutpoints."""
+    """A model on its rows. The parameters multiply each of `blocks` in turn, to give an index."""
 
     model: str
     y: Ints
@@ -33,7 +33,16 @@ class Problem:
 
     @property
     def blocks(self) -> list[Floats]:
-        return [self.x] * (self.classes - 1) if self.model == "mlogit" else [self.x, self.z]
+        if self.model == "mlogit":
+            return [self.x] * (self.classes - 1)
+        if self.model == "oprobit":  # the intercept's column carries each free cutpoint
+            return [self.x] + [self.x[:, :1]] * (self.classes - 2)
+        return [self.x, self.z] if self.z.size else [self.x]
+
+    def indices(self, params: Floats) -> Floats:
+        """Shape (blocks, rows)."""
+        parts = np.split(params, np.cumsum([block.shape[1] for block in self.blocks])[:-1])
+        return np.stack([block @ part for block, part in zip(self.blocks, parts, strict=True)])
 
     def likelihood(self) -> Likelihood:
         return ESTIMATORS[self.model].likelihood(self)
@@ -49,6 +58,7 @@ class Estimator:
     binary: bool
     likelihood: Callable[[Problem], Likelihood]
     start: Callable[[Problem], Floats]
+    probabilities: Callable[[Floats], Floats]  # (classes, rows), from `Problem.indices`
 
 
 def _intercepts(problem: Problem, values: Floats) -> Floats:
@@ -72,23 +82,46 @@ def _heteroskedastic_start(problem: Problem) -> Floats:
     return np.concatenate([probit.params, np.zeros(problem.z.shape[1])])
 
 
+def _logit_probabilities(indices: Floats) -> Floats:
+    return softmax(np.vstack([np.zeros_like(indices[0]), indices]), axis=0)
+
+
+def _probit_probabilities(indices: Floats) -> Floats:
+    cuts = np.vstack([np.zeros_like(indices[0]), indices[1:]])
+    return np.diff(ndtr(cuts - indices[0]), axis=0, prepend=0, append=1)
+
+
 ESTIMATORS = {
-    "logit": Estimator("logit", True, lambda p: Logit(p.y, p.x, **_UNCHECKED), _logit_start),
-    "probit": Estimator("probit", True, lambda p: Probit(p.y, p.x, **_UNCHECKED), _probit_start),
+    "logit": Estimator(
+        "logit", True, lambda p: Logit(p.y, p.x, **_UNCHECKED), _logit_start, _logit_probabilities
+    ),
+    "probit": Estimator(
+        "probit",
+        True,
+        lambda p: Probit(p.y, p.x, **_UNCHECKED),
+        _probit_start,
+        _probit_probabilities,
+    ),
     "mlogit": Estimator(
         "multinomial logit",
         False,
         lambda p: MNLogit(np.eye(p.classes)[p.y], p.x, **_UNCHECKED),
         _logit_start,
+        _logit_probabilities,
     ),
     "oprobit": Estimator(
-        "ordered probit", False, lambda p: OrderedProbit(p.y, p.x, p.classes), _probit_start
+        "ordered probit",
+        False,
+        lambda p: OrderedProbit(p.y, p.x, p.classes),
+        _probit_start,
+        _probit_probabilities,
     ),
     "hetprobit": Estimator(
         "heteroskedastic probit",
         True,
         lambda p: HeteroskedasticProbit(p.y, p.x, p.z),
         _heteroskedastic_start,
+        lambda indices: _probit_probabilities(indices[:1] / np.exp(indices[1:].sum(axis=0))),
     ),
 }
 
@@ -109,8 +142,4 @@ def fit(problem: Problem) -> Maximum:
 
 def runs_away(problem: Problem, found: Maximum) -> bool:
     """Under separation the likelihood levels off while the predictions of some rows still move."""
-    steps = np.split(found.last_step, np.cumsum([block.shape[1] for block in problem.blocks]))
-    return any(
-        np.abs(block @ step).max() > _STILL_MOVING
-        for block, step in zip(problem.blocks, steps, strict=False)
-    )
+    return bool(np.abs(problem.indices(found.last_step)).max() > _STILL_MOVING)

@@ -6,8 +6,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from benchmarks.compare import one_fit
-from doe_dask.compare import estimators, newton
-from doe_dask.compare.estimators import Problem
+from doe_dask.compare import newton, regressions
+from doe_dask.compare.regressions import Problem
 from tests.scores.runs import rscript
 
 TERMS = ["x", "pr_win_a", "pr_win_b"]
@@ -37,9 +37,9 @@ def peer_fit(model, rows):
 
 
 @pytest.mark.filterwarnings("ignore:df_(model|resid)")
-@pytest.mark.parametrize("model", estimators.ESTIMATORS)
+@pytest.mark.parametrize("model", regressions.ESTIMATORS)
 def test_estimates_and_clustered_errors_are_those_of_statsmodels(compare, rows, model):
-    y = "y" if estimators.ESTIMATORS[model].binary else "level"
+    y = "y" if regressions.ESTIMATORS[model].binary else "level"
     variance = " | ratio + pr_win_a" * (model == "hetprobit")
     formulas = f"{y} ~ x{variance}", f"{y} ~ {RIGHT}{variance}"
     got, peer = compare(*formulas, model=model, cluster_by="group"), peer_fit(model, rows)
@@ -52,6 +52,7 @@ def test_estimates_and_clustered_errors_are_those_of_statsmodels(compare, rows, 
     assert not any("model," in warning for warning in got.warnings)
 
 
+@pytest.mark.slow
 def test_r_s_estimators_and_vuong(compare, tmp_path):
     cinc, doe = "x + ratio", RIGHT
     models = {"logit": "y", "probit": "y", "mlogit": "level", "oprobit": "level"}
@@ -97,16 +98,17 @@ def test_collinear_terms_are_named_and_not_counted(compare):
     assert got.aic_doe == pytest.approx(compare().aic_doe)
 
 
-@pytest.mark.parametrize("model", estimators.ESTIMATORS)
+@pytest.mark.parametrize("model", regressions.ESTIMATORS)
 def test_a_separating_term_is_named(compare, rows, model):
     table = rows.assign(rare=((rows.level == 0) & (rows.index % 9 == 0)).astype(int))
-    y = "y" if estimators.ESTIMATORS[model].binary else "level"
+    y = "y" if regressions.ESTIMATORS[model].binary else "level"
     variance = " | ratio" * (model == "hetprobit")
     got = compare(f"{y} ~ x + rare{variance}", f"{y} ~ pr_win_a{variance}", table, model=model)
     named = "rare (1), rare (2), rare (3)" if model == "mlogit" else "rare"
     assert got.warnings[0] == f"CINC model, separation: no finite estimate for {named}."
     assert "separation in 3 of 3 training folds" in got.warnings[1]
     assert set(got.coefficients.query("se.isna()")["term"]) == {"rare"}
+    assert set(got.effects.query("se.isna()")["variable"]) == {"rare"}
 
 
 def test_a_term_that_separates_all_rows_is_named(compare):
@@ -125,10 +127,10 @@ def test_a_fit_that_stops_short_says_so(compare, monkeypatch):
 def test_the_pilot_fit_of_a_large_problem_changes_no_estimate(rows, monkeypatch):
     x = sm.add_constant(rows[TERMS]).to_numpy()
     problem = Problem("logit", rows.y.to_numpy(), 2, x, x[:, :0], True)
-    plain = estimators.fit(problem).params
+    plain = regressions.fit(problem).params
     for pilot_rows in (5, 100):  # the first is separated
-        monkeypatch.setattr(estimators, "_PILOT_ROWS", pilot_rows)
-        np.testing.assert_allclose(estimators.fit(problem).params, plain, atol=1e-6)
+        monkeypatch.setattr(regressions, "_PILOT_ROWS", pilot_rows)
+        np.testing.assert_allclose(regressions.fit(problem).params, plain, atol=1e-6)
 
 
 def test_the_benchmark_runs(capsys):

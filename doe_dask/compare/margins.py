@@ -1,0 +1,166 @@
+"""
+Average marginal effects and average predictions. Each is a weighted sum of the probabilities that
+the model predicts for every row in one or two scenarios, so one routine serves all five models.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats
+from doe_dask.compare.design import Design, Shift
+from doe_dask.compare.formulas import Regressor
+from doe_dask.compare.names import ColumnValues
+from doe_dask.compare.regressions import ESTIMATORS
+from doe_dask.compare.score_moves import ScoreMoves
+from doe_dask.errors import InputError
+
+MAX_LEVELS = 20  # a factor with more is taken for fixed effects
+PER_UNIT = "per unit"
+_CURVE_POINTS = 25
+_CURVE_QUANTILES = (0.05, 0.95)
+_STEP = 1e-6
+_INDEX_STEP = 1e-4
+_ROUNDED_ZERO = 1e-10
+
+Move = Callable[[ColumnValues, str, Floats], ColumnValues]
+
+
+class Scenario(NamedTuple):
+    shift: Shift
+    weights: Floats | float  # of each row's probabilities
+
+
+@dataclass(frozen=True)
+class Margin:
+    variable: str
+    label: str | float  # the change that an effect is of, or the value that a prediction is at
+    scenarios: Callable[[Design, ColumnValues], list[Scenario]]
+
+    @property
+    def subject(self) -> str:
+        if isinstance(self.label, float):
+            return f"the figure against {self.variable}, in part"
+        return self.variable if self.label == PER_UNIT else f"{self.variable}, {self.label}"
+
+
+def average(
+    design: Design, params: Floats, scenarios: list[Scenario], *, with_gradient: bool = False
+) -> tuple[Floats, Floats]:
+    """A margin's value for each outcome and, if asked, its gradient: (outcomes, parameters)."""
+    predict, rows = ESTIMATORS[design.problem.model].probabilities, len(design.problem.y)
+    value = np.zeros(design.problem.classes)
+    gradient = np.zeros((len(value), len(params)))
+    for shift, weights in scenarios:
+        problem = design.shifted(shift).problem
+        indices = problem.indices(params)
+        value += (predict(indices) * weights).mean(axis=1)
+        if with_gradient:
+            steps = _INDEX_STEP * np.eye(len(indices))[..., None]
+            rises = [
+                ((predict(indices + step) - predict(indices - step)) * weights) @ block
+                for step, block in zip(steps, problem.blocks, strict=True)
+            ]
+            gradient += np.hstack(rises) / (2 * _INDEX_STEP * rows)
+    return value, gradient
+
+
+def moved_regressors(scenarios: list[Scenario]) -> set[Regressor]:
+    """Those whose coefficients the margin tells about."""
+    return {
+        regressor
+        for regressor in scenarios[0].shift
+        if np.any(sum(weights * shift[regressor] for shift, weights in scenarios))
+    }
+
+
+def marginal_effects(
+    design: Design, values: ColumnValues, moves: ScoreMoves
+) -> tuple[list[Margin], dict[str, str]]:
+    """The effects that exist, and why each other variable has none."""
+    jumping = {name for part in design.expressions for name in part.jumps_with}
+    effects, omitted = [], {}
+    for name in design.names:
+        if moves.is_score(name):
+            continue
+        levels = _levels(values, name)
+        if name in values.categories and len(levels) > MAX_LEVELS:
+            omitted[name] = f"it has over {MAX_LEVELS} levels"
+        elif name in values.categories or len(levels) == 2:
+            effects += _switches(name, levels)
+        elif name in jumping:
+            omitted[name] = "it enters through a step"
+        else:
+            effects.append(Margin(name, PER_UNIT, partial(_slope, name, _set_number)))
+    stepped = {moves.plain_name(name) for name in jumping if moves.is_score(name)}
+    for score in moves.variables:
+        if score in stepped or (stepped and not moves.moves_alone(score)):
+            omitted[score] = "it enters through a step"
+        else:
+            effects.append(Margin(score, PER_UNIT, partial(_slope, score, moves.moved)))
+    return effects, omitted
+
+
+def predictions(values: ColumnValues, moves: ScoreMoves, score: str) -> list[Margin]:
+    """The average prediction with every row given the same value of the score, over its range."""
+    if score not in moves.movable:
+        raise InputError(
+            f"The figure cannot be drawn against {score!r}. With this DOE formula, --against "
+            f"takes one of {', '.join(moves.movable)}."
+        )
+
+    def scenarios(at: float, design: Design, values: ColumnValues) -> list[Scenario]:
+        moved = moves.moved(values, score, np.full(len(design.problem.y), at))
+        return [Scenario(design.shift(values, moved), 1.0)]
+
+    grid = np.linspace(*np.quantile(values.numbers[score], _CURVE_QUANTILES), _CURVE_POINTS)
+    return [Margin(score, float(at), partial(scenarios, at)) for at in grid]
+
+
+def _levels(values: ColumnValues, name: str) -> dict[str, int]:
+    """The column's values in order, each with a row that has it; of numbers, the first few."""
+    if name in values.categories:
+        factor = values.categories[name]
+        codes, rows = np.unique(factor.codes, return_index=True)
+        return {factor.categories[c]: row for c, row in zip(codes, rows, strict=True) if c >= 0}
+    distinct = pd.Series(values.numbers[name]).dropna().drop_duplicates().nsmallest(3)
+    return {f"{number:.12g}": row for row, number in zip(distinct.index, distinct, strict=True)}
+
+
+def _switches(name: str, levels: dict[str, int]) -> Iterator[Margin]:
+    (base, base_row), *others = levels.items()
+
+    def scenarios(row: int, design: Design, values: ColumnValues) -> list[Scenario]:
+        return [
+            Scenario(design.shift(values, values.like_row(name, like)), weight)
+            for like, weight in ((row, 1.0), (base_row, -1.0))
+        ]
+
+    for level, row in others:
+        yield Margin(name, f"{base} to {level}", partial(scenarios, row))
+
+
+def _set_number(values: ColumnValues, name: str, to: Floats) -> ColumnValues:
+    return values.with_numbers({name: to})
+
+
+def _slope(name: str, move: Move, design: Design, values: ColumnValues) -> list[Scenario]:
+    """
+    Two steps of differencing, because no one step suits both: a logarithm needs a step in
+    proportion to the value, and the probabilities one that moves the index by enough.
+    """
+    at = values.numbers[name]
+    unit = min(np.nanstd(at), 1) or 1
+    step = _STEP * np.where(np.abs(at) > _ROUNDED_ZERO * unit, np.abs(at), unit)
+    rises = design.shift(move(values, name, at - step), move(values, name, at + step))
+    slopes = {regressor: rise / (2 * step) for regressor, rise in rises.items()}
+    reach = design.reach(slopes)
+    length = _STEP / np.where(reach > 0, reach, 1)
+    return [
+        Scenario({r: sign * length * slope for r, slope in slopes.items()}, sign / (2 * length))
+        for sign in (1, -1)
+    ]
