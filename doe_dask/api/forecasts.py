@@ -24,6 +24,7 @@ from doe_dask.stages.main_job import compute_scores
 from doe_dask.stages.reproducing import compute_reproduction
 from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
 from doe_dask.store.run import Run, open_run
+from doe_dask.store.writing import save_fan_chart
 
 _WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
 
@@ -93,9 +94,9 @@ def draw_fan_chart(run: str | Path | Run, state: str | int) -> str:
     _require_present(state, ccode, forecasts.table["ccode"])
     with house_style():
         contents = figure_files(forecasts.fan_figure(ccode), run.manifest.simulated)
-    for extension, content in contents.items():
-        run.store.write(f"figures/forecast_{ccode}.{extension}", content)
-    return f"{run.store}/figures/forecast_{ccode}.png"
+    stem = f"figures/forecast_{ccode}"
+    save_fan_chart(run, {f"{stem}.{ending}": content for ending, content in contents.items()})
+    return f"{run.store}/{stem}.png"
 
 
 def reproduce_williamson(

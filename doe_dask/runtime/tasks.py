@@ -1,5 +1,6 @@
 """A task, as a worker sees it: a pure function whose result is stored once, under its content."""
 
+import sys
 import time
 import uuid
 from collections.abc import Callable
@@ -11,11 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from doe_dask.digest import digest
 from doe_dask.errors import RunError
-from doe_dask.source import source_digest
+from doe_dask.source import classes_in, edited_modules, source_digest
 from doe_dask.store.codec import DamagedError, pack, unpack
-from doe_dask.store.files import Store
+from doe_dask.store.files import FileIndex, Store
 from doe_dask.store.manifest import code_fingerprint, numeric_libraries
-from doe_dask.store.run import FileIndex, describe_file
+from doe_dask.store.run import describe_file
 
 RESULTS = "work/results"
 PROBES = "work/probes"
@@ -26,6 +27,7 @@ class Output(NamedTuple):
 
     value: Any = None
     files: dict[str, bytes] = {}  # noqa: RUF012
+    failed: bool = False  # then it is not stored, since its cause may lie outside its key
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Task:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.args, source_digest(self.function), self.code, numeric_libraries())
+        source = source_digest(self.function, *classes_in(self.args))
+        return digest(self.args, source, self.code, numeric_libraries())
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,13 @@ def stored_result(store: Store, key: str) -> Result | None:
         result = Result(**unpack(store.read(result_path(key)) or b""))
     except DamagedError:
         return None
-    intact = (describe_file(store.read(path) or b"") == own for path, own in result.files.items())
-    return result if all(intact) else None
+    return result if store.holds(result.files) else None
 
 
 def share(store: Store, value: Any, folder: str = "work/inputs") -> str:
     """Put an input where tasks can fetch it. Scattered data would die with its worker."""
-    path, content = f"{folder}/{digest(value)}.npz", pack(value)
+    name = digest(value, source_digest(*classes_in(value)))
+    path, content = f"{folder}/{name}.npz", pack(value)
     if store.read(path) != content:
         store.write(path, content)
     return path
@@ -118,13 +121,16 @@ def execute(requirements: WorkerRequirements, task: Task) -> Result:
     # When a worker dies, Dask sends again the tasks whose results it had not yet handed over.
     if finished := stored_result(store, task.key):
         return finished
-    start = time.thread_time()
-    value, files = task.function(store, *task.args)
+    start, imported = time.thread_time(), set(sys.modules)
+    value, files, failed = task.function(store, *task.args)
+    if edited := edited_modules(set(sys.modules) - imported):  # then the key names other code
+        raise RunError(f"{edited[0]} was changed during the run")
     # A task can outlive its client. The folder's next client removes the probe before it writes.
     if files and store.read(requirements.probe) is None:
         raise RunError(f"{store} was emptied, or taken over by another run")
     store.each(lambda item: store.write(*item), files.items())
     index = {path: describe_file(content) for path, content in files.items()}
     result = Result(value, time.thread_time() - start, index)
-    store.write(result_path(task.key), pack(vars(result)))
+    if not failed:
+        store.write(result_path(task.key), pack(vars(result)))
     return result

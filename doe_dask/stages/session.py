@@ -19,11 +19,10 @@ from doe_dask.job.schema import Job
 from doe_dask.listener import Listener
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
-from doe_dask.store import layout
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import Manifest, Stage
+from doe_dask.store.manifest import Manifest, OtherJob, Stage
 from doe_dask.store.run import Run
-from doe_dask.store.writing import RunWriter, writing
+from doe_dask.store.writing import RunWriter, has_whole_report, writing
 
 
 @dataclass(frozen=True)
@@ -78,15 +77,36 @@ def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterato
             watchdog=writer.claim.require_held,
         )
         if placement.cluster != "local":
-            runner.client  # noqa: B018 - a wrong address must not cost the folder its results
+            runner.client  # noqa: B018 - a wrong address is told at once
         writer.begin()
-        for part, listed in (writer.old.parts if writer.old else {}).items():
-            if listed and part not in writer.manifest.parts:
-                placement.listener.notice(
-                    f"Withdrew the {part}, made by another job or version. Run its command again; "
-                    "fits that still apply are reused."
-                )
         yield Session(inputs.job, inputs.study, inputs.library, writer, runner)
+
+
+def _compute_and_publish(
+    inputs: Inputs,
+    placement: Placement,
+    writer: RunWriter,
+    compute: Callable[[Session], None],
+    draw_report: Callable[[Run], object],
+) -> Run:
+    wall, cpu = time.monotonic(), time.process_time()
+    with _session(inputs, placement, writer) as session:
+        compute(session)
+    stages = session.runner.stages
+    waited = sum(stage.wall_seconds for stage in stages.values())
+    client = Stage(
+        cpu_seconds=time.process_time() - cpu, wall_seconds=time.monotonic() - wall - waited
+    )
+    writer.manifest.add_stages(writer.part, stages | {"client": client})
+    draft = writer.draft()
+    draw_report(draft)
+    run = writer.publish(draft)
+    for part in writer.withdrawn_parts:
+        placement.listener.notice(
+            f"Withdrew the {part}, made by another job or version. Run its command again; "
+            "fits that still apply are reused."
+        )
+    return run
 
 
 def make_part(
@@ -103,22 +123,13 @@ def make_part(
     manifest = Manifest.describe(inputs.job, inputs.study)
     if against:
         other = Manifest.describe(against.job, against.study)
-        manifest.against = other.model_dump(mode="json", include={"job", "inputs"})
+        manifest.against = OtherJob(job=other.job, inputs=other.inputs)
     with writing(Store.at(placement.out), part, manifest, replace=placement.replace) as writer:
-        if whole := writer.already_whole():
-            placement.listener.notice("Already complete; nothing was recomputed.")
-            if writer.store.read(layout.REPORT) is None:
-                draw_report(whole)
-            return whole
-        wall, cpu = time.monotonic(), time.process_time()
-        with _session(inputs, placement, writer) as session:
-            compute(session)
-        stages = session.runner.stages
-        waited = sum(stage.wall_seconds for stage in stages.values())
-        stages["client"] = Stage(
-            cpu_seconds=time.process_time() - cpu, wall_seconds=time.monotonic() - wall - waited
-        )
-        prefix = "" if part == "scores" else f"{part}: "
-        manifest.stages |= {prefix + name: stage for name, stage in stages.items()}
-        draw_report(writer.draft())
-        return writer.finish()
+        if (run := writer.already_whole()) is None:
+            return _compute_and_publish(inputs, placement, writer, compute, draw_report)
+    if has_whole_report(run):
+        placement.listener.notice("Already complete; nothing was recomputed.")
+    else:
+        placement.listener.notice("The results are complete. Drawing the damaged report again.")
+        draw_report(run)
+    return run

@@ -1,13 +1,12 @@
-"""How a job differs from the one that a folder already holds."""
+"""How a job differs from the one that a folder holds, and which parts outlast it."""
 
 from typing import Any
 
 from doe_dask.job.loading import file_slots
-from doe_dask.job.schema import Job
-from doe_dask.store.manifest import Manifest
+from doe_dask.store.manifest import EFFORT, SCORES, Manifest
 
-# Sections that shape one part of a run alone, and that part.
-OWN_SECTIONS = {name: name for name in ("evaluation", "importance", "screen", "williamson")}
+# Parts that are shaped by a section of the job with their name, which shapes nothing else.
+_WITH_A_SECTION = ("evaluation", "importance", "screen", "williamson")
 
 
 def _flat(value: Any, key: str = "") -> dict[str, Any]:
@@ -22,25 +21,34 @@ def _flat(value: Any, key: str = "") -> dict[str, Any]:
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
     """By dotted key. Files count by their content, so that moving one changes nothing."""
-    document = Job.model_validate(manifest.job).model_dump(exclude=set(OWN_SECTIONS))
+    document = manifest.job.model_dump(exclude=set(_WITH_A_SECTION))
     for table, key in file_slots(document):
         del table[key]
     hashes = {f"the file for {source.role}": source.sha256 for source in manifest.inputs}
     return {**_flat(document), **hashes}
 
 
-def differences(old: Manifest, new: Manifest) -> list[str]:
+def differences(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
     before, after = _settings(old), _settings(new)
-    return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
+    pairs = {key: (before.get(key), after.get(key)) for key in sorted({*before, *after})}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _shared_differences(old: Manifest, new: Manifest) -> list[str]:
+    """In the settings that all the parts of a folder must have in common."""
+    keys = differences(old, new)
+    return [key for key in keys if key not in EFFORT and not key.startswith("scoring.")]
 
 
 def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
     section, name, *_ = [*key.split("."), ""]
-    if section in ("candidates", "features") and name not in old.job[section]:
+    if section in ("candidates", "features") and name not in getattr(old.job, section):
         return True
     if section == "candidates" and key.endswith(".features"):
         return set(before) <= set(after or [])
-    if section == "scoring" and "scores" not in old.parts:
+    if key in EFFORT:
+        return SCORES not in old.parts
+    if section == "scoring" and not old.parts.get(SCORES):
         return True
     if key == "scoring.years":
         return bool(after[0] <= before[0] and before[1] <= after[1])
@@ -49,8 +57,52 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
     return key in ("scoring.universe", "scoring.project") and after is True
 
 
-def conflicts(old: Manifest, new: Manifest) -> list[str]:
+def conflicts(old: Manifest, new: Manifest, part: str) -> list[str]:
     """The differences that make it another job, and not the same one with more in it."""
-    before, after = _settings(old), _settings(new)
+    if part != SCORES:
+        return _shared_differences(old, new)
     changed = differences(old, new)
-    return [key for key in changed if not _adds_only(key, before.get(key), after.get(key), old)]
+    return [
+        key for key, (before, after) in changed.items() if not _adds_only(key, before, after, old)
+    ]
+
+
+def is_same_part(old: Manifest, new: Manifest, part: str) -> bool:
+    """Whether making `part` for `new` would give just what `old` holds."""
+    if not old.parts.get(part) or old.origin(part) != new.origin(part):
+        return False
+    if part == SCORES:
+        return not differences(old, new)
+    if part in _WITH_A_SECTION and getattr(old.job, part) != getattr(new.job, part):
+        return False
+    same_rival = part != "evaluation" or old.against == new.against
+    return same_rival and not _shared_differences(old, new)
+
+
+def _lasting_parts(old: Manifest, new: Manifest, part: str) -> list[str]:
+    if _shared_differences(old, new):
+        return []
+    others = [name for name, listed in old.parts.items() if listed and name != part]
+    if part != SCORES:
+        return others
+    # An evaluation by other code would pass for a test of these scores.
+    return [name for name in others if old.origin(name).software == new.origin(part).software]
+
+
+def combine(old: Manifest | None, new: Manifest, part: str) -> Manifest:
+    """The manifest of a folder in which `new` makes `part`, beside the parts that outlast it."""
+    combined = new.model_copy(deep=True)
+    if old and (lasting := _lasting_parts(old, new, part)):
+        if SCORES in lasting:  # run.json speaks first of the scores, where there are any
+            combined = old.model_copy(deep=True, update={"format_version": new.format_version})
+        sources = {**dict.fromkeys(lasting, old), part: new}
+        sections = {
+            name: getattr(m.job, name) for name, m in sources.items() if name in _WITH_A_SECTION
+        }
+        combined.job = combined.job.model_copy(update=sections)
+        combined.against = sources.get("evaluation", new).against
+        combined.parts = {name: old.parts[name] for name in lasting}
+        combined.origins = {name: old.origin(name) for name in lasting}
+        combined.stages = old.stages_of(lasting)
+    combined.parts[part], combined.origins[part] = None, new.origin(part)
+    return combined

@@ -2,17 +2,19 @@
 
 import json
 import os
+import re
 import socket
 import threading
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import psutil
 
 from doe_dask.errors import InputError, RunError
-from doe_dask.store.files import Store
+from doe_dask.store.files import Store, UnreachableError
 
 CLAIMS = "work/claims"
 BEAT_SECONDS = 3
@@ -39,7 +41,7 @@ def _is_running(pid: int, started: float) -> bool:
 def _holder(store: Store, path: str) -> str | None:
     """Who holds this claim. One from another machine is alive if it changes within the lease."""
     content = store.read(path)
-    if content == RELEASED or (store.url, path) in _abandoned:
+    if content in (None, RELEASED) or (store.url, path) in _abandoned:
         return None
     with suppress(ValueError, KeyError):  # an unreadable claim may be in the middle of its write
         claim = json.loads(content or b"")
@@ -54,45 +56,102 @@ def _holder(store: Store, path: str) -> str | None:
     return None
 
 
+def _honours_create_only(store: Store) -> bool:
+    """Object stores variously honour such a write, reject it, or take it for a plain one."""
+    trial = f"{CLAIMS}/trial-{uuid.uuid4().hex}"
+    try:
+        honoured = store.create(trial, b"first") and not store.create(trial, b"second")
+    except UnreachableError:
+        raise
+    except RunError:
+        return False  # if plain writes fail too, the claim's own will say why
+    store.remove([trial])
+    return honoured
+
+
+def _claims(store: Store) -> dict[str, int]:
+    """The number of each, by its path."""
+    found = (re.fullmatch(rf"{CLAIMS}/(\d+)(-\w+)?", path) for path in store.sizes(CLAIMS))
+    return {match[0]: int(match[1]) for match in found if match}
+
+
+def _in_use(store: Store, holder: str) -> InputError:
+    return InputError(
+        f"{store} is in use by {holder}. Wait for it to end, or choose another --out."
+    )
+
+
 class Claim:
-    """Claims are numbered, and creating the next number is what takes the folder."""
+    """Claims are numbered, and being the only one to write the next number takes the folder."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
-        names = [path.rpartition("/")[2] for path in store.sizes(CLAIMS)]
-        last = max((int(name) for name in names if name.isdigit()), default=0)
-        self.path, self.successor = f"{CLAIMS}/{last + 1}", f"{CLAIMS}/{last + 2}"
-        self.lost = False
-        holder = _holder(store, f"{CLAIMS}/{last}") if last else None
-        if holder or not store.create(self.path, self._beat()):
-            raise InputError(
-                f"{store} is in use by {holder or 'another run'}. "
-                "Wait for it to end, or choose another --out."
-            )
+        self.store, self.lost = store, False
+        can_create = store.local or _honours_create_only(store)
+        earlier = _claims(store)
+        self.number = max(earlier.values(), default=0) + 1
+        for path, number in earlier.items():
+            if number == self.number - 1 and (holder := _holder(store, path)):
+                raise _in_use(store, holder)
+        self.path = f"{CLAIMS}/{self.number}" + ("" if can_create else f"-{uuid.uuid4().hex}")
+        if not (store.create(self.path, self._beat()) if can_create else self._bid(earlier)):
+            raise _in_use(store, "another run, which started at the same moment")
         _abandoned.discard((store.url, self.path))
+
+    def _bid(self, earlier: Collection[str]) -> bool:
+        """Write, then look. Of two bidders the later sees the earlier, so both cannot win."""
+        self.store.write(self.path, self._beat())
+        new = _claims(self.store).keys() - earlier
+        if new == {self.path}:
+            return True
+        self.store.remove([self.path])
+        if self.path not in new:
+            raise InputError(
+                f"{self.store} neither honours create-only writes nor lists a new file at once, so "
+                "two runs could write to it together. Give --out another store, and copy the "
+                "finished folder here."
+            )
+        return False
 
     def _beat(self) -> bytes:
         process = psutil.Process()
         owner = {"host": _machine(), "pid": process.pid, "started": process.create_time()}
         return json.dumps({**owner, "beat": time.time()}).encode()
 
+    def _look_for_successor(self, store: Store) -> None:
+        self.lost |= any(number > self.number for number in _claims(store).values())
+
     def keep_alive(self, done: threading.Event) -> None:
         while not done.wait(BEAT_SECONDS):
             with suppress(RunError):  # the work itself reports a store that stays away
                 self.store.write(self.path, self._beat())
-                self.lost = self.store.read(self.successor) is not None
+                self._look_for_successor(self.store)
 
     def require_held(self) -> None:
+        """As of the last heartbeat."""
         if self.lost:
             raise RunError(f"another run took over {self.store} while this one was not heard from")
+
+    def confirm(self) -> None:
+        """As of now: a laptop that has just woken has had no heartbeat yet."""
+        self._look_for_successor(self.store.patient())
+        self.require_held()
+
+
+@contextmanager
+def blaming_the_folder() -> Iterator[None]:
+    """At the start, a store that answers and refuses was wrongly named or lacks permission."""
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except RunError as error:
+        raise InputError(f"{error}. Check --out.") from None
 
 
 @contextmanager
 def claimed(store: Store) -> Iterator[Claim]:
-    try:
+    with blaming_the_folder():
         claim, done = Claim(replace(store, patience=0)), threading.Event()
-    except RunError as error:
-        raise InputError(f"{error}. Check --out.") from None
     heart = threading.Thread(target=claim.keep_alive, args=(done,), daemon=True)
     heart.start()
     try:

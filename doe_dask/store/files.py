@@ -1,32 +1,51 @@
-"""Whole files under one folder or fsspec URL."""
+"""Whole files under one folder or fsspec URL, or in a zip."""
 
+import errno
 import os
+import re
 import time
-import uuid
-from collections.abc import Callable, Iterable
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Any, Self, TypeAlias, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from doe_dask.data.tables.locations import without_secrets
+from doe_dask.atomic import atomic_file, rename_over
+from doe_dask.digest import sha256
 from doe_dask.errors import InputError, RunError
+from doe_dask.store.layout import MANIFEST
 from doe_dask.wording import without_credentials
 
 T = TypeVar("T")
 U = TypeVar("U")
-PARTIAL = ".partial-"  # readers of Parquet folders pass over names that start with a dot
+FileIndex: TypeAlias = dict[str, tuple[int, str]]  # by path: size and SHA-256
 OUTAGE_SECONDS = 600
+
+
+class UnreachableError(RunError):
+    """The store gave no answer, so the same command may succeed later."""
+
+
+def matches(content: bytes | None, description: tuple[int, str]) -> bool:
+    return content is not None and (len(content), sha256(content)) == tuple(description)
 
 
 def _reason(url: str, error: Exception) -> str:
     """The libraries' messages quote pieces of the URL, so none is shown if it holds a secret."""
-    return without_credentials(str(error)) if without_secrets(url) == url else type(error).__name__
+    has_secret = without_credentials(url) != url
+    return type(error).__name__ if has_secret else without_credentials(str(error))
+
+
+def _write_locally(path: str, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
 
 
 @dataclass(frozen=True)
@@ -39,45 +58,59 @@ class Store:
     @classmethod
     def at(cls, location: str | Path) -> Self:
         """A local path becomes absolute, so that it means the same to every worker."""
+        location = str(location)
+        if "://" not in location or location.startswith("file://"):
+            # Not through fsspec, to which "a::b" is a chain of two file systems.
+            return cls(Path(location.removeprefix("file://")).expanduser().absolute().as_posix())
+        shown = without_credentials(location)
+        if re.search(r"://[^/]*/.*::(?!.*://)", location):
+            raise InputError(f"cannot open {shown}: the path of a URL may not hold '::'.")
         try:
-            fs, root = fsspec.core.url_to_fs(str(location))
+            fs, root = fsspec.core.url_to_fs(location)
         except Exception as error:  # some file systems connect as they are made
-            shown, reason = without_secrets(str(location)), _reason(str(location), error)
-            raise InputError(f"cannot open {shown}: {reason}") from None
-        return cls(root if isinstance(fs, LocalFileSystem) else str(location).rstrip("/"))
+            raise InputError(f"cannot open {shown}: {_reason(location, error)}") from None
+        return cls(root if isinstance(fs, LocalFileSystem) else location.rstrip("/"))
 
     def patient(self) -> Self:
         return replace(self, patience=OUTAGE_SECONDS)
 
     def __str__(self) -> str:
-        return without_secrets(self.url)
+        return without_credentials(self.url)
 
-    def __reduce__(self) -> tuple[type, tuple[str, float]]:
-        return type(self), (self.url, self.patience)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), astuple(self)
+
+    @property
+    def local(self) -> bool:
+        return "://" not in self.url
 
     @cached_property
     def _opened(self) -> tuple[Any, str]:
+        if self.local:
+            return LocalFileSystem(), self.url
         return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
 
-    @property
-    def _local(self) -> bool:
-        return isinstance(self._opened[0], LocalFileSystem)
-
-    def _failure(self, verb: str, path: str, error: Exception) -> RunError:
-        return RunError(f"cannot {verb} {self}/{path}: {_reason(self.url, error)}")
+    def _locate(self, path: str) -> str:
+        if ".." in re.split(r"[/\\]", path):  # a folder's records may come from anyone
+            raise InputError(f"{self} is damaged: its records name {path}, which is outside it.")
+        return f"{self._opened[1]}/{path}".rstrip("/")
 
     def _attempt(self, verb: str, path: str, action: Callable[[Any, str], T]) -> T:
-        fs, root = self._opened
+        fs, at = self._opened[0], self._locate(path)
         deadline, pause = time.monotonic() + self.patience, 0.5
         while True:
             try:
-                return action(fs, f"{root}/{path}".rstrip("/"))
-            except (FileNotFoundError, FileExistsError):
-                raise
+                return action(fs, at)
             except Exception as error:  # each file system has errors of its own
-                lasting = self._local or isinstance(error, PermissionError)
+                missing = isinstance(error, FileNotFoundError)
+                if missing and verb != "write":
+                    raise
+                lasting = self.local or missing or isinstance(error, PermissionError)
                 if lasting or time.monotonic() > deadline:
-                    raise self._failure(verb, path, error) from None
+                    silent = re.search("Connect|Timeout", type(error).__name__)
+                    raise (UnreachableError if silent else RunError)(
+                        f"cannot {verb} {self}/{path}: {_reason(self.url, error)}"
+                    ) from None
             time.sleep(pause)
             pause = min(2 * pause, 10)
 
@@ -86,51 +119,71 @@ class Store:
             return self._attempt("read", path, lambda fs, at: fs.cat_file(at))
         return None
 
+    def holds(self, files: FileIndex) -> bool:
+        """Whether every one of these files is there, byte for byte."""
+        return all(self.each(lambda path: matches(self.read(path), files[path]), files))
+
     def write(self, path: str, content: bytes) -> None:
         def put(fs: Any, at: str) -> None:
-            if not self._local:
-                fs.pipe_file(at, content)
-                return
-            partial = Path(at).with_name(f"{PARTIAL}{uuid.uuid4().hex}")
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                partial.write_bytes(content)
-                os.replace(partial, at)
-            finally:
-                partial.unlink(missing_ok=True)
+            (_write_locally if self.local else fs.pipe_file)(at, content)
 
-        try:
-            self._attempt("write", path, put)
-        except (FileNotFoundError, FileExistsError) as error:
-            raise self._failure("write", path, error) from None
+        self._attempt("write", path, put)
 
     def create(self, path: str, content: bytes) -> bool:
         """Write a file only if it is not there. Of two that try at once, one gets False."""
 
-        def put(fs: Any, at: str) -> bool:
-            if self._local:
-                Path(at).parent.mkdir(parents=True, exist_ok=True)
+        def on_disk(_: Any, at: str) -> bool:
+            Path(at).parent.mkdir(parents=True, exist_ok=True)
+            # fsspec would look first and then write, which two can do at once.
+            with suppress(FileExistsError), open(at, "xb") as file:
+                file.write(content)
+                return True
+            return False
+
+        def remotely(fs: Any, at: str) -> bool:
             try:
-                if self._local:  # fsspec would look first and then write, which two can do at once
-                    with open(at, "xb") as file:
-                        file.write(content)
-                else:
-                    fs.pipe_file(at, content, mode="create")
-            except FileExistsError:
-                return False
+                fs.pipe_file(at, content, mode="create")
+            except OSError as error:
+                # Stores word a lost race in many ways, and one of S3's comes before the file does.
+                if "ConditionalRequestConflict" in str(error.__cause__):
+                    return False
+                if isinstance(error, FileExistsError) or fs.exists(at):
+                    return False
+                raise
             return True
 
-        try:
-            return self._attempt("write", path, put)
-        except (FileNotFoundError, FileExistsError) as error:
-            raise self._failure("write", path, error) from None
+        return self._attempt("write", path, on_disk if self.local else remotely)
+
+    def move(self, source: str, target: str) -> None:
+        def move_to(fs: Any, at: str) -> None:
+            origin = self._locate(source)
+            if not self.local:
+                fs.cp_file(origin, at)
+                return
+            Path(at).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                rename_over(origin, at)
+            except OSError as error:
+                if error.errno != errno.EXDEV:  # a linked folder may lie on another disk
+                    raise
+                _write_locally(at, Path(origin).read_bytes())
+
+        self._attempt("write", target, move_to)
+        self._remove_file(source)
+
+    def _remove_file(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._attempt("remove", path, lambda fs, at: fs.rm_file(at))
 
     def remove(self, paths: Iterable[str]) -> None:
-        def remove_one(path: str) -> None:
-            with suppress(FileNotFoundError):
-                self._attempt("remove", path, lambda fs, at: fs.rm_file(at))
+        self.each(self._remove_file, paths)
 
-        self.each(remove_one, paths)
+    def remove_empty_folders(self, paths: Iterable[str]) -> None:
+        """Those that held these files. Some readers take an empty folder for an empty data set."""
+        folders = {folder for path in paths for folder in PurePosixPath(path).parents[:-1]}
+        for folder in sorted(folders, reverse=True) if self.local else ():
+            with suppress(OSError):
+                os.rmdir(self._locate(str(folder)))
 
     def sizes(self, folder: str = "", *, depth: int | None = None) -> dict[str, int]:
         """Every file under `folder`. With a `depth`, the folders at that depth are listed too."""
@@ -148,9 +201,45 @@ class Store:
             }
         return {}
 
+    def sizes_of(self, paths: Collection[str]) -> dict[str, int]:
+        """Those of these files that exist. A listing would not follow a disk's links."""
+        found = {}
+        if self.local:
+            for path in paths:
+                with suppress(OSError):
+                    found[path] = os.path.getsize(self._locate(path))
+            return found
+        for folder in {path.partition("/")[0] for path in paths}:
+            found |= self.sizes(folder)
+        return {path: found[path] for path in paths if path in found}
+
     def each(self, action: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """`action` on every item, several at a time where each waits for a network."""
-        if self._local:
+        if self.local:
             return [action(item) for item in items]
         with ThreadPoolExecutor(16) as pool:
             return list(pool.map(action, items))
+
+
+class ZippedStore(Store):
+    """A run folder in a zip, at its root or in one folder, for reading only."""
+
+    @cached_property
+    def _members(self) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+        def open_zip(fs: Any, at: str) -> zipfile.ZipFile:
+            return zipfile.ZipFile(at if self.local else fs.open(at))
+
+        archive = self._attempt("read", "", open_zip)
+        manifests = (name for name in archive.namelist() if PurePosixPath(name).name == MANIFEST)
+        top = min(manifests, key=len, default="").removesuffix(MANIFEST)
+        return archive, {info.filename.removeprefix(top): info for info in archive.infolist()}
+
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError, KeyError, zipfile.BadZipFile, zlib.error):
+            archive, members = self._members
+            return archive.read(members[path])
+        return None
+
+    def sizes_of(self, paths: Collection[str]) -> dict[str, int]:
+        members = self._members[1]
+        return {path: members[path].file_size for path in paths if path in members}

@@ -1,5 +1,9 @@
 """Where everything lies in a run folder."""
 
+import re
+
+from doe_dask.store.table_names import TableName
+
 FORMAT_VERSION = 2
 
 MANIFEST = "run.json"
@@ -7,9 +11,16 @@ REPORT = "report.html"
 ZARR = "scores.zarr"
 MODEL_INDEX = "model/index.json"
 KINDS = ("directed", "undirected")
-# Not Parquet, and first in order: while it is there, no reader takes the folder for a data set.
-UNFINISHED = tuple(f"scores/{kind}/0-THIS-RUN-IS-NOT-FINISHED" for kind in KINDS)
+WORK = "work"
 SIMULATED_NOTICE = "SIMULATED DATA: these are not scores for real states."
+
+# The names that results have, by folder. They matter only once a run's records are lost.
+RESULT_NAMES = {
+    **{f"scores/{kind}": re.compile(r"\d+\.parquet|0-THIS-RUN-IS-NOT-FINISHED") for kind in KINDS},
+    **dict.fromkeys((ZARR, "draws.zarr"), re.compile(r"([^/]+/)?(\.z[a-z]+|[\d.]+)")),
+    "model": re.compile(r"[0-9a-f]{32}\.npz|index\.json"),
+    "tables": re.compile("|".join(map(re.escape, TableName))),
+}
 
 
 def scores_path(kind: str, year: int) -> str:

@@ -1,26 +1,28 @@
 """run.json: what was run, on what, and which parts of it are finished."""
 
 import json
+from collections.abc import Collection, Mapping
 from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PlainSerializer, ValidationError
 
-import doe_dask
 from doe_dask.data.study import Outcomes, Source, Study
-from doe_dask.digest import digest, sha256
 from doe_dask.errors import InputError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import code_version, import_classifier
+from doe_dask.source import package_digest
 from doe_dask.store import format_1
 from doe_dask.store.columns import ScoreColumn, value_columns
-from doe_dask.store.layout import FORMAT_VERSION
+from doe_dask.store.files import Store
+from doe_dask.store.layout import FORMAT_VERSION, MANIFEST
 from doe_dask.wording import without_credentials
 
+SCORES = "scores"  # the main part of a run
+EFFORT = ("folds", "inner_folds", "imputations")
 _PLUMBING = ("doe-dask", "dask", "distributed", "pandas", "pyarrow", "zarr")
 METHOD_CITATION = (
     "Carroll, Robert J. and Brenton Kenkel. 2019. Prediction, Proxies, and Power. "
@@ -28,20 +30,19 @@ METHOD_CITATION = (
 )
 
 
-@cache
 def code_fingerprint() -> str:
     """The package's source, hashed: two installs from git can share a version number."""
-    files = sorted(Path(doe_dask.__file__).parent.rglob("*.py"))
-    return digest([sha256(path.read_bytes().replace(b"\r", b"")) for path in files])
+    return package_digest()
 
 
 @cache
 def numeric_libraries() -> dict[str, str]:
     """The versions of the libraries that can change a number."""
-    import xgboost  # two distributions provide it
-
     versions = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
-    return {**versions, "xgboost": xgboost.__version__}
+    try:  # without importing it, which fails on a Mac that lacks OpenMP
+        return {**versions, "xgboost": version("xgboost-cpu")}
+    except PackageNotFoundError:
+        return {**versions, "xgboost": version("xgboost")}
 
 
 class Stage(BaseModel):
@@ -53,11 +54,41 @@ class Stage(BaseModel):
     wall_seconds: float = 0.0
 
 
+class Origin(BaseModel):
+    """What the parts of one folder may differ in: an evaluation can use fewer folds."""
+
+    folds: int
+    inner_folds: int
+    imputations: int
+    code: str
+    versions: dict[str, str]
+
+    @property
+    def software(self) -> tuple[str, dict[str, str]]:
+        return self.code, self.versions
+
+
+def _without_unread_files(job: Job) -> dict[str, Any]:
+    """A simulated job has the default file names, but never opens them."""
+    unread = {"capabilities", "disputes", "participants"} if job.simulation else set()
+    return job.model_dump(mode="json", exclude={"data": unread})
+
+
+RecordedJob = Annotated[Job, PlainSerializer(_without_unread_files)]
+
+
+class OtherJob(BaseModel):
+    """What an evaluation was set against."""
+
+    job: RecordedJob
+    inputs: list[Source]
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     status: Literal["running", "complete"] = "running"
     simulated: bool
-    job: dict[str, Any]
+    job: RecordedJob
     inputs: list[Source]
     outcomes: Outcomes
     columns: list[ScoreColumn] = Field(  # of the scores, after the keys
@@ -66,26 +97,27 @@ class Manifest(BaseModel):
     left_out: dict[str, int]
     code: str
     versions: dict[str, str]
-    against: dict[str, Any] | None = None  # the other job of the evaluation, and its inputs
+    against: OtherJob | None = None
     scores_id: str = ""
     archived: bool = False  # the scores alone, as `doe archive` packs them
-    stages: dict[str, Stage] = {}
+    stages: dict[str, Stage] = {}  # those of a part other than the scores are named "PART: stage"
     # "scores", "evaluation", ...: the hash of the part's list of files, or None until it is whole.
     parts: dict[str, str | None] = {}
+    origins: dict[str, Origin] = {}
 
     @classmethod
     def describe(cls, job: Job, study: Study) -> Self:
-        document = job.model_dump(mode="json", exclude={"data"} if job.simulation else None)
-        document.setdefault("data", {"years": job.data.years})
-        document["scoring"]["years"] = list(study.scoring_years)
+        document = job.model_dump(mode="json")
+        document["scoring"]["years"] = [int(year) for year in study.scoring_years]
         for table, key in file_slots(document):
             table[key] = without_credentials(table[key])
-        paths = (each.algorithm for each in job.candidates.values() if "." in each.algorithm)
+        algorithms = {candidates.algorithm for candidates in job.candidates.values()}
+        paths = sorted(algorithm for algorithm in algorithms if "." in algorithm)
         imported = {path: code_version(import_classifier(path)) for path in paths}
         plumbing = {name: version(name) for name in _PLUMBING}
         return cls(
             simulated=study.simulated,
-            job=document,
+            job=Job.model_validate(document),
             inputs=list(study.sources),
             outcomes=study.outcomes,
             columns=value_columns(study.outcomes, with_errors=job.scoring.draws > 0),
@@ -110,6 +142,28 @@ class Manifest(BaseModel):
             return cls.model_validate(document)
         except (ValidationError, KeyError, TypeError):
             return None
+
+    def save(self, store: Store) -> None:
+        store.write(MANIFEST, self.model_dump_json(indent=2).encode())
+
+    def origin(self, part: str) -> Origin:
+        effort = {key: getattr(self.job, key) for key in EFFORT}
+        return self.origins.get(part) or Origin(**effort, code=self.code, versions=self.versions)
+
+    def add_stages(self, part: str, stages: Mapping[str, Stage]) -> None:
+        prefix = "" if part == SCORES else f"{part}: "
+        self.stages |= {prefix + name: stage for name, stage in stages.items()}
+
+    def stages_of(self, parts: Collection[str]) -> dict[str, Stage]:
+        return {
+            name: stage
+            for name, stage in self.stages.items()
+            if (name.partition(": ")[0] if ": " in name else SCORES) in parts
+        }
+
+    def without(self, part: str) -> Self:
+        """The same job, with that part to be made again."""
+        return self.model_copy(update={"parts": self.parts | {part: None}, "status": "running"})
 
     @property
     def citations(self) -> list[str]:

@@ -5,19 +5,17 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from doe_dask.digest import digest, sha256
 from doe_dask.errors import InputError, RunError
 from doe_dask.job.schema import Job
-from doe_dask.store import layout
+from doe_dask.store import layout, undirected
 from doe_dask.store.columns import ScoreColumn
-from doe_dask.store.files import Store
+from doe_dask.store.files import FileIndex, Store, ZippedStore, matches
 from doe_dask.store.manifest import Manifest
-
-FileIndex: TypeAlias = dict[str, tuple[int, str]]  # by path: size and SHA-256
 
 
 def describe_file(content: bytes) -> tuple[int, str]:
@@ -39,12 +37,12 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.store)!r})"
 
-    @cached_property
+    @property
     def job(self) -> Job:
         """The job as it was run, with every default filled in."""
-        return Job.model_validate(self.manifest.job)
+        return self.manifest.job
 
-    @cached_property
+    @property
     def columns(self) -> list[ScoreColumn]:
         """The columns of this run's scores, after the keys."""
         return self.manifest.columns
@@ -65,10 +63,9 @@ class Run:
         return f"doe-{digest([digest(frame.to_numpy(float)) for frame in frames])[:10]}"
 
     def damaged(self, path: str) -> InputError:
-        return InputError(
-            f"{self.store} is damaged: {path} is missing or changed. Run the command that made "
-            "it again; only what is damaged is redone."
-        )
+        remedy = "Run the command that made it again; only what is damaged is redone."
+        remedy = "Get another copy of the archive." if self.archived else remedy
+        return InputError(f"{self.store} is damaged: {path} is missing or changed. {remedy}")
 
     @cached_property
     def files(self) -> FileIndex:
@@ -79,11 +76,19 @@ class Run:
             files |= index
         return files
 
+    def _fetch(self, path: str) -> bytes | None:
+        return self.store.read(path)
+
     def read(self, path: str) -> bytes:
+        if path not in self.files and self.archived:
+            raise InputError(
+                f"{self.store} is an archive, which holds scores but no data or model. "
+                f"`doe run {self.store}` makes the whole run from it."
+            )
         if path not in self.files:
             raise InputError(f"{self.store} has no {path}. Make it with `doe run`.")
-        content = self.store.read(path)
-        if content is None or describe_file(content) != tuple(self.files[path]):
+        content = self._fetch(path)
+        if content is None or not matches(content, self.files[path]):
             raise self.damaged(path)
         return content
 
@@ -114,7 +119,11 @@ class Run:
         """A frame a year, so that memory stays small. `options` go to `pandas.read_parquet`."""
         kind = "directed" if directed else "undirected"
         for year in self.years if years is None else sorted(set(years) & set(self.years)):
-            yield pd.read_parquet(io.BytesIO(self.read(layout.scores_path(kind, year))), **options)
+            if (path := layout.scores_path(kind, year)) in self.files:
+                content = self.read(path)
+            else:  # an archive has room for the directed scores only
+                content = undirected.rebuild(self.read, year, self.manifest.outcomes)
+            yield pd.read_parquet(io.BytesIO(content), **options)
 
     def scores(self, *, directed: bool, years: Sequence[int] | None = None) -> pd.DataFrame:
         frames = list(self.scores_by_year(directed=directed, years=years))
@@ -124,11 +133,33 @@ class Run:
 
 
 def open_run(location: "str | Path | Run") -> Run:
-    """Open a run folder or URL. One that is unfinished or damaged is refused."""
+    """
+    Open a finished run. One that is unfinished or damaged is refused.
+
+    Parameters
+    ----------
+    location
+        A run folder or an archive made by `archive_scores`, as a path or a URL.
+
+    Returns
+    -------
+    Run
+        Its `scores`, its `table`s, and the `job` that made them.
+
+    Examples
+    --------
+    >>> opened = doe_dask.open_run(str(run.store))
+    >>> opened.years[0], opened.years[-1]
+    (1950, 1999)
+    >>> list(opened.scores(directed=True, years=[1990]))[:4]
+    ['ccode_a', 'ccode_b', 'year', 'pr_win_a']
+    """
     if isinstance(location, Run):
         return location
     store = Store.at(location)
     try:
+        if store.url.lower().endswith(".zip") and "" in store.sizes(depth=1):
+            store = ZippedStore(store.url)
         content = store.read(layout.MANIFEST)
     except RunError as error:
         raise InputError(str(error)) from None
@@ -139,7 +170,8 @@ def open_run(location: "str | Path | Run") -> Run:
         )
     if manifest.status != "complete":
         raise InputError(f"{store} is not finished. Run the command that started it again.")
-    run, present = Run(store, manifest), store.sizes()
+    run = Run(store, manifest)
+    present = store.sizes_of(run.files)
     for path, (size, _) in run.files.items():
         if present.get(path) != size and not path.startswith("tables/"):
             raise run.damaged(path)

@@ -1,26 +1,182 @@
-"""Writing one part of a run folder, so that it is never seen half done or mixed with another."""
+"""Making one part of a run folder, or its drawings, while what is there stays whole."""
 
 import io
 import json
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Self
 
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
+from doe_dask.atomic import PARTIAL
 from doe_dask.digest import sha256
-from doe_dask.errors import InputError, RunError
-from doe_dask.store import layout
-from doe_dask.store.changes import OWN_SECTIONS, conflicts, differences
-from doe_dask.store.claim import CLAIMS, Claim, claimed
-from doe_dask.store.files import PARTIAL, Store
-from doe_dask.store.manifest import Manifest
-from doe_dask.store.run import FileIndex, Run, describe_file, read_index
+from doe_dask.errors import InputError
+from doe_dask.store import format_1, layout
+from doe_dask.store.changes import combine, conflicts, is_same_part
+from doe_dask.store.claim import CLAIMS, Claim, blaming_the_folder, claimed
+from doe_dask.store.files import FileIndex, Store, ZippedStore
+from doe_dask.store.manifest import SCORES, Manifest
+from doe_dask.store.publishing import Publication, Staging, finish_interrupted
+from doe_dask.store.run import Run, describe_file, open_run, read_index
 
 _HARMLESS = {".DS_Store", "Thumbs.db", "lost+found"}
-_GENERATED = re.compile(r"scores/\w+/\d+\.parquet|scores\.zarr/.*|model/[0-9a-f]{32}\.npz")
-_FAN_CHART = re.compile(r"figures/forecast_\d+\.(png|pdf)")
-_ZARR_METADATA = re.compile(r"scores\.zarr/(.*/)?\.z\w+")
+_DRAWINGS = layout.index_path("report")
+
+
+class Drawings(BaseModel):
+    """The record of the files that are drawn from results, and can be drawn again at any time."""
+
+    report: FileIndex = {}
+    fan_charts: list[str] = []
+
+    @classmethod
+    def read(cls, store: Store, manifest: Manifest | None) -> Self:
+        with suppress(ValidationError):
+            return cls.model_validate_json(store.read(_DRAWINGS) or b"")
+        if manifest and manifest.format_version > 1 and not any(manifest.parts.values()):
+            return cls()
+        # Format 1 kept no record, and a lost one is made good in the same way.
+        paths = [layout.REPORT, *store.sizes("figures")]
+        return cls(
+            report=dict.fromkeys(filter(format_1.REPORT_FILES.fullmatch, paths), (0, "unknown")),
+            fan_charts=list(filter(format_1.FAN_CHARTS.fullmatch, paths)),
+        )
+
+    def record(self) -> dict[str, bytes]:
+        return {_DRAWINGS: self.model_dump_json(indent=0).encode()}
+
+
+def _stage(staging: Staging, files: Mapping[str, bytes]) -> FileIndex:
+    staging.each(lambda item: staging.write(*item), files.items())
+    return {path: describe_file(content) for path, content in files.items()}
+
+
+class Draft(Run):
+    """The run as it will stand, from which the report is drawn before anything is published."""
+
+    def __init__(
+        self, store: Store, manifest: Manifest, lasting: FileIndex, staging: Staging, new: FileIndex
+    ) -> None:
+        super().__init__(store, manifest)
+        self.files = lasting | new
+        self.staging, self._new = staging, new
+        self.report: FileIndex = {}
+
+    def _fetch(self, path: str) -> bytes | None:
+        return (self.staging if path in self._new else self.store).read(path)
+
+
+def _named_like_results(store: Store) -> set[str]:
+    return {
+        path
+        for folder, name in layout.RESULT_NAMES.items()
+        for path in store.sizes(folder)
+        if name.fullmatch(path.removeprefix(f"{folder}/"))
+    }
+
+
+@dataclass
+class RunWriter:
+    """Collects the files of one part. They reach their places only with `publish`."""
+
+    folder: Store
+    claim: Claim
+    part: str
+    wanted: Manifest
+    old: Manifest | None
+    files: FileIndex = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.store = Staging.of(self.folder, self.part)
+        old = self.old
+        finished = [part for part, listed in old.parts.items() if listed] if old else []
+        self._indexes = {part: read_index(self.folder, old, part) for part in finished if old}
+        self.manifest = combine(old, self.wanted, self.part)
+        for part in self._lasting_parts():
+            if self._indexes[part] is None:
+                raise Run(self.folder, self.manifest).damaged(layout.index_path(part))
+
+    def _lasting_parts(self) -> list[str]:
+        return [part for part in self.manifest.parts if part != self.part]
+
+    @property
+    def withdrawn_parts(self) -> list[str]:
+        return [part for part in self._indexes if part not in self.manifest.parts]
+
+    def already_whole(self) -> Run | None:
+        """The run, if this very code has finished this very part and every byte of it is there."""
+        old, index = self.old, self._indexes.get(self.part)
+        if old and old.status == "complete" and is_same_part(old, self.wanted, self.part):
+            return Run(self.folder, old) if index and self.folder.holds(index) else None
+        return None
+
+    def begin(self) -> None:
+        """A folder without results says which job it is waiting for."""
+        if not self._indexes and not self._unrecorded():
+            self.manifest.save(self.folder)
+
+    def _unrecorded(self) -> set[str]:
+        """Files that may be the run's though no record lists them. With sound records, none."""
+        old = self.old
+        # Format 1 wrote in place, so an unfinished part of it has left files behind.
+        tidy = old and (old.format_version > 1 or all(old.parts.values()))
+        if tidy and None not in self._indexes.values():
+            return set()
+        return _named_like_results(self.folder).difference(*filter(None, self._indexes.values()))
+
+    def mark_unfinished(self) -> None:
+        """Nothing is left to mark: remove the call."""
+
+    def add(self, files: Mapping[str, bytes]) -> None:
+        self.files |= _stage(self.store, files)
+
+    def add_table(self, name: str, table: pd.DataFrame) -> None:
+        if self.manifest.simulated:
+            table = table.assign(simulated=True)
+        buffer = io.BytesIO()
+        if name.endswith(".csv"):
+            table.to_csv(buffer, index=False, lineterminator="\n")
+        else:
+            table.to_parquet(buffer, index=False)
+        self.add({layout.table_path(name): buffer.getvalue()})
+
+    def _index(self) -> bytes:
+        return json.dumps(self.files, sort_keys=True, indent=0).encode()
+
+    def draft(self) -> Draft:
+        self.files = {p: d for p, d in self.files.items() if not p.startswith(f"{layout.WORK}/")}
+        self.manifest.parts[self.part], self.manifest.status = sha256(self._index()), "complete"
+        lasting: FileIndex = {}
+        for part in self._lasting_parts():
+            lasting |= self._indexes[part] or {}
+        draft = Draft(self.folder, self.manifest, lasting, self.store, self.files)
+        if self.part == SCORES and self.manifest.job.scoring.universe:
+            self.manifest.scores_id = draft.scores_id
+        return draft
+
+    def publish(self, draft: Draft) -> Run:
+        before, lasting = Drawings.read(self.folder, self.old), self._lasting_parts()
+        charts = before.fan_charts if "forecast" in lasting else []
+        records = Drawings(report=draft.report, fan_charts=charts).record()
+        records[layout.index_path(self.part)] = self._index()
+        outdated = {*records, *before.report, *before.fan_charts} - set(charts)
+        for part in self._indexes.keys() - lasting:
+            outdated |= {layout.index_path(part), *(self._indexes[part] or ())}
+        publication = Publication(
+            part=self.part,
+            files=self.files | draft.report | _stage(self.store, records),
+            outdated=sorted(outdated),
+            unrecorded=sorted(self._unrecorded()),
+            manifest=self.manifest,
+        )
+        self.claim.confirm()
+        publication.publish(self.folder)
+        if self.folder.local:  # killed writers leave these
+            partial = (path for path in self.folder.sizes(layout.WORK) if f"/{PARTIAL}" in path)
+            self.folder.remove(path for path in partial if not path.startswith(CLAIMS))
+        return Run(self.folder, self.manifest)
 
 
 def _require_ours(store: Store, replace: bool) -> Manifest | None:
@@ -30,10 +186,12 @@ def _require_ours(store: Store, replace: bool) -> Manifest | None:
         raise InputError(f"{store} is a file. Give --out a folder.")
     content = store.read(layout.MANIFEST)  # even if none is listed: a listing hides its errors
     if content and (manifest := Manifest.parse(content, str(store))):
+        if manifest.archived:
+            raise InputError(f"{store} is an archive. Give --out a new or empty folder.")
         return manifest
     names = {name for name in names if not name.startswith(PARTIAL)}
     once_claimed = bool(names) and bool(store.sizes(CLAIMS))
-    if not names or (once_claimed and (replace or names <= {"work", "scores"})):
+    if not names or (once_claimed and (replace or names == {layout.WORK})):
         return None
     if once_claimed:
         raise InputError(
@@ -46,149 +204,55 @@ def _require_ours(store: Store, replace: bool) -> Manifest | None:
     )
 
 
-def _require_same_job(store: Store, old: Manifest, new: Manifest, part: str) -> None:
-    keys = conflicts(old, new) if part == "scores" else differences(old, new)
-    if keys:
-        shown = ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
-        raise InputError(
-            f"{store} holds another job, which differs in {shown}. Choose another --out, or add "
-            "--replace to discard its results; fits that still apply are reused."
-        )
-
-
-class RunWriter:
-    """Collects the files of one part. The part exists from the moment `finish` lists it."""
-
-    def __init__(
-        self, store: Store, claim: Claim, part: str, manifest: Manifest, old: Manifest | None
-    ) -> None:
-        self.store, self.claim, self.part = store, claim, part
-        self.manifest, self.old = manifest, old
-        self.files: FileIndex = {}
-
-    def already_whole(self) -> Run | None:
-        """The run, if this very code has finished this very part and every byte of it is there."""
-        old, new = self.old, self.manifest
-        if not old or not old.parts.get(self.part) or differences(old, new):
-            return None
-        own = OWN_SECTIONS.get(self.part, "scoring")
-        if (old.code, old.versions, old.job.get(own)) != (new.code, new.versions, new.job[own]):
-            return None
-        if self.part == "evaluation" and old.against != new.against:
-            return None
-        index = read_index(self.store, old, self.part)
-        if index is None or not all(self.store.each(self._is_intact, index.items())):
-            return None
-        return Run(self.store, old) if old.status == "complete" else None
-
-    def _is_intact(self, entry: tuple[str, tuple[int, str]]) -> bool:
-        return describe_file(self.store.read(entry[0]) or b"") == tuple(entry[1])
-
-    def begin(self) -> None:
-        """Withdraw what this work will change, before changing any of it."""
-        old, new = self.old, self.manifest
-        withdrawn: list[str] = []
-        if old:
-            changed = differences(old, new)
-            same_model = all(key.startswith("scoring.") for key in changed)
-            if self.part == "scores" or "scores" not in old.parts:
-                # run.json is about to name this code, which may not give the other parts' numbers.
-                same_model &= (old.code, old.versions) == (new.code, new.versions)
-            for part, listed in old.parts.items():
-                if part != self.part and (same_model if part != "scores" else not changed):
-                    new.parts[part] = listed
-                    new.stages |= {k: v for k, v in old.stages.items() if _part_of(k) == part}
-                    if part in OWN_SECTIONS:
-                        new.job[OWN_SECTIONS[part]] = old.job[OWN_SECTIONS[part]]
-                    if part == "evaluation":
-                        new.against = old.against
-                    if part == "scores":
-                        # What run.json says of the code is about the scores, where there are any.
-                        new.code, new.versions = old.code, old.versions
-                        new.columns = old.columns
-                else:
-                    index = read_index(self.store, old, part) or {}
-                    withdrawn += [p for p in index if not _GENERATED.fullmatch(p)]
-        new.parts[self.part] = None
-        if not new.parts.get("forecast"):
-            withdrawn += filter(_FAN_CHART.fullmatch, self.store.sizes("figures"))
-        self._save()
-        if not new.parts.get("scores") and self.store.sizes("scores"):
-            self.mark_unfinished()
-            withdrawn += filter(_ZARR_METADATA.fullmatch, self.store.sizes(layout.ZARR))
-        self.store.remove([*withdrawn, layout.REPORT])
-
-    def mark_unfinished(self) -> None:
-        for path in layout.UNFINISHED:
-            self.store.write(path, b"These scores are incomplete. Run the same command again.\n")
-
-    def _save(self) -> None:
-        self._settle_status()
-        self.store.write(layout.MANIFEST, self.manifest.model_dump_json(indent=2).encode())
-
-    def _settle_status(self) -> None:
-        parts = self.manifest.parts
-        whole = parts["scores"] if "scores" in parts else any(parts.values())
-        self.manifest.status = "complete" if whole else "running"
-
-    def add(self, files: Mapping[str, bytes]) -> None:
-        self.store.each(lambda item: self.store.write(*item), files.items())
-        self.files |= {path: describe_file(content) for path, content in files.items()}
-
-    def add_table(self, name: str, table: pd.DataFrame) -> None:
-        if self.manifest.simulated:
-            table = table.assign(simulated=True)
-        buffer = io.BytesIO()
-        if name.endswith(".csv"):
-            table.to_csv(buffer, index=False, lineterminator="\n")
-        else:
-            table.to_parquet(buffer, index=False)
-        self.add({layout.table_path(name): buffer.getvalue()})
-
-    def draft(self) -> Run:
-        """The run as it will stand, for drawing its report before it is called complete."""
-        index = json.dumps(self.files, sort_keys=True, indent=0).encode()
-        self.store.write(layout.index_path(self.part), index)
-        self.manifest.parts[self.part] = sha256(index)
-        return Run(self.store, self.manifest)
-
-    def finish(self) -> Run:
-        run = self.draft()
-        present = self.store.sizes()
-        for path, (size, _) in self.files.items():
-            if present.get(path) != size:
-                raise RunError(f"{self.store}/{path} was removed or changed during the run")
-        self.claim.require_held()
-        leftovers = [p for p in present if f"/{PARTIAL}" in f"/{p}" and not p.startswith(CLAIMS)]
-        if self.part == "scores":
-            leftovers += [p for p in present if _GENERATED.fullmatch(p) and p not in self.files]
-        self.store.remove(leftovers)
-        if self.part == "scores":
-            self.store.remove(layout.UNFINISHED)
-        self._save()
-        return run
-
-
-def save_report(run: Run, files: Mapping[str, bytes]) -> None:
-    """Store report.html and its figures."""
-    run.store.each(lambda item: run.store.write(*item), files.items())
-
-
-def _part_of(stage: str) -> str:
-    return stage.partition(": ")[0] if ": " in stage else "scores"
-
-
 @contextmanager
 def writing(store: Store, part: str, manifest: Manifest, *, replace: bool) -> Iterator[RunWriter]:
     """Claim the folder for this job, or say why it cannot have it."""
-    try:
+    with blaming_the_folder():
         _require_ours(store, replace)
-    except RunError as error:
-        raise InputError(f"{error}. Check --out.") from None
     with claimed(store) as claim:
+        store = store.patient()
+        finish_interrupted(store)
         old = _require_ours(store, replace)
-        if old and part != "scores":
-            manifest.job["scoring"] = old.job["scoring"]  # no other part depends on it
-        if old and not replace:
-            _require_same_job(store, old, manifest, part)
-        yield RunWriter(store.patient(), claim, part, manifest, old)
+        if old and not replace and (keys := conflicts(old, manifest, part)):
+            shown = ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
+            raise InputError(
+                f"{store} holds another job, which differs in {shown}. Choose another --out, or "
+                "add --replace to discard its results; fits that still apply are reused."
+            )
+        yield RunWriter(store, claim, part, manifest, old)
+
+
+def has_whole_report(run: Run) -> bool:
+    report = Drawings.read(run.store, run.manifest).report
+    return bool(report) and run.store.holds(report)
+
+
+def _save_drawings(run: Run, files: Mapping[str, bytes], *, are_report: bool) -> None:
+    store, staging = run.store, Staging.of(run.store, "report")
+    if run.archived or isinstance(store, ZippedStore):
+        raise InputError(f"{store} is an archive, and takes no new files. Name the run folder.")
+    with claimed(store):
+        finish_interrupted(store)
+        if open_run(store.url).manifest.parts != run.manifest.parts:
+            raise InputError(f"{store} has new results since it was opened. Open it again.")
+        drawings, drawn = Drawings.read(store, run.manifest), _stage(staging, files)
+        if are_report:
+            outdated, drawings.report = list(drawings.report), drawn
+        else:
+            outdated = [path for path in drawings.fan_charts if path in drawn]
+            drawings.fan_charts = sorted({*drawings.fan_charts, *drawn})
+        new = drawn | _stage(staging, drawings.record())
+        Publication(part=staging.part, files=new, outdated=[*outdated, _DRAWINGS]).publish(store)
+
+
+def save_report(run: Run, files: Mapping[str, bytes]) -> None:
+    """Store report.html and its figures, in place of the last report's."""
+    if isinstance(run, Draft):
+        run.report = _stage(run.staging, files)
+    else:
+        _save_drawings(run, files, are_report=True)
+
+
+def save_fan_chart(run: Run, files: Mapping[str, bytes]) -> None:
+    """Store figures that stay for as long as the forecasts do."""
+    _save_drawings(run, files, are_report=False)

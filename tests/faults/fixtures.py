@@ -7,13 +7,24 @@ import pytest
 import doe_dask
 from doe_dask.runtime import tasks
 from doe_dask.store.layout import REPORT
+from doe_dask.store.writing import save_report
 from tests.faults import gate
 from tests.faults.harness import TINY, Bench
 
 
+def spend_no_time_on_figures(monkeypatch):
+    def draw(run):
+        save_report(run, {REPORT: f"The report on {run.manifest.parts}".encode()})
+
+    for module in ("running", "forecasts"):
+        monkeypatch.setattr(f"doe_dask.api.{module}.draw_report", draw)
+
+
 @pytest.fixture(scope="session")
 def undisturbed(tmp_path_factory, client):
-    return doe_dask.run_job(TINY, tmp_path_factory.mktemp("undisturbed"), cluster=client)
+    with pytest.MonkeyPatch.context() as patch:
+        spend_no_time_on_figures(patch)
+        return doe_dask.run_job(TINY, tmp_path_factory.mktemp("undisturbed"), cluster=client)
 
 
 @pytest.fixture
@@ -27,9 +38,7 @@ def bench(tmp_path):
 def run_here(bench, client, undisturbed, monkeypatch):
     """Runs the tiny job in this process, past the gate, and with no time spent on figures."""
     monkeypatch.setattr(tasks, "execute", gate.watching(tasks.execute, bench.folder))
-    monkeypatch.setattr(
-        "doe_dask.api.running.draw_report", lambda run: run.store.write(REPORT, b".")
-    )
+    spend_no_time_on_figures(monkeypatch)
 
     def run(overrides=None, *, job=TINY, out=None, function=doe_dask.run_job, **options):
         return function(job, out or bench.out, overrides=overrides, cluster=client, **options)

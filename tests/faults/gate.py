@@ -24,7 +24,7 @@ def note(folder, ledger, *words):
 
 
 def watching(execute, folder):
-    def watched(admission, task):
+    def watched(requirements, task):
         stage = task.function.__name__.strip("_")
         gate = Path(folder, f"closed-{stage}")
 
@@ -37,7 +37,9 @@ def watching(execute, folder):
                     time.sleep(0.05)
             return task.function(*args)
 
-        return execute(admission, replace(task, function=function))
+        gated = replace(task, function=function)
+        vars(gated)["key"] = task.key  # which would otherwise follow the wrapper's source
+        return execute(requirements, gated)
 
     return watched
 

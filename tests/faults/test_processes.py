@@ -5,8 +5,6 @@ import signal
 from contextlib import ExitStack
 
 import dask
-import pandas as pd
-import pyarrow as pa
 import pytest
 
 import doe_dask
@@ -16,6 +14,8 @@ from doe_dask.runtime.tasks import Task
 from doe_dask.store.files import Store
 from tests.faults import gate
 from tests.faults.harness import STAGES, TINY, free_port, wait_for
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("victims", [1, 2], ids=["one worker", "all workers"])
@@ -59,9 +59,8 @@ def test_a_stopped_client_resumes(bench, undisturbed, send, number, code):
         with pytest.raises(doe_dask.InputError, match="not finished"):
             doe_dask.open_run(bench.out)
         bench.open_gate(stage)
-    assert list(bench.out.glob("scores/directed/*.parquet"))
-    with pytest.raises(pa.ArrowInvalid, match="NOT-FINISHED"):
-        pd.read_parquet(bench.out / "scores/directed")
+    assert list(bench.out.glob("work/staged/scores/scores/directed/*.parquet"))
+    assert not list(bench.out.glob("scores*"))
     bench.doe_run("--workers", 1).ends_with(0)
     bench.assert_recovered(undisturbed)
 

@@ -11,6 +11,8 @@ from doe_dask.data.simulate import simulated_files
 from doe_dask.ensemble.library import code_digest
 from tests.faults.harness import TINY, assert_same_scores, score_files
 
+pytestmark = pytest.mark.slow
+
 FITS_A_CANDIDATE = 4  # three folds, and all the events
 EXTRA = {"candidates.extra": {"algorithm": "ordered_logit", "features": ["components_year"]}}
 

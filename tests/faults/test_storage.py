@@ -1,6 +1,7 @@
 """Disks fill up, and files are cut short or lost."""
 
 import os
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,8 @@ import doe_dask
 from doe_dask.cli import app
 from doe_dask.listener import Listener
 from tests.faults.harness import STAGES, assert_same_scores
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -94,7 +97,7 @@ def test_scores_deleted_during_the_run_are_noticed(bench, run_here, undisturbed)
     class Deleting(Interrupting):
         def stage_finished(self):
             if self.current == self.stage:
-                (bench.out / "scores.zarr/pr_win_a/2.0.0").unlink()
+                (bench.out / "work/staged/scores/scores.zarr/pr_win_a/2.0.0").unlink()
 
     with pytest.raises(doe_dask.RunError, match="removed or changed during the run"):
         run_here(listener=Deleting("write Zarr"))
@@ -127,10 +130,12 @@ def test_a_damaged_run_is_refused_and_mended(
     assert_same_scores(finished, undisturbed)
 
 
-def test_a_deleted_report_is_drawn_again(bench, finished, run_here):
-    (finished / "report.html").unlink()
+@pytest.mark.parametrize("harm", [Path.unlink, cut_short])
+def test_a_damaged_report_is_drawn_again(bench, finished, run_here, harm):
+    whole = (finished / "report.html").read_bytes()
+    harm(finished / "report.html")
     run_here()
-    assert (finished / "report.html").exists()
+    assert (finished / "report.html").read_bytes() == whole
     assert not bench.computed()
 
 
@@ -148,8 +153,11 @@ READERS = {
 @pytest.mark.parametrize("command", READERS)
 @pytest.mark.parametrize("state", ["not finished", "is damaged"])
 def test_no_command_reads_a_broken_run(finished, run_here, monkeypatch, tmp_path, command, state):
-    (finished / "scores/directed/1993.parquet").unlink()
-    if state == "not finished":
+    if state == "is damaged":
+        (finished / "scores/directed/1993.parquet").unlink()
+    else:
+        for path in set(finished.iterdir()) - {finished / "work"}:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
         with pytest.raises(KeyboardInterrupt):
             run_here(listener=Interrupting("score"))
     monkeypatch.chdir(tmp_path)
