@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import re
 from importlib import import_module
 from importlib.resources import files
 
@@ -14,11 +13,10 @@ from doe_dask.report.plotting import figure_files, house_style
 from doe_dask.report.sections import SECTIONS
 from doe_dask.store import layout
 from doe_dask.store.run import Run
+from doe_dask.store.writing import save_report
 
 FIGURES = "figures"
-# The folder may also hold the user's own figures, so ours are told apart by name.
 _PREFIX = f"{FIGURES}/doe_"
-_OURS = re.compile(rf"{_PREFIX}\w+\.(png|pdf)")
 
 
 def _asset(name: str) -> str:
@@ -43,23 +41,21 @@ def build_sections(run: Run) -> dict[str, Section]:
     return {name: built for name, module in modules.items() if (built := module.section(run))}
 
 
-def _save_figures(run: Run, sections: dict[str, Section]) -> dict[str, str]:
-    """Returns each chart's PNG in base 64."""
-    images, written = {}, set()
+def _figures(run: Run, sections: dict[str, Section]) -> tuple[dict[str, str], dict[str, bytes]]:
+    """Each chart's PNG in base 64, and its files."""
+    images, figures = {}, {}
     for chart in (b for each in sections.values() for b in each.blocks if isinstance(b, Chart)):
         contents = figure_files(chart.figure, run.manifest.simulated)
         for extension, content in contents.items():
-            written.add(path := f"{_PREFIX}{chart.name}.{extension}")
-            run.store.write(path, content)
+            figures[f"{_PREFIX}{chart.name}.{extension}"] = content
         images[chart.name] = _base64(contents["png"])
-    run.store.remove(filter(_OURS.fullmatch, set(run.store.sizes(FIGURES)) - written))
-    return images
+    return images, figures
 
 
 def write_report(run: Run) -> None:
     with house_style():
         sections = build_sections(run)
-        images = _save_figures(run, sections)
+        images, figures = _figures(run, sections)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -77,4 +73,4 @@ def write_report(run: Run) -> None:
     )
     page = io.BytesIO()
     page.writelines(part.encode() for part in parts)
-    run.store.write(layout.REPORT, page.getvalue())
+    save_report(run, figures | {layout.REPORT: page.getvalue()})

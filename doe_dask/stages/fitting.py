@@ -56,12 +56,12 @@ def _fit(store: Store, spec: _FitSpec) -> Output:
         seed=spec.seed,
     )
     if learner is None or not spec.keep:
-        return Output(fit)
+        return Output(fit, failed=learner is None)
     try:
         content = pack(learner)
         unpack(content, trust=True)
     except (TypeError, ValueError, AttributeError) as error:
-        return Output(Fit(error=f"it cannot be stored without pickling: {error}"))
+        return Output(Fit(error=f"it cannot be stored without pickling: {error}"), failed=True)
     name = sha256(content)[:32]
     return Output(replace(fit, learner=name), {learner_path(name): content})
 

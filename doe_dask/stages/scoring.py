@@ -103,7 +103,6 @@ def score_universe(session: Session, models: Sequence[tuple[Era, Model]]) -> Non
             args = entry["model"], year, study.simulated
             cost = scoring_cost(session.job, session.library, states**2)
             scores[year] = Task(f"year {year}", _score, args, cost, code=code)
-    writer.mark_unfinished()
     results = session.runner.run("score", scores.values())
 
     years, ccodes = np.array(list(scores)), np.unique(study.panel["ccode"])

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import threading
 import zipfile
 from collections.abc import Mapping
 from pkgutil import resolve_name
@@ -16,6 +17,8 @@ from doe_dask.learners.imported import Imported
 from doe_dask.learners.registry import algorithm_name, learner_class
 from doe_dask.store.estimators import Trust, dump_imported, load_imported
 
+# NumPy reads headers with Python's parser, which before 3.11.8 can fail in two threads at once.
+_ONE_READER = threading.Lock()
 # The only classes that loading builds. Their names and fields are part of the folder's format.
 RECORDS = {
     "DyadColumn": "data.study",
@@ -98,7 +101,7 @@ def pack(value: Any) -> bytes:
 def unpack(content: bytes, trust: Trust = ()) -> Any:
     """`trust` names modules, beyond the installed packages, that an estimator may come from."""
     try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        with _ONE_READER, np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)  # reading a member checks its CRC
         tree = json.loads(arrays["tree"].tobytes())
     except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:

@@ -126,9 +126,6 @@ class RunWriter:
             return set()
         return _named_like_results(self.folder).difference(*filter(None, self._indexes.values()))
 
-    def mark_unfinished(self) -> None:
-        """Nothing is left to mark: remove the call."""
-
     def add(self, files: Mapping[str, bytes]) -> None:
         self.files |= _stage(self.store, files)
 
