@@ -39,7 +39,7 @@ def package(tmp_path):
     """The package's top-level modules, and two kernels of which one imports the other."""
     copy = tmp_path / "doe_dask"
     copy.mkdir()
-    for file in Path(doe_dask.__file__).parent.glob("*.py"):
+    for file in Path(doe_dask.__file__).parent.glob("*.py*"):
         shutil.copy(file, copy)
     (copy / "inner.py").write_text(INNER)
     (copy / "outer.py").write_text(OUTER)
