@@ -26,9 +26,13 @@ Initiator = Annotated[
     str | None,
     Option(metavar="P|COLUMN", help="Undirected: the chance that A initiates; by default 0.5."),
 ]
-KeyA = Annotated[str | None, Option(metavar="COLUMN", help="The column of A's COW code.")]
-KeyB = Annotated[str | None, Option(metavar="COLUMN", help="The column of B's COW code.")]
+KeyA = Annotated[str | None, Option(metavar="COLUMN", help="The column of A's code.")]
+KeyB = Annotated[str | None, Option(metavar="COLUMN", help="The column of B's code.")]
 KeyYear = Annotated[str | None, Option(metavar="COLUMN", help="The column of the year.")]
+Codes = Annotated[
+    str | None,
+    Option(metavar="SYSTEM", help="cow (the default), gw, polity, iso3, iso-numeric or name."),
+]
 Details = Annotated[bool, Option("--details", help="Add se_*, sd_*, distance and the like.")]
 Draws = Annotated[bool, Option("--draws", help="Also write a file for each draw, in NAME_draws/.")]
 FirstDraws = Annotated[int | None, Option(metavar="N", min=1, help="Like --draws, but only N.")]
@@ -141,6 +145,7 @@ def merge(
     ccode_a: KeyA = None,
     ccode_b: KeyB = None,
     year: KeyYear = None,
+    codes: Codes = None,
     derived: Annotated[bool, Option(help="Add min, max, absolute difference and logs.")] = True,
     details: Details = False,
     draws: Draws = False,
@@ -161,6 +166,7 @@ def merge(
         ccode_a=ccode_a,
         ccode_b=ccode_b,
         year=year,
+        codes=codes,
         derived=derived,
         details=details,
         draws=_draws(draws, first_draws),
@@ -172,6 +178,8 @@ def merge(
     a, b, when = done.keys
     print(f"A is {a}, B is {b}; {done.sides}. Scores are those of {when}", end="")
     print(f" - {lag}." if lag else ".")
+    for name, state in done.settled.items():
+        print(f"{name!r} is taken for {state}.")
     print(f"{done.matched:,} of {done.rows:,} rows have scores.")
     for cause in done.unmatched:
         print(f"  {cause}")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from doe_dask.data.states import find_state
+from doe_dask.data.states import find_state, state_label
 from doe_dask.data.tables import stata
 from doe_dask.data.tables.destination import (
     check_destination,
@@ -182,7 +182,7 @@ def export_scores(
         last_year=int(counts.index[-1]),
         rows=int(counts["rows"].sum()),
         projected_rows=int(counts["projected"].sum()),
-        states=[str(ccode) for ccode in ccodes],
+        states=[state_label(known, ccode) for ccode in ccodes],
         relevance=relevance.describe(counts["unknown"].sum()) if relevance else "",
         draws=list(draw_files.paths.values()),
     )

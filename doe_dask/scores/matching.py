@@ -1,21 +1,22 @@
 """Finding the scores of each row of a user's table, or the reason that it has none."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
-from doe_dask.data.tables.keys import dyad_columns
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import Keys
+from doe_dask.job.input_schema import CodeSystem, Keys
 from doe_dask.scores.sides import Sides, scored_years
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
+from doe_dask.wording import nearest
 
 _EXAMPLES = 3
 _ROWS_FOR_A_PATTERN = 30
@@ -25,12 +26,14 @@ _OPPONENTS_IN_A_PANEL = 4
 
 @dataclass(frozen=True)
 class Dyads:
-    """A table's keys, with 0 where one is missing."""
+    """A table's keys, in COW's codes, with 0 where one is missing."""
 
     headers: tuple[str, str, str]
     a: Ints
     b: Ints
     year: Ints
+    gaps: dict[str, Bools]  # the rows that lack a key, by cause
+    settled: dict[str, str]  # the state that each unusual name was taken for
 
     @property
     def complete(self) -> Bools:
@@ -47,23 +50,25 @@ class Unmatched:
         return f"{self.rows:,}: {self.cause}, as in {'; '.join(self.examples)}"
 
 
-def read_dyads(table: Table, keys: Keys) -> Dyads:
-    a, b = dyad_columns(table, keys)
-    year = table.column(keys.year or "year")
-    return Dyads((a, b, year), _key(table, a), _key(table, b), _key(table, year, is_year=True))
+def read_dyads(table: Table, keys: Keys, codes: CodeSystem | None) -> Dyads:
+    """A blank or stray key is no error: that row gets no scores, and is counted."""
+    if codes not in (None, *get_args(CodeSystem)):
+        raise InputError(
+            f"There are no codes {codes!r}. {nearest(str(codes), get_args(CodeSystem))}"
+        )
+    headers, year_header = state_columns(table, keys, codes), table.column(keys.year or "year")
+    year = _key(table, year_header)
+    states = read_states(table, headers, year, codes)
+    a, b = states.ccodes
+    gaps = {"the year is missing": year == 0, **states.causes}
+    settled = states.settled if codes == "name" else {}
+    return Dyads((*headers, year_header), a, b, year, gaps, settled)
 
 
-def _key(table: Table, header: str, *, is_year: bool = False) -> Ints:
-    """A blank or a negative code such as -9 is a missing key; anything else must be valid."""
-    alone = Table(table.name, "", table.frame[[header]], table.lines, table.delimiter)
-    validated = Table.years if is_year else Table.codes
-    try:
-        given = alone.numbers(header) >= 0
-    except InputError:
-        validated(alone, header)  # its message says what belongs in the column
-        raise
+def _key(table: Table, header: str) -> Ints:
+    given = table.numbers(header) >= 0
     values = np.zeros(len(table), np.int64)
-    values[given] = validated(alone.where(given), header)
+    values[given] = table.where(given).years(header)
     return values
 
 
@@ -107,7 +112,7 @@ def explain_unmatched(lookup: Lookup, table: Table, unmatched: Bools) -> list[Un
     year, known = dyads.year - lag, run.table(TableName.STATES)["ccode"]
     when = f"the year less the lag of {lag}" if lag else "the year"
     causes = {
-        "a country code or the year is missing": ~dyads.complete,
+        **dyads.gaps,
         "both sides are the same state": dyads.a == dyads.b,
         f"{when} is before the run's first, {run.years[0]}": year < run.years[0],
         f"{when} is after the run's last, {run.years[-1]}": year > run.years[-1],
@@ -128,7 +133,9 @@ def explain_unmatched(lookup: Lookup, table: Table, unmatched: Bools) -> list[Un
 
 
 def _example(table: Table, dyads: Dyads, row: int) -> str:
-    keys = ", ".join(str(key[row] or "?") for key in (dyads.a, dyads.b, dyads.year))
+    """The keys as the user wrote them."""
+    alone = table.where(np.array([row]))
+    keys = ", ".join(alone.text(header).fillna("?").iloc[0][:40] for header in dyads.headers)
     return f"row {table.lines[row]} ({keys})"
 
 

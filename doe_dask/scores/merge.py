@@ -11,7 +11,7 @@ from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new, write_text
 from doe_dask.data.tables.output import check_output, write_extended
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import Keys
+from doe_dask.job.input_schema import CodeSystem, Keys
 from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
 from doe_dask.scores.draw_files import DRAW, DrawFiles
@@ -59,6 +59,7 @@ class Merged:
     hold_out: str  # a sentence on whether the scores are held out
     sides: str
     keys: tuple[str, str, str]  # the headers taken for A, B and the year
+    settled: dict[str, str]  # the state that each unusual name was taken for
     lag: int
     columns: list[str]
     rows: int  # of the table as it was read
@@ -97,7 +98,15 @@ def _scores_and_labels(
 
 
 def attach_scores(
-    run: Run, table: Table, sides: Sides, keys: Keys, lag: int, *, derived: bool, details: bool
+    run: Run,
+    table: Table,
+    sides: Sides,
+    keys: Keys,
+    lag: int,
+    *,
+    derived: bool,
+    details: bool,
+    codes: CodeSystem | None = None,
 ) -> Attached:
     """With a lag of k, a row of year t gets the scores of t - k, in columns that end in _lagk."""
     if not isinstance(lag, int) or not 0 <= lag <= MAX_LAG:
@@ -105,7 +114,7 @@ def attach_scores(
             f"The lag must be a whole number from 0 to {MAX_LAG}, not {lag}. "
             "A lag of 1 gives each row the scores of the year before."
         )
-    dyads = matching.read_dyads(table, keys)
+    dyads = matching.read_dyads(table, keys, codes or ("cow" if run.manifest.simulated else None))
     lookup = Lookup(run, dyads, sides, matching.initiator_chances(table, sides), lag)
     columns = offered_columns(run, sides, merging=True, details=details)
     frame, labels = _scores_and_labels(lookup, columns, derived)
@@ -131,6 +140,7 @@ def merge_scores(
     ccode_a: str | None = None,
     ccode_b: str | None = None,
     year: str | None = None,
+    codes: CodeSystem | None = None,
     derived: bool = True,
     details: bool = False,
     prefix: str = "",
@@ -158,6 +168,9 @@ def merge_scores(
         For undirected scores, the chance that A initiates, or a column that holds it.
     ccode_a, ccode_b, year : str, optional
         The key columns, if they do not have the usual names.
+    codes : {"cow", "gw", "polity", "iso3", "iso-numeric", "name"}, optional
+        How the table gives its states. By default they are COW's numbers, and a table that
+        bears the marks of another system is refused.
     derived : bool
         Add the minimum, maximum, gap, ratio and logarithms.
     details : bool
@@ -194,7 +207,9 @@ def merge_scores(
     draw_files = DrawFiles.checked(run, out, draws, source, replace=replace)
     relevance = Relevance.read(run, relevant, data) if relevant else None
     rows, keys = read_table(source), Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
-    found = attach_scores(run, rows, sides, keys, lag, derived=derived, details=details)
+    found = attach_scores(
+        run, rows, sides, keys, lag, derived=derived, details=details, codes=codes
+    )
 
     added, labels, dyads = found.frame, found.labels, found.dyads
     kept, definition = np.ones(len(rows), bool), ""
@@ -230,6 +245,7 @@ def merge_scores(
         hold_out=hold_out_notice(run),
         sides=str(sides),
         keys=dyads.headers,
+        settled=dyads.settled,
         lag=lag,
         columns=[names[name] for name in added.columns],
         rows=len(rows),

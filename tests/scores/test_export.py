@@ -67,7 +67,7 @@ def test_filters_and_the_first_version_s_names(run, tmp_path):
     assert list(got) == [*KEYS, "VictoryA", "Stalemate", "VictoryB"]
     np.testing.assert_allclose(got, wanted[KEYS + SCORES])
     codebook = (tmp_path / "s.csv.codebook.txt").read_text()
-    assert all(words in codebook for words in ("VictoryA", "Kenkel", "26 rows"))
+    assert all(words in codebook for words in ("VictoryA", "Kenkel", "26 rows", "State 2 (2)"))
 
 
 def test_the_initiator_probability_is_that_of_side_a(odd_run, tmp_path):
@@ -123,6 +123,7 @@ def test_damage_found_midway_leaves_the_old_file(run, tmp_path):
 def test_the_command(run, doe, tmp_path):
     done = doe("export", run.store, "--out", tmp_path / "s.csv", "--years", "1994-1995")
     assert "98 rows from 1994 to 1995, directed" in done.stdout, done.stderr
+    assert f"{run.scores_id}. Held out" in done.stdout
 
 
 def test_a_file_is_overwritten_only_when_asked(run, tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doe_dask import InputError, merge_scores
-from tests.scores.runs import STATES
+from tests.scores.runs import STATES, make_run
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
@@ -50,14 +50,23 @@ def test_a_column_can_give_each_row_s_initiator(run, tmp_path):
 
 
 def test_unmatched_rows_are_kept_and_explained(run, tmp_path):
-    rows = ["2,20,1990", "2,,1990", "-9,2,1990", "2,2,1990"]
+    rows = ["2,20,1990", "2,,1990", "-9,2,1990", "0,2,1990", "2,20,", "2,2,1990"]
     rows += ["2,20,1989", "2,20,2000", "2,3,1990", "2,740,1994"]
     done, got = merged(run, tmp_path, "\n".join(["ccode1,ccode2,year", *rows]), directed=True)
-    assert got["pr_win_a"].notna().tolist() == [True] + [False] * 7
-    words = ["missing", "same state", "before", "after", "unknown", "not in the capability data"]
+    assert got["pr_win_a"].notna().tolist() == [True] + [False] * 9
+    words = [
+        "year is missing",
+        "blank",
+        "not one of COW's",
+        "same state",
+        "before",
+        "after",
+        "unknown",
+        "not in the capability data",
+    ]
     assert all(word in cause.cause for word, cause in zip(words, done.unmatched, strict=True))
-    assert [cause.rows for cause in done.unmatched] == [2, 1, 1, 1, 1, 1]
-    assert done.unmatched[-1].examples == ["row 9 (2, 740, 1994)"]
+    assert [cause.rows for cause in done.unmatched] == [1, 1, 2, 1, 1, 1, 1, 1]
+    assert done.unmatched[-1].examples == ["row 11 (2, 740, 1994)"]
 
 
 def test_flags_and_other_classes(odd_run, tmp_path):
@@ -70,24 +79,85 @@ def test_flags_and_other_classes(odd_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "directed", "doubt"),
+    ("rows", "question"),
     [
-        ("ccode_a < ccode_b", True, "--undirected"),
-        ("ccode_a < ccode_b", False, None),
-        ("year > 0", False, None),
-        ("year > 0", True, None),
+        ("ccode_a < ccode_b", "Did you mean --undirected?"),
+        ("ccode_a + ccode_b in (367, 420)", "Did ccode_a initiate?"),  # as dyadic MID files are
+        ("year > 0", None),
     ],
 )
-def test_a_table_that_looks_like_the_other_kind_is_queried(run, tmp_path, rows, directed, doubt):
+def test_directed_scores_are_queried_if_a_may_not_be_the_initiator(run, tmp_path, rows, question):
     text = run.scores(directed=True).query(rows)[KEYS].to_csv(index=False)
-    done, _ = merged(run, tmp_path, text, directed=directed)
-    assert [note.split()[-1] for note in done.notes] == ([f"{doubt}?"] if doubt else [])
+    assert merged(run, tmp_path, text, directed=False)[0].notes == []
+    notes = merged(run, tmp_path, text, directed=True, replace=True)[0].notes
+    assert [question in note for note in notes] == ([True] if question else [])
+
+
+def test_the_chance_if_decided_and_its_forms_for_either_side(run, tmp_path):
+    text = "ccode1,ccode2,year\n2,365,1991\n365,2,1991\n"
+    _, got = merged(run, tmp_path, text, directed=False, lag=1, details=True)
+    stored = run.scores(directed=False).set_index(KEYS).loc[2, 365, 1990]
+    p = stored.pr_win_a / (1 - stored.pr_stalemate)
+    np.testing.assert_allclose(got["pr_win_a_if_decided_lag1"], [p, 1 - p])
+    np.testing.assert_allclose(got["pr_win_max_if_decided_lag1"], max(p, 1 - p))
+    np.testing.assert_allclose(got["log_pr_win_ratio_lag1"], abs(np.log(p / (1 - p))))
+    assert got["se_win_a_if_decided_lag1"].tolist() == [stored.se_win_a_if_decided] * 2
+
+
+def test_only_the_column_that_clashes_is_renamed(run, tmp_path):
+    done, got = merged(run, tmp_path, "ccode1,ccode2,year,Imputed\n2,365,1995,7\n", directed=True)
+    assert got[["Imputed", "doe_imputed"]].to_numpy().tolist() == [[7, 0]] and "pr_win_a" in got
+    assert "doe_imputed" in done.notes[0] and "doe_imputed" in done.columns
+
+
+def test_a_merge_says_which_scores_it_holds(run, odd_run, tmp_path):
+    (tmp_path / "in.csv").write_text("ccode1,ccode2,year\n2,365,1995\n")
+    for source, words in ((run, "Held out"), (odd_run, "NOT held out")):
+        done = merge_scores(
+            source, tmp_path / "in.csv", tmp_path / "m.dta", directed=True, replace=True
+        )
+        with pd.read_stata(done.out, iterator=True) as reader:
+            assert source.scores_id in reader.variable_labels()[done.columns[0]]
+        codebook = (tmp_path / "m.dta.codebook.txt").read_text()
+        assert done.hold_out.startswith(words) and words in codebook
+        assert source.scores_id in codebook and "The citation of the disputes." in codebook
+    assert run.scores_id != odd_run.scores_id
+
+
+@pytest.fixture(scope="module")
+def run_2005(tmp_path_factory):
+    states = np.array([2, 200, 255, 679, 750, 770, 775, 900, 946, 970])
+    return make_run(tmp_path_factory.mktemp("2005"), states=states, years=[2005])
+
+
+@pytest.mark.parametrize(
+    ("text", "codes", "pairs"),
+    [
+        (
+            "ccode1,ccode2,year\n900,970,2005\n2,260,2005\n2,678,2005",
+            "gw",
+            [(900, 946), (2, 255), (2, 679)],
+        ),
+        ("ccode1,ccode2,year\n900,970,2005", "cow", [(900, 970)]),
+        ("country1,country2,year\nUK,Burma,2005", "name", [(200, 775)]),
+        ("iso3_a,iso3_b,year\nAUS,DEU,2005", "iso3", [(900, 255)]),
+        ("dyad,year\n2200,2005\n750770,2005", None, [(2, 200), (750, 770)]),
+    ],
+)
+def test_other_ways_to_give_the_states(run_2005, tmp_path, text, codes, pairs):
+    done, got = merged(run_2005, tmp_path, text, directed=True, codes=codes)
+    stored = run_2005.scores(directed=True).set_index(KEYS[:2])
+    np.testing.assert_allclose(got[SCORES], stored.loc[pairs, SCORES])
+    assert list(got)[: -len(done.columns)] == text.splitlines()[0].split(",")
+    assert done.settled.get("Burma") == ("Myanmar (775)" if codes == "name" else None)
 
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("ccode1,ccode2,year\n2,RUS,1990", {}, "row 2, column 'ccode2'.*country code"),
+        ("ccode1,ccode2,year\n2,RUS,1990", {}, "'ccode2' holds 'RUS'.*--codes iso3"),
+        ("ccode1,ccode2,year\n2,260,1995\n2,678,1995", {}, "Gleditsch and Ward's.*--codes gw"),
+        ("ccode1,ccode2,year\n2,20,1995", {"codes": "iso"}, "Did you mean 'iso3'"),
         ("ccode1,ccode2,year\n2,20,90", {}, "four digits"),
         ("ccode1,ccode2,year\n2,20,1900", {}, "(?s)No row.*before the run's first"),
         ("ccode1,ccode2,year\n2,20,1990", {"lag": -1}, "the year before"),
