@@ -79,11 +79,11 @@ class StateColumn:
 
     @classmethod
     def read(cls, table: Table, header: str, codes: CodeSystem) -> "StateColumn":
-        cell, _ = pd.factorize(table.frame[header], use_na_sentinel=False)
+        cell, _ = pd.factorize(table.cells(header), use_na_sentinel=False)
         distinct = table.where(np.unique(cell, return_index=True)[1])
         # Stata's value labels give names, and would hide numbers.
         lettered = codes in ("name", "iso3")
-        text = distinct.text(header) if lettered else cells.as_text(distinct.frame[header])
+        text = distinct.text(header) if lettered else cells.as_text(distinct.cells(header))
         spelled = [str(int(s)) if s.isdecimal() else s for s in text.fillna("")]
         return cls(header, spelled, [_look_up(s, codes) for s in spelled], cell)
 

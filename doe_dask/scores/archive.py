@@ -41,7 +41,7 @@ Dispute Outcome Expectations scores {id}, {first} to {last}
   methods.txt       a paragraph for an article
   citations.txt     the references alone
   run.json          the whole job, the inputs and the versions of the software
-  requirements.txt  those versions, for pip
+  requirements.txt  those versions; in a clone of doe-dask: pip install . -c requirements.txt
   scores/directed/  the scores, as a Parquet file a year
   spreads/          sd_* and se_* of the undirected scores
   tables/           the states' names, and summaries of how well the models predict
@@ -172,6 +172,17 @@ def _manifest(run: Run, index: bytes) -> Manifest:
     return Manifest.model_validate(document | changed | {"format_version": layout.FORMAT_VERSION})
 
 
+def _pin(name: str, version: str) -> str:
+    if name == "python" or "." in name:  # a user's classifier goes by its import path
+        return f"# {name} {version}"
+    if name == "xgboost":
+        return (
+            f"xgboost=={version}; sys_platform == 'darwin'\n"
+            f"xgboost-cpu=={version}; sys_platform != 'darwin'"
+        )
+    return f"{name}=={version}"
+
+
 def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
     manifest, sides = run.manifest, Sides(directed=True)
     notices = [
@@ -191,11 +202,7 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
     )
     columns = [*KEY_COLUMNS, *run.columns, *([SIMULATED] if manifest.simulated else [])]
     labels = {column.name: column.label for column in columns}
-    # Python itself, and a user's classifier by its import path, are not for pip.
-    pins = [
-        f"# {name} {version}" if name == "python" or "." in name else f"{name}=={version}"
-        for name, version in manifest.versions.items()
-    ]
+    pins = [_pin(name, version) for name, version in manifest.versions.items()]
     return {
         "README.txt": readme,
         "codebook.txt": provenance.codebook(run, sides, labels, [provenance.pair_order(sides)]),

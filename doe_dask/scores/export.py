@@ -1,4 +1,4 @@
-"""A run's scores as one CSV, Stata or Parquet file, written a year at a time."""
+"""A run's scores as one CSV, Stata or Parquet file."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from doe_dask.data.tables.output import ENDINGS, arrow_table, flags_as_numbers
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.errors import InputError
 from doe_dask.scores.draw_files import DRAW, DrawFiles
-from doe_dask.scores.provenance import codebook, hold_out_notice, pair_order
+from doe_dask.scores.provenance import codebook, hold_out_notice, pair_order, short_description
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns, probability_names, scored_years
 from doe_dask.store.columns import KEY_COLUMNS
@@ -84,16 +84,12 @@ class _Selection:
             yield frame.assign(**drawn, draw=np.int32(draw))
 
     def counts(self) -> pd.DataFrame:
-        """By year: the rows, those that are projected and those of unknown relevance."""
+        """By year: the rows, and those that are projected."""
         counts = {
-            int(frame["year"].iloc[0]): (
-                len(frame),
-                frame["projected"].sum(),
-                frame[RELEVANT.name].isna().sum() if self.relevance else 0,
-            )
+            int(frame["year"].iloc[0]): (len(frame), frame["projected"].sum())
             for frame in self.frames()
         }
-        return pd.DataFrame(counts, index=["rows", "projected", "unknown"]).T
+        return pd.DataFrame(counts, index=["rows", "projected"]).T
 
 
 def export_scores(
@@ -135,7 +131,7 @@ def export_scores(
     draws : bool or int
         Also write a file for each draw, or for each of the first so many.
     relevant : {"flag", "keep"}, optional
-        Add the column `politically_relevant`; "keep" also drops the rows where it is 0.
+        Add the column `politically_relevant`; "keep" also drops the rows where it is not 1.
     data : str or Path, optional
         The folder with the tables of contiguity and major powers; by default DOE_DATA, and
         failing that they are downloaded.
@@ -183,7 +179,7 @@ def export_scores(
         rows=int(counts["rows"].sum()),
         projected_rows=int(counts["projected"].sum()),
         states=[state_label(known, ccode) for ccode in ccodes],
-        relevance=relevance.describe(counts["unknown"].sum()) if relevance else "",
+        relevance=str(relevance or ""),
         draws=list(draw_files.paths.values()),
     )
 
@@ -193,7 +189,7 @@ def export_scores(
     drawn = {name: label for name, label in labels.items() if not name.startswith(SPREADS)}
     drawn[DRAW.name] = DRAW.label
     draw_files.check_size(done.rows, len(drawn))
-    title = f"{'SIMULATED' if done.simulated else 'DOE'} scores {done.scores_id}, {sides}"
+    title = f"{'SIMULATED' if done.simulated else 'DOE'} ({short_description(run, sides)})"
     for number, path in draw_files.paths.items():
         _write(path, selection.drawn(number), names, StataLabels(title, drawn))
     # Last, so that it is there only if its draws are.
@@ -227,7 +223,7 @@ def _write(
     with whole_file(out) as file:
         if ending(out) == ".dta":
             stata.check_names(columns)
-            stata.stream_stata(file, frames, labels)
+            stata.write_stata(file, pd.concat(frames, ignore_index=True), labels)
             return
         first = next(frames)
         schema = arrow_table(first, labels.variables).schema

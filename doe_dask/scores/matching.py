@@ -1,5 +1,6 @@
 """Finding the scores of each row of a user's table, or the reason that it has none."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -19,6 +20,7 @@ from doe_dask.store.table_names import TableName
 from doe_dask.wording import nearest
 
 _EXAMPLES = 3
+_YEAR_AS_HEADER = r"\D*(18|19|20)\d\d\s*"
 _ROWS_FOR_A_PATTERN = 30
 # A panel of directed dyads has both orders too, but with many more rows for a state and year.
 _OPPONENTS_IN_A_PANEL = 4
@@ -56,20 +58,22 @@ def read_dyads(table: Table, keys: Keys, codes: CodeSystem | None) -> Dyads:
         raise InputError(
             f"There are no codes {codes!r}. {nearest(str(codes), get_args(CodeSystem))}"
         )
+    dated = [header for header in table.frame.columns if re.fullmatch(_YEAR_AS_HEADER, header)]
+    if len(dated) > 1 and not table.find(keys.year or "year"):
+        raise InputError(
+            f"{table.name} has a column for each year ({dated[0]} to {dated[-1]}), and scores need "
+            "a row for each. Use reshape long in Stata, or tidyr::pivot_longer in R."
+        )
     headers, year_header = state_columns(table, keys, codes), table.column(keys.year or "year")
-    year = _key(table, year_header)
+    year = np.nan_to_num(table.dates(year_header, gaps="(?s).*")[0]).astype(np.int64)
     states = read_states(table, headers, year, codes)
     a, b = states.ccodes
-    gaps = {"the year is missing": year == 0, **states.causes}
+    gaps = {
+        "the year is missing, or is neither of four digits nor a date": year == 0,
+        **states.causes,
+    }
     settled = states.settled if codes == "name" else {}
     return Dyads((*headers, year_header), a, b, year, gaps, settled)
-
-
-def _key(table: Table, header: str) -> Ints:
-    given = table.numbers(header) >= 0
-    values = np.zeros(len(table), np.int64)
-    values[given] = table.where(given).years(header)
-    return values
 
 
 def initiator_chances(table: Table, sides: Sides) -> Floats:

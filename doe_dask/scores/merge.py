@@ -16,7 +16,7 @@ from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
 from doe_dask.scores.draw_files import DRAW, DrawFiles
 from doe_dask.scores.matching import Dyads, Lookup, Unmatched
-from doe_dask.scores.provenance import codebook, hold_out_notice
+from doe_dask.scores.provenance import codebook, hold_out_notice, short_description
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns
 from doe_dask.store.columns import ScoreColumn
@@ -88,9 +88,7 @@ def _scores_and_labels(
         frame[name], labels[name] = values, label
     if "simulated" in frame:
         frame["simulated"] = True
-    kind = ("directed" if sides.directed else "undirected") + (f", lag {lag}" if lag else "")
-    kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
-    kind = f" ({kind}; {lookup.run.scores_id})"
+    kind = f" ({short_description(lookup.run, sides)}{f', lag {lag}' if lag else ''})"
     return frame.add_suffix(_suffix(lag)), {
         name + _suffix(lag): label + (kind if name.startswith(_PROBABILITIES) else "")
         for name, label in labels.items()
@@ -180,7 +178,7 @@ def merge_scores(
     draws : bool or int
         Also write the table once for each draw, or for each of the first so many.
     relevant : {"flag", "keep"}, optional
-        Add the column `politically_relevant`; "keep" also drops the rows where it is 0.
+        Add the column `politically_relevant`; "keep" also drops the rows where it is not 1.
     data : str or Path, optional
         The folder with the tables of contiguity and major powers; by default DOE_DATA, and
         failing that they are downloaded.
@@ -215,11 +213,9 @@ def merge_scores(
     kept, definition = np.ones(len(rows), bool), ""
     if relevance:
         flags = relevance.flags(dyads.a, dyads.b, dyads.year, found.matched)
-        added, labels = (
-            added.assign(**{RELEVANT.name: flags}),
-            labels | {RELEVANT.name: RELEVANT.label},
-        )
-        kept, definition = relevance.kept(flags), relevance.describe(flags.isna().sum())
+        added = added.assign(**{RELEVANT.name: flags})
+        labels = labels | {RELEVANT.name: RELEVANT.label}
+        kept, definition = relevance.kept(flags), str(relevance)
         if not kept.any():
             raise InputError(f"No row of {rows.name} is politically relevant.")
     labels = labels | ({DRAW.name: DRAW.label} if draws else {})
@@ -228,16 +224,16 @@ def merge_scores(
     written = rows if kept.all() else rows.where(kept)
     draw_files.check_size(len(written), len(rows.frame.columns) + len(labels))
 
-    def write(new: pd.DataFrame, path: str) -> None:
+    def write(new: pd.DataFrame, path: str) -> list[str]:
         new = new.loc[kept].rename(columns=names)
-        write_extended(
+        return write_extended(
             written, new, {name: labels[name] for name in new.columns}, path, source=source
         )
 
     shared = added.drop(columns=[name for name in added.columns if name.startswith(SPREADS)])
     for number, path in draw_files.paths.items():
         write(shared.assign(**found.draw(number), draw=np.int32(number)), path)
-    write(added, out)  # last, so that it is there only if its draws are
+    file_notes = write(added, out)  # last, so that it is there only if its draws are
     done = Merged(
         out=out,
         codebook=f"{out}.codebook.txt",
@@ -253,7 +249,7 @@ def merge_scores(
         rows_written=len(written),
         projected_rows=int(found.projected[kept].sum()),
         unmatched=found.unmatched,
-        notes=found.notes + renamings,
+        notes=found.notes + renamings + file_notes,
         simulated=run.manifest.simulated,
         relevance=definition,
         draws=list(draw_files.paths.values()),

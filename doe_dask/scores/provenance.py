@@ -30,6 +30,14 @@ def hold_out_notice(run: Run) -> str:
     )
 
 
+def short_description(run: Run, sides: Sides) -> str:
+    """For labels, which Stata cuts at 80 letters, so that what matters most comes first."""
+    leaks = not run.job.past_only and run.job.scoring.hold_out == "none"
+    kind = "directed" if sides.directed else "undirected"
+    kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
+    return f"{run.scores_id}; {'not held out; ' if leaks else ''}{kind}"
+
+
 def wrapped(paragraphs: Iterable[str], indent: str = "") -> list[str]:
     options = {"break_long_words": False, "break_on_hyphens": False}
     wrapper = textwrap.TextWrapper(_WIDTH, indent, 2 * indent, **options)  # type: ignore[arg-type]

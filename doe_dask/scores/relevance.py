@@ -13,6 +13,7 @@ from doe_dask.data import releases
 from doe_dask.data.finding import InputFiles
 from doe_dask.data.study import Source, dyad_keys
 from doe_dask.data.tables import dyad_columns
+from doe_dask.data.tables.locations import find_in_folder
 from doe_dask.errors import InputError
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
@@ -21,7 +22,7 @@ Choice = Literal["flag", "keep"]
 RELEVANT = ScoreColumn(
     "politically_relevant", "bool", "Contiguous, or one is a major power; empty if not known"
 )
-_FILES = {"contiguity": "contdird.csv", "major powers": "majors2024.csv"}
+_MAJOR_POWERS = ("majors2024.csv", "majors2016.csv")
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,11 @@ class Relevance:
             raise InputError(f"--relevant takes flag or keep, not {choice!r}.")
         if run.manifest.simulated:
             raise InputError("This run's states are simulated, so none is politically relevant.")
-        files = InputFiles(_FILES.values(), str(data or os.environ.get("DOE_DATA", "")) or None)
-        tables = {role: files.read(name) for role, name in _FILES.items()}
+        folder = str(data or os.environ.get("DOE_DATA", "")) or None
+        at_hand = (name for name in _MAJOR_POWERS if folder and find_in_folder(folder, name))
+        names = {"contiguity": "contdird.csv", "major powers": next(at_hand, _MAJOR_POWERS[0])}
+        files = InputFiles(names.values(), folder)
+        tables = {role: files.read(name) for role, name in names.items()}
         borders, powers = tables.values()
         a, b = (borders.codes(header) for header in dyad_columns(borders))
         year, first, last = borders.years("year"), powers.years("styear"), powers.years("endyear")
@@ -60,24 +64,24 @@ class Relevance:
     def flags(self, a: Ints, b: Ints, year: Ints, are_states: Bools | bool = True) -> pd.Series:
         """Either table can say yes, but it takes both to say no, and only of COW's states."""
 
-        def listed(index: pd.Index, first: Ints, second: Ints) -> Bools:
-            return index.get_indexer(pd.Index(dyad_keys(first, second, year))) >= 0
+        def listed(index: pd.Index, years: range, first: Ints, second: Ints) -> Bools:
+            # Borders and major powers seldom change, so a table's last year holds for later ones.
+            keys = dyad_keys(first, second, np.minimum(year, years[-1]))
+            return index.get_indexer(pd.Index(keys)) >= 0
 
-        relevant = listed(self.major_powers, a, a) | listed(self.major_powers, b, b)
-        relevant |= listed(self.neighbours, a, b)
-        covered = np.isin(year, np.intersect1d(self.contiguity_years, self.major_power_years))
+        relevant = listed(self.neighbours, self.contiguity_years, a, b)
+        for state in (a, b):
+            relevant |= listed(self.major_powers, self.major_power_years, state, state)
+        covered = year >= max(self.contiguity_years[0], self.major_power_years[0])
         return pd.Series(relevant, dtype="Int8").where(relevant | (covered & are_states))
 
     def kept(self, flags: pd.Series) -> Bools:
-        """A row that is not known to be irrelevant stays."""
-        return flags.fillna(1).to_numpy(bool) | (self.choice == "flag")
+        return flags.fillna(0).to_numpy(bool) | (self.choice == "flag")
 
-    def describe(self, unknown: int) -> str:
-        borders, powers = self.contiguity_years, self.major_power_years
+    def __str__(self) -> str:
         return (
             "A dyad is politically relevant if its states share a border or are within 400 miles "
-            f"by water (known for {borders[0]} to {borders[-1]}), or if either is a major power "
-            f"({powers[0]} to {powers[-1]}). "
-            + ("Dyads known not to be are left out. " if self.choice == "keep" else "")
-            + f"It is not known for {unknown:,} rows, which stay with the flag empty."
+            "by water, or if either is a major power. Later years repeat the borders of "
+            f"{self.contiguity_years[-1]} and the major powers of {self.major_power_years[-1]}."
+            + (" Only those dyads are kept." if self.choice == "keep" else "")
         )

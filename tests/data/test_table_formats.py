@@ -158,9 +158,9 @@ def test_stata_labels(tmp_path):
     assert_array_equal(read.numbers("x", missing=[-99.9]), [1, np.nan, 2])
 
 
-@pytest.mark.parametrize("unit", ["td", "tc", "tm", "tq", "th", "ty"])
+@pytest.mark.parametrize("unit", ["td", "tc", "tm", "tq", "th", "tw", "ty"])
 def test_a_stata_date_gives_its_year(unit, tmp_path):
-    days = pd.to_datetime(["1816-01-01", "1990-10-03", "1959-12-31", "1964-01-01"])
+    days = pd.to_datetime(["1816-01-01", "1990-10-03", "1959-12-30", "1964-01-01"])
     pd.DataFrame({"year": days}).to_stata(tmp_path / "t.dta", convert_dates={"year": unit})
     assert read_table(tmp_path / "t.dta").years("year").tolist() == [1816, 1990, 1959, 1964]
 

@@ -155,7 +155,7 @@ def test_a_replay_says_whether_the_scores_are_the_same(computed, client, tmp_pat
     monkeypatch.chdir(tmp_path)
     (sent := tmp_path / "sent").mkdir()
     shutil.copy(computed / "a.zip", sent)
-    with pytest.raises(InputError, match="trade.csv"):
+    with pytest.raises(InputError, match=r"trade\.csv"):
         doe_dask.replay_job(sent / "a.zip", cluster=client)
     trade = Path(shutil.copy(computed / "private" / "trade.csv", sent))
 

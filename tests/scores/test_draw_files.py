@@ -69,7 +69,7 @@ def test_an_absurd_size_is_refused_before_anything_is_written(run, table, tmp_pa
 
 
 def test_draws_that_are_not_there_are_refused(run, odd_run, tmp_path):
-    with pytest.raises(InputError, match="scoring.draws=20"):
+    with pytest.raises(InputError, match=r"scoring\.draws=20"):
         export_scores(odd_run, tmp_path / "s.csv", draws=True)
     with pytest.raises(InputError, match="1 to 3, not 4"):
         export_scores(run, tmp_path / "s.csv", draws=4)
@@ -81,7 +81,7 @@ def test_earlier_draws_are_neither_overwritten_nor_left_among_new_ones(run, tmp_
     with pytest.raises(InputError, match="more than 2 draws"):
         export_scores(run, out, years=[1991], draws=2, replace=True)
     out.unlink()
-    with pytest.raises(InputError, match="1.csv exists"):
+    with pytest.raises(InputError, match=r"1\.csv exists"):
         export_scores(run, out, years=[1991], draws=True)
 
 

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from doe_dask import InputError, export_scores
@@ -48,14 +49,17 @@ def test_r_reads_the_csv_and_stata_files(run, tmp_path):
     assert label == "Probability: B wins"
 
 
-def test_a_streamed_stata_file_is_the_one_that_pandas_would_write(run, tmp_path):
-    export_scores(run, tmp_path / "s.dta", details=True)
-    with pd.read_stata(tmp_path / "s.dta", iterator=True) as reader:
-        labels = {"variable_labels": reader.variable_labels(), "data_label": reader.data_label}
-        reader.read().to_stata(tmp_path / "whole.dta", version=118, write_index=False, **labels)
-    ours, theirs = ((tmp_path / name).read_bytes() for name in ("s.dta", "whole.dta"))
-    assert ours.split(b"<timestamp>")[0] == theirs.split(b"<timestamp>")[0]
-    assert ours.split(b"</timestamp>")[1] == theirs.split(b"</timestamp>")[1]
+def test_the_files_themselves_name_the_scores(run, odd_run, tmp_path):
+    with pd.read_stata(export_scores(run, tmp_path / "s.dta").out, iterator=True) as reader:
+        assert reader.data_label == f"DOE ({run.scores_id}; directed)"
+    out = export_scores(odd_run, tmp_path / "s.parquet", directed=False).out
+    title = pq.read_schema(out).metadata[b"title"].decode()
+    assert title == f"SIMULATED ({odd_run.scores_id}; not held out; undirected)"
+
+
+def test_details_have_the_chance_if_decided(run, tmp_path):
+    got = pd.read_csv(export_scores(run, tmp_path / "s.csv", years=[1990], details=True).out)
+    np.testing.assert_allclose(got.pr_win_a_if_decided, got.pr_win_a / (1 - got.pr_stalemate))
 
 
 def test_filters_and_the_first_version_s_names(run, tmp_path):

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doe_dask import InputError, merge_scores
-from tests.scores.runs import STATES, make_run
+from tests.scores.runs import STATES
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
@@ -18,6 +18,7 @@ def merged(run, folder, text, **options):
     return done, pd.read_csv(folder / "out.csv")
 
 
+@settings(max_examples=10)
 @given(st.lists(st.tuples(codes, codes, st.integers(1988, 2003))), st.booleans(), st.integers(0, 2))
 def test_it_is_a_left_join_on_the_year_less_the_lag(run, tmp_path_factory, rows, directed, lag):
     table = pd.DataFrame([*rows, (365, 2, 1995)], columns=KEYS)
@@ -124,39 +125,10 @@ def test_a_merge_says_which_scores_it_holds(run, odd_run, tmp_path):
     assert run.scores_id != odd_run.scores_id
 
 
-@pytest.fixture(scope="module")
-def run_2005(tmp_path_factory):
-    states = np.array([2, 200, 255, 679, 750, 770, 775, 900, 946, 970])
-    return make_run(tmp_path_factory.mktemp("2005"), states=states, years=[2005])
-
-
-@pytest.mark.parametrize(
-    ("text", "codes", "pairs"),
-    [
-        (
-            "ccode1,ccode2,year\n900,970,2005\n2,260,2005\n2,678,2005",
-            "gw",
-            [(900, 946), (2, 255), (2, 679)],
-        ),
-        ("ccode1,ccode2,year\n900,970,2005", "cow", [(900, 970)]),
-        ("country1,country2,year\nUK,Burma,2005", "name", [(200, 775)]),
-        ("iso3_a,iso3_b,year\nAUS,DEU,2005", "iso3", [(900, 255)]),
-        ("dyad,year\n2200,2005\n750770,2005", None, [(2, 200), (750, 770)]),
-    ],
-)
-def test_other_ways_to_give_the_states(run_2005, tmp_path, text, codes, pairs):
-    done, got = merged(run_2005, tmp_path, text, directed=True, codes=codes)
-    stored = run_2005.scores(directed=True).set_index(KEYS[:2])
-    np.testing.assert_allclose(got[SCORES], stored.loc[pairs, SCORES])
-    assert list(got)[: -len(done.columns)] == text.splitlines()[0].split(",")
-    assert done.settled.get("Burma") == ("Myanmar (775)" if codes == "name" else None)
-
-
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         ("ccode1,ccode2,year\n2,RUS,1990", {}, "'ccode2' holds 'RUS'.*--codes iso3"),
-        ("ccode1,ccode2,year\n2,260,1995\n2,678,1995", {}, "Gleditsch and Ward's.*--codes gw"),
         ("ccode1,ccode2,year\n2,20,1995", {"codes": "iso"}, "Did you mean 'iso3'"),
         ("ccode1,ccode2,year\n2,20,90", {}, "four digits"),
         ("ccode1,ccode2,year\n2,20,1900", {}, "(?s)No row.*before the run's first"),

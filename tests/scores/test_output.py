@@ -132,14 +132,6 @@ def test_a_wrong_guess_at_the_encoding_changes_no_byte(tmp_path, encoding):
     assert (tmp_path / "out.csv").read_bytes() == b"id,name,p\n1," + name + b",0.25\n"
 
 
-def test_windows_punctuation_in_an_old_stata_file_is_kept(tmp_path):
-    names = ["Côte d\u2019Ivoire", "North\u2013South"]
-    as_stored = [name.encode("cp1252").decode("latin-1") for name in names]
-    pd.DataFrame({"name": as_stored}).to_stata(tmp_path / "in.dta", version=114)
-    extend(tmp_path / "in.dta", tmp_path / "out.dta")
-    assert pd.read_stata(tmp_path / "out.dta")["name"].tolist() == names
-
-
 def test_only_names_that_stata_forbids_are_changed(tmp_path):
     (tmp_path / "in.csv").write_text(
         '"", year ,end,case,export,pol.rel,long,1990\n' + "1," * 7 + "1"

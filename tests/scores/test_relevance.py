@@ -16,15 +16,16 @@ def data(tmp_path_factory):
     return folder
 
 
-def test_unknown_is_not_no(run, data, tmp_path):
+def test_a_merge_flags_or_keeps_the_relevant(run, data, tmp_path):
     wanted = {
         "255,220,1996": 1,
         "20,2,1998": 1,
         "20,710,1992": 0,
         "710,20,1993": 1,  # the row's own year counts, whatever the lag
         "20,710,1995": 0,
-        "220,255,1997": np.nan,
-        "2,20,1999": np.nan,
+        "220,255,1997": 1,
+        "2,20,1999": 1,
+        "20,200,1999": 0,
         "20,999,1995": np.nan,
         "20,,1995": np.nan,
     }
@@ -35,24 +36,22 @@ def test_unknown_is_not_no(run, data, tmp_path):
     for whole, part in ((flagged.out, kept.out), (*flagged.draws, *kept.draws)):
         whole = pd.read_csv(whole)
         np.testing.assert_array_equal(whole["politically_relevant"], list(wanted.values()))
-        pd.testing.assert_frame_equal(
-            pd.read_csv(part), whole.query("politically_relevant != 0").reset_index(drop=True)
-        )
-    assert (kept.rows, kept.rows_written) == (9, 7)
-    assert all(words in kept.relevance for words in ("1990 to 1996", "1990 to 1998", "for 4 rows"))
+        relevant = whole.query("politically_relevant == 1").reset_index(drop=True)
+        pd.testing.assert_frame_equal(pd.read_csv(part), relevant, check_dtype=False)
+    assert (kept.rows, kept.rows_written) == (10, 5)
+    assert "the borders of 1996 and the major powers of 1998" in kept.relevance
     assert "contdird.csv" in (tmp_path / "keep.csv.codebook.txt").read_text()
 
 
 @pytest.mark.parametrize(
     ("kind", "read"), [("csv", pd.read_csv), ("dta", pd.read_stata), ("parquet", pd.read_parquet)]
 )
-def test_an_export_keeps_the_relevant_and_the_unknown(run, data, tmp_path, kind, read):
+def test_an_export_keeps_the_relevant(run, data, tmp_path, kind, read):
     done = export_scores(
         run, tmp_path / f"s.{kind}", years=[1996, 1997], relevant="keep", data=data
     )
     flags = read(done.out).groupby("year")["politically_relevant"]
-    assert flags.size().tolist() == [14 + 2, 56] and flags.count().tolist() == [14 + 2, 14]
-    assert flags.min().tolist() == [1, 1] and done.rows == 72
+    assert flags.sum().tolist() == [14 + 2, 14 + 2] and done.rows == 32
 
 
 def test_simulated_states_have_no_neighbours(odd_run, data, tmp_path):

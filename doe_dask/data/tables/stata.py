@@ -82,7 +82,3 @@ def _storable(column: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(column) and np.isinf(column).any():
         raise InputError(f"Stata cannot hold the infinite values of {column.name!r}. Write .csv.")
     return column.fillna("") if pd.api.types.infer_dtype(column) == "string" else column
-
-
-def stream_stata(file: IO[bytes], frames: Iterable[pd.DataFrame], labels: StataLabels) -> None:
-    write_stata(file, pd.concat(frames, ignore_index=True), labels)

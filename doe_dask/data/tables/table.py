@@ -151,7 +151,9 @@ class Table:
             column = pd.Series(moments.astype("datetime64[D]"))
         text = cells.as_text(column).fillna("")
         year, day = cells.parse_dates(text)
-        wrong = np.isnan(year) | (display[:3] == "%tw")  # weeks since 1960 look like years
+        if display[:3] == "%tw":  # Stata has 52 weeks in every year
+            year, day = 1960 + self.numbers(name) // 52, np.full(len(self), np.nan)
+        wrong = np.isnan(year)
         if gaps is not None:
             wrong[wrong] = ~text[wrong].str.fullmatch(gaps)
         self.refuse(wrong, name, "is neither a year of four digits nor a date such as 1990-10-03")
