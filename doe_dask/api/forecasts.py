@@ -29,13 +29,13 @@ from doe_dask.store.writing import save_fan_chart
 _WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
 
 
-def _reaching(
+def _inputs_projected_to(
     year: int, job: str | Path | Job, data: str | Path | None, overrides: Mapping[str, Any] | None
 ) -> Inputs:
     """The job with scoring.project on, and `year` as the last of its scoring years."""
     settings = {**(overrides or {}), "scoring.project": True}
-    own = load_job(job, overrides).scoring.years
-    first = own[0] if own else read_inputs(job, data, overrides).study.scoring_years[0]
+    years = load_job(job, overrides).scoring.years
+    first = years[0] if years else read_inputs(job, data, overrides).study.scoring_years[0]
     return read_inputs(job, data, settings | {"scoring.years": [first, year]})
 
 
@@ -52,13 +52,35 @@ def forecast_capabilities(
     """
     Forecast every state's six components 10 years past the data, and backtest the method.
 
-    With `scores_to`, also run the job itself, with projected scores up to that year.
-    With `state`, also draw that state's fan chart, as `draw_fan_chart` does.
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a job file, or a job from `load_job`.
+    out : str or Path
+        The run folder. The forecasts go to its table `forecast`.
+    state : str or int, optional
+        Also draw the fan chart of this state, given by its name, abbreviation or code.
+    scores_to : int, optional
+        Also run the job itself, with projected scores up to this year.
+    data, overrides, **options
+        As for `run_job`.
+
+    Returns
+    -------
+    Run
+        The finished run.
+
+    Examples
+    --------
+    >>> forecasts = doe_dask.forecast_capabilities("demo", "runs/forecast")  # doctest: +SKIP
+    >>> doe_dask.forecast_capabilities("demo", "runs/forecast", state="Atlantis")
+    Traceback (most recent call last):
+    doe_dask.errors.InputError: ...Atlantis...
     """
     if scores_to is None:
         inputs = read_inputs(job, data, overrides)
     else:
-        inputs = _reaching(scores_to, job, data, overrides)
+        inputs = _inputs_projected_to(scores_to, job, data, overrides)
     study, placement = inputs.study, Placement(out, **options)
     history = build_history(study)
     earliest_origin(history)  # complaints come before the folder is touched
@@ -83,7 +105,29 @@ def _require_present(state: str | int, ccode: int, present: Iterable[int]) -> No
 
 
 def draw_fan_chart(run: str | Path | Run, state: str | int) -> str:
-    """Write figures/forecast_CCODE.png and .pdf from a run's forecasts; return where the PNG is."""
+    """
+    Draw one state's six components with their forecasts and intervals.
+
+    Parameters
+    ----------
+    run : str, Path or Run
+        A run that holds forecasts.
+    state : str or int
+        The state's name, abbreviation or code.
+
+    Returns
+    -------
+    str
+        Where the PNG is: `figures/forecast_CCODE.png` in the run folder. A PDF lies beside it.
+
+    Examples
+    --------
+    >>> doe_dask.draw_fan_chart("runs/2030", "USA")  # doctest: +SKIP
+    'runs/2030/figures/forecast_2.png'
+    >>> doe_dask.draw_fan_chart(run, "USA")
+    Traceback (most recent call last):
+    doe_dask.errors.InputError: ... holds no forecasts. Make them with `doe forecast`.
+    """
     from doe_dask.report.fan_chart import Forecasts  # matplotlib is slow to import
     from doe_dask.report.plotting import figure_files, house_style
 
@@ -107,7 +151,32 @@ def reproduce_williamson(
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> Run:
-    """Williamson's (1996) networks over many seeds, on the job's files and COW's wars."""
+    """
+    Train the networks of Williamson (1996) over many seeds, and set them beside his tables.
+
+    Parameters
+    ----------
+    job : str, Path or Job
+        A job that uses the Correlates of War capabilities and disputes, such as "latest".
+    out : str or Path
+        A run folder for the reproduction alone.
+    data : str or Path, optional
+        The folder with the job's files, and with COW's inter-state and intra-state war files.
+    overrides, **options
+        As for `run_job`.
+
+    Returns
+    -------
+    Run
+        The finished run, whose report shows the tables.
+
+    Examples
+    --------
+    >>> doe_dask.reproduce_williamson("latest", "runs/williamson", data="cow")  # doctest: +SKIP
+    >>> doe_dask.reproduce_williamson("demo", "runs/williamson")
+    Traceback (most recent call last):
+    doe_dask.errors.InputError: the reproduction needs COW's own capabilities and disputes. ...
+    """
     inputs = read_inputs(job, data, overrides)
     study = inputs.study
     if study.simulated or study.participants is None:
@@ -117,7 +186,7 @@ def reproduce_williamson(
     files = InputFiles(WAR_FILES.values(), str(data or os.environ.get("DOE_DATA", "")) or None)
     wars = {role: files.read(name) for role, name in WAR_FILES.items()}
     cases = build_cases(study.panel, study.participants, *wars.values())
-    sources = [Source(role, own.name, own.sha256, citation=_WARS) for role, own in wars.items()]
+    sources = [Source(role, war.name, war.sha256, citation=_WARS) for role, war in wars.items()]
     inputs = replace(inputs, study=replace(study, sources=(*study.sources, *sources)))
     compute = partial(compute_reproduction, cases=cases)
     return make_part("williamson", inputs, Placement(out, **options), compute, draw_report)

@@ -8,8 +8,7 @@ from doe_dask.arrays import Ints
 from doe_dask.data.study import Study
 from doe_dask.data.units import is_static
 from doe_dask.errors import InputError
-from doe_dask.forecast.history import build_history
-from doe_dask.forecast.horizons import HORIZONS
+from doe_dask.forecast.history import HORIZONS, build_history
 from doe_dask.forecast.record import earliest_origin
 from doe_dask.job.schema import Job
 

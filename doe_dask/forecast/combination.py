@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.errors import InputError
-from doe_dask.forecast.horizons import HORIZONS
+from doe_dask.forecast.history import HORIZONS
 from doe_dask.forecast.record import AT_ZERO, GROUPS, MEMORY, Record
 
 # Paths stay within these too: one wild error in a large state would upset every other's share.
@@ -54,10 +54,11 @@ def _spreads(errors: Floats, changes: Floats, group: Ints) -> Floats:
     most of them stay at exactly zero. A small group borrows the errors of all.
     """
     spreads = np.zeros((GROUPS, len(PROBABILITIES)))
-    for each in range(GROUPS):
-        own = (changes if each == AT_ZERO else errors)[group == each]
-        own = np.sort(own if len(own) >= LEAST_ERRORS else errors)
-        spreads[each] = np.interp(PROBABILITIES * (len(own) + 1) - 1, np.arange(len(own)), own)
+    for label in range(GROUPS):
+        sample = (changes if label == AT_ZERO else errors)[group == label]
+        sample = np.sort(sample if len(sample) >= LEAST_ERRORS else errors)
+        positions = PROBABILITIES * (len(sample) + 1) - 1
+        spreads[label] = np.interp(positions, np.arange(len(sample)), sample)
     return spreads
 
 

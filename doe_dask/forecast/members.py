@@ -1,30 +1,116 @@
-"""The six forecasts that are combined, each fitted on all states at once."""
+"""The six forecasts that are combined, each fitted on all states at once, and what they see."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from doe_dask.arrays import Floats
-from doe_dask.forecast.baselines import NAIVE, naive_forecasts
-from doe_dask.forecast.history import History
-from doe_dask.forecast.horizons import HORIZONS, Series
-from doe_dask.forecast.predictors import Predictors
-from doe_dask.forecast.trend import unknown_parts
+from doe_dask.arrays import Floats, Ints
+from doe_dask.forecast.history import HORIZONS, POPULATION, History, Series, median, recent_mean
+from doe_dask.forecast.trend import WINDOW, change, lagged, rolling_trend, trailing, unknown_parts
 
+AUTOREGRESSION_LAGS = 3
+LONGEST_GAP = 10
+NAIVE = ("no_change", "drift", "autoregression")  # which any other forecast must beat
 MEMBERS = (*NAIVE, "direct_net", "component_net", "xgboost")
 REFIT = 5  # models are fitted in years that are multiples of this
 TRAINING_YEARS, HALF_LIFE = 50, 20
 TAIL = 0.002  # this share of the changes at each end is cut back to the rest
 
 
-def _tamed(changes: Floats) -> Floats:
+def naive_forecasts(
+    known_lags: Floats, known_changes: Floats, lags: Floats, drift: Floats
+) -> Floats:
+    """
+    Shape (3, cases, horizons). The autoregression is a least-squares fit, for each horizon, of
+    `known_changes` (cases, horizons; NaN where unknown) on a constant and the last steps.
+    """
+    known_design, design = (np.c_[np.ones(len(rows)), rows] for rows in (known_lags, lags))
+    slopes = [
+        np.linalg.lstsq(known_design[~np.isnan(changes)], changes[~np.isnan(changes)])[0]
+        for changes in known_changes.T
+    ]
+    extended = np.outer(drift, np.arange(1, len(slopes) + 1))
+    return np.stack([np.zeros_like(extended), extended, design @ np.transpose(slopes)])
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """What the models see of a state at the origin. Arrays are (components, cases, columns)."""
+
+    lags: Floats  # the last steps
+    drift: Floats  # one column: the mean step of the last 20 years
+    direct: Floats
+    components: Floats
+
+    @classmethod
+    def of(cls, history: History, series: Series, state: Ints, year: Ints) -> Self:
+        def table(columns: list[Floats]) -> Floats:
+            panels = (np.broadcast_to(column, series.logs.shape) for column in columns)
+            return np.stack([panel[:, state, year] for panel in panels], axis=-1)
+
+        steps = np.nan_to_num(series.steps)
+        lags = [lagged(steps, lag, 0.0) for lag in range(AUTOREGRESSION_LAGS)]
+        drift, shared = recent_mean(series.steps, WINDOW), _circumstances(history, series)
+        return cls(
+            lags=table(lags),
+            drift=table([drift]),
+            direct=table([*lags, drift, *_increments(series), *shared]),
+            components=table([*_change_components(steps), *shared]),
+        )
+
+
+def _increments(series: Series) -> list[Floats]:
+    spliced = np.where(series.seen, series.level - series.jumps, np.nan)
+    return [
+        recent_mean(series.steps, 5),
+        np.nan_to_num(median(trailing(series.steps, 9), axis=-1)),
+        np.nan_to_num(spliced - median(trailing(spliced, 5), axis=-1)),
+        np.nan_to_num(spliced - np.fmax.reduce(trailing(spliced, 10), axis=-1)),
+        *recent_mean(series.steps, 3),  # of each of the six components
+    ]
+
+
+def _change_components(steps: Floats) -> list[Floats]:
+    """A young state's series counts as flat before its first year."""
+    path = np.pad(steps, ((0, 0), (0, 0), (WINDOW + 1, 0))).cumsum(axis=-1)
+    trend = rolling_trend(path)
+    columns = [*trend, *map(change, trend), *trend.slope]
+    return [column[..., WINDOW + 1 :] for column in columns]
+
+
+def _circumstances(history: History, series: Series) -> list[Floats]:
+    def of_median_state(values: Floats) -> Floats:
+        among = history.member & (series.level > 0)
+        return np.nan_to_num(median(np.where(among, values, np.nan), axis=1))[:, None]
+
+    per_head = series.level - series.level[POPULATION]
+    entered, under_way = np.log1p(history.conflict)
+    return [
+        1.0 * (series.level == 0),
+        1.0 - series.seen,
+        np.minimum(series.age, LONGEST_GAP),
+        series.experience(),
+        series.volatility(),
+        series.level - of_median_state(series.level),
+        per_head - of_median_state(per_head),
+        recent_mean(of_median_state(series.steps), 5),
+        entered,
+        under_way,
+        under_way - recent_mean(under_way, 5),
+    ]
+
+
+def _winsorised(changes: Floats) -> Floats:
     """Without the wildest values. A gap takes the value of the horizon before it."""
-    tamed = np.zeros_like(changes)
+    trimmed = np.zeros_like(changes)
     for horizon, column in enumerate(changes.T):
         known = ~np.isnan(column)
-        tamed[:, horizon] = tamed[:, horizon - 1] if horizon else 0.0
+        trimmed[:, horizon] = trimmed[:, horizon - 1] if horizon else 0.0
         if known.any():
             bounds = np.quantile(column[known], [TAIL, 1 - TAIL])
-            tamed[known, horizon] = column[known].clip(*bounds)
-    return tamed
+            trimmed[known, horizon] = column[known].clip(*bounds)
+    return trimmed
 
 
 def member_forecasts(history: History, refit: int, seed: int) -> Floats:
@@ -44,7 +130,7 @@ def member_forecasts(history: History, refit: int, seed: int) -> Floats:
     forecasts = []
     for j, changes in enumerate(outcomes):
         rng = np.random.default_rng([seed, j])
-        targets, counts = _tamed(changes), recency[:, None] * ~np.isnan(changes)
+        targets, counts = _winsorised(changes), recency[:, None] * ~np.isnan(changes)
         direct = known.direct[j], targets, counts, wanted.direct[j], rng
         terms = np.hstack(list(unknown_parts(targets))), np.tile(counts, 3)
         by_term = net_forecast(known.components[j], *terms, wanted.components[j], rng)

@@ -8,8 +8,7 @@ import pandas as pd
 from doe_dask.arrays import Floats
 from doe_dask.data.study import COMPONENTS, DyadColumn
 from doe_dask.features.world import World, yearly_totals
-from doe_dask.forecast.history import History
-from doe_dask.forecast.horizons import to_raw
+from doe_dask.forecast.history import History, to_raw
 
 
 def _held(column: DyadColumn, year: int) -> DyadColumn:

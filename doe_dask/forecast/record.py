@@ -8,8 +8,7 @@ from scipy.stats import rankdata
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import InputError
-from doe_dask.forecast.history import History
-from doe_dask.forecast.horizons import HORIZONS, Series
+from doe_dask.forecast.history import HORIZONS, History, Series
 from doe_dask.forecast.members import REFIT
 
 MEMORY = 25  # weights and intervals come from the errors that showed in this many years

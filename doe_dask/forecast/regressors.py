@@ -57,7 +57,7 @@ def boosted_forecast(
     row = np.arange(len(known)).repeat(HORIZONS_A_ROW)
     chances = np.arange(1, n_horizons + 1) ** -0.7  # neighbouring long horizons are much alike
     horizon = rng.choice(n_horizons, len(row), p=chances / chances.sum())
-    row, horizon = (each[counts[row, horizon] > 0] for each in (row, horizon))
+    row, horizon = (index[counts[row, horizon] > 0] for index in (row, horizon))
     if not len(row):
         return np.zeros((len(wanted), n_horizons))
     training = xgboost.QuantileDMatrix(

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from doe_dask.forecast.summaries import INTERVALS
+from doe_dask.forecast.tabulation import INTERVALS
 from doe_dask.report.plotting import BLUE, GREY, INK, new_figure, shorten
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName

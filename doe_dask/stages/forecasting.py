@@ -7,7 +7,7 @@ from doe_dask.forecast.history import History, build_history
 from doe_dask.forecast.members import REFIT, member_forecasts
 from doe_dask.forecast.projection import paths_table, projected_world
 from doe_dask.forecast.record import Record, earliest_origin, refit_years
-from doe_dask.forecast.summaries import (
+from doe_dask.forecast.tabulation import (
     BACKTEST_FROM,
     backtest_table,
     breaks_table,

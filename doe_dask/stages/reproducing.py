@@ -24,11 +24,11 @@ def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) 
         name, cost = f"{' '.join(network)}, seed {index + 1}", 0.2 if "rolling" in network else 0.02
         return Task(name, _train, args, cost)
 
-    tasks = {each: [task(each, k) for k in range(job.williamson.seeds)] for each in networks()}
-    results = session.runner.run("networks", [task for own in tasks.values() for task in own])
+    tasks = {net: [task(net, k) for k in range(job.williamson.seeds)] for net in networks()}
+    results = session.runner.run("networks", [task for seeds in tasks.values() for task in seeds])
     projections = {
-        network: np.stack([results[task.key].value for task in own])
-        for network, own in tasks.items()
+        network: np.stack([results[task.key].value for task in seeds])
+        for network, seeds in tasks.items()
     }
     reproduction = Reproduction(cases, projections)
     session.writer.add_table(TableName.WILLIAMSON_CORRELATIONS, reproduction.correlations())

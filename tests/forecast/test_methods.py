@@ -7,14 +7,12 @@ from scipy.optimize import minimize
 from statsmodels.tsa.ar_model import AutoReg
 
 from doe_dask.errors import InputError
-from doe_dask.forecast.baselines import naive_forecasts
 from doe_dask.forecast.combination import SHRINKAGE, combine, convex_weights, draw_paths
-from doe_dask.forecast.history import History, count_spells
-from doe_dask.forecast.horizons import Series, to_raw
-from doe_dask.forecast.predictors import Predictors
+from doe_dask.forecast.history import History, Series, count_spells, to_raw
+from doe_dask.forecast.members import Predictors, naive_forecasts
 from doe_dask.forecast.record import Record, earliest_origin
 from doe_dask.forecast.regressors import boosted_forecast, net_forecast
-from doe_dask.forecast.summaries import backtest_table, breaks_table
+from doe_dask.forecast.tabulation import backtest_table, breaks_table
 from doe_dask.learners.nets.lanes import in_blocks
 from doe_dask.learners.nets.nets_kernel import make_problem, penalised_error
 

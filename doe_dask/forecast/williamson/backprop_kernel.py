@@ -12,10 +12,10 @@ RATE, SMOOTHING = 1.0, 0.9
 def _respond(case: Floats, hidden: Floats, output: Floats, activity: Floats) -> float:
     signal = output[-1]
     for unit in range(len(hidden)):
-        own = 0.0
+        net_input = 0.0
         for i in range(len(case)):
-            own += hidden[unit, i] * case[i]
-        activity[unit] = 1 / (1 + np.exp(-own))
+            net_input += hidden[unit, i] * case[i]
+        activity[unit] = 1 / (1 + np.exp(-net_input))
         signal += output[unit] * activity[unit]
     return 1 / (1 + np.exp(-signal))
 
@@ -42,9 +42,9 @@ def train(
             worst, squares = max(worst, abs(error)), squares + error**2
             delta = RATE * (1 - SMOOTHING) * error * fitted * (1 - fitted)
             for unit in range(len(hidden)):
-                own = delta * output[unit] * activity[unit] * (1 - activity[unit])
+                unit_delta = delta * output[unit] * activity[unit] * (1 - activity[unit])
                 for i in range(len(case)):
-                    hidden_step[unit, i] = SMOOTHING * hidden_step[unit, i] + own * case[i]
+                    hidden_step[unit, i] = SMOOTHING * hidden_step[unit, i] + unit_delta * case[i]
                     hidden[unit, i] += hidden_step[unit, i]
             for unit in range(len(output)):
                 output_step[unit] = SMOOTHING * output_step[unit] + delta * activity[unit]

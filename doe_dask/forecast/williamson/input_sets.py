@@ -33,11 +33,11 @@ def _usa_logs(panel: pd.DataFrame) -> dict[str, Floats]:
     return {name: np.log10(usa[name].to_numpy()) for name in COMPONENTS if name != "upop"}
 
 
-def _war_spells(wars: Table, ours: Bools) -> pd.DataFrame:
-    own = wars.where(ours)
-    end = np.maximum(own.integers("endyear1"), own.integers("endyear2"))
-    spells = {"ccode": USA, "start": own.years("startyear1"), "end": np.where(end > 0, end, 9999)}
-    by_war = pd.DataFrame(spells).groupby(own.integers("warnum"))
+def _war_spells(wars: Table, wanted: Bools) -> pd.DataFrame:
+    wars = wars.where(wanted)
+    end = np.maximum(wars.integers("endyear1"), wars.integers("endyear2"))
+    spells = {"ccode": USA, "start": wars.years("startyear1"), "end": np.where(end > 0, end, 9999)}
+    by_war = pd.DataFrame(spells).groupby(wars.integers("warnum"))
     return by_war.agg({"ccode": "first", "start": "min", "end": "max"})
 
 
@@ -49,7 +49,7 @@ def _with_lags(counts: Floats, last: int) -> list[Floats]:
     return [lagged(counts, lag, 0.0) for lag in range(last + 1)]
 
 
-def _own_conflicts(
+def _usa_conflicts(
     disputes: pd.DataFrame, interstate: Table, intrastate: Table
 ) -> dict[str, list[Floats]]:
     usa = np.array([USA])
@@ -97,12 +97,12 @@ def build_cases(
     logs, disputes = _usa_logs(panel), dispute_spells(participants)
     three = [logs[name] for name in ("milper", "pec", "tpop")]
     components = [part for series in three for part in rolling_trend(series)]
-    increments = [each for y in three for each in (y, change(y), change(change(y)))]
+    increments = [column for y in three for column in (y, change(y), change(change(y)))]
     sets = {
         "cap": components + [change(part) for part in components],
         # Note 6 to Table 5 names population twice; the text's fifth variable is iron and steel.
         "dir_1": [*increments, logs["milex"], logs["irst"]],
-        **_own_conflicts(disputes, interstate, intrastate),
+        **_usa_conflicts(disputes, interstate, intrastate),
         **_major_powers(panel, disputes, participants.numbers("hostlev")),
     }
     personnel = logs["milper"]

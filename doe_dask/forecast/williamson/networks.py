@@ -92,7 +92,7 @@ def project(
 ) -> Floats:
     """A value for each of YEARS, NaN in those that the scheme does not project."""
     line, rng = LINES[name], np.random.default_rng(seed)
-    inputs = np.hstack([cases["inputs"][each] for each in line.inputs])
+    inputs = np.hstack([cases["inputs"][input_set] for input_set in line.inputs])
     projected, targets = np.full(len(YEARS), np.nan), cases["observed"][output]
     for known, wanted in splits(line, scheme):
         projected[wanted] = network_projection(

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools, Floats
-from doe_dask.forecast.baselines import NAIVE, naive_forecasts
-from doe_dask.forecast.horizons import recent_mean
+from doe_dask.forecast.history import recent_mean
+from doe_dask.forecast.members import NAIVE, naive_forecasts
 from doe_dask.forecast.trend import WINDOW, lagged, recombine
 from doe_dask.forecast.williamson.input_sets import SCALE, YEARS
 from doe_dask.forecast.williamson.networks import LINES, ROLLING_FROM, TRIALS, Line, splits

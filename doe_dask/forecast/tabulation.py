@@ -5,11 +5,9 @@ import pandas as pd
 
 from doe_dask.arrays import Bools, Floats
 from doe_dask.data.study import COMPONENTS
-from doe_dask.forecast.baselines import NAIVE
 from doe_dask.forecast.combination import Forecast, combine
-from doe_dask.forecast.history import History
-from doe_dask.forecast.horizons import HORIZONS, Series, to_raw
-from doe_dask.forecast.members import MEMBERS
+from doe_dask.forecast.history import HORIZONS, History, Series, to_raw
+from doe_dask.forecast.members import MEMBERS, NAIVE
 from doe_dask.forecast.record import AT_ZERO, Record
 
 BACKTEST_FROM = 1960
