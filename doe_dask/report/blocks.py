@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 from matplotlib.figure import Figure
 
+from doe_dask.report.plots import Plot
+
 SHARE_BAR = "bar"  # a column format: a number from 0 to 1, with a bar of that length
 
 
@@ -47,29 +49,42 @@ class TableBlock:
     numeric: Sequence[bool]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
-    folded: bool = False  # shown when the reader asks
+    folded: bool = False  # shown when the reader asks, and without a number
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Saved as figures/NAME.pdf and .png. Make the figure with `plotting.new_figure`."""
+    """
+    Saved as figures/doe_NAME.pdf and .png. The page redraws a `Plot` to suit the reader's screen,
+    and shows a matplotlib figure, such as one from `plotting.new_figure`, as a picture.
+    """
 
     name: str
     title: str
     note: str
-    figure: Figure
-    on_page: bool = True  # false: only in figures/
+    figure: Plot | Figure
+
+
+@dataclass(frozen=True)
+class StateCharts:
+    """A plot for each state, of which the reader picks one. The chart is that of `first`."""
+
+    chart: Chart
+    first: int
+    states: Sequence[dict[str, Any]]  # from `reading.state_choices`
+    plots: dict[int, Plot]
 
 
 @dataclass(frozen=True)
 class Explorer:
-    """What assets/explorer.js reads."""
+    """What assets/explorer.js reads. The chart is that of the pair shown first."""
 
+    chart: Chart
     settings: dict[str, Any]
     years: Sequence[dict[str, Any]]
 
 
-Block: TypeAlias = str | Caution | Bullets | Stats | TableBlock | Chart | Explorer
+Block: TypeAlias = str | Caution | Bullets | Stats | TableBlock | Chart | StateCharts | Explorer
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,39 @@
 """One state's capabilities, and their forecasts with intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
+from doe_dask.arrays import Floats
 from doe_dask.forecast.tabulation import INTERVALS
-from doe_dask.report.plotting import BLUE, GREY, INK, new_figure, shorten
+from doe_dask.report.plots import Mark, Plot, Subplot, band, number_axis, year_axis
+from doe_dask.report.reading import state_names
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
 SHOWN_YEARS = 35
-_COMPONENTS = {  # title, and COW's unit
-    "milper": ("Military personnel", 1e3),
-    "milex": ("Military spending, current prices", 1e3),
-    "irst": ("Iron and steel, tons", 1e3),
-    "pec": ("Energy, tons of coal", 1e3),
-    "tpop": ("Population", 1e3),
-    "upop": ("Urban population", 1e3),
+_UNIT = 1000  # COW gives every component in thousands
+_TITLES = {
+    "milper": "Military personnel",
+    "milex": "Military spending, current prices",
+    "irst": "Iron and steel, tons",
+    "pec": "Energy, tons of coal",
+    "tpop": "Population",
+    "upop": "Urban population",
 }
+_QUANTILES = ["median", *(f"{end}_{width}" for width in INTERVALS for end in ("lower", "upper"))]
 _SOURCES = (
     (TableName.FORECAST, TableName.FORECAST_OBSERVED, TableName.FORECAST_STATES),
     (TableName.PROJECTION, TableName.OBSERVED, TableName.STATES),
 )
 
 
-def _amount(value: float, _: float) -> str:
-    return EngFormatter(sep="")(value).replace("G", "B")
+def _amount(value: float) -> str:
+    power = min(4, int(np.log10(max(value, 1)) // 3))
+    return f"{value / 1000**power:zg}{['', 'k', 'M', 'B', 'T'][power]}"
 
 
 @dataclass(frozen=True)
@@ -39,36 +44,46 @@ class Forecasts:
 
     @classmethod
     def of(cls, run: Run) -> Self | None:
-        names = next((own for own in _SOURCES if run.has_table(own[0])), None)
+        names = next((names for names in _SOURCES if run.has_table(names[0])), None)
         return cls(*map(run.table, names)) if names else None
 
-    @property
+    @cached_property
     def origin(self) -> int:
         return int(self.observed["year"].max())
 
-    def name(self, ccode: int) -> str:
-        state = self.states.set_index("ccode").loc[ccode]
-        return str(state["name"] or state["abbreviation"] or f"State {ccode}")
+    @cached_property
+    def names(self) -> dict[int, str]:
+        return state_names(self.states)
 
-    def fan_figure(self, ccode: int) -> Figure:
+    def _subplot(self, title: str, past: Floats, ahead: Floats) -> Subplot:
+        """`past` has a value a year up to the origin, and `ahead` a row of quantiles a year."""
+        before, after = np.arange(1 - len(past), 1), np.arange(1, len(ahead) + 1)
+        before, after = self.origin + before, self.origin + after
+        y = number_axis(np.r_[0, _UNIT, past, ahead.ravel()], text=_amount)
+        marks = [
+            Mark("rule", [self.origin] * 2, [0, y.high], size=0.4),
+            Mark("rule", before, past, 1, "Data"),
+            Mark("line", after, ahead[:, 0], 2, "Median forecast"),
+        ]
+        for index, width in enumerate(INTERVALS):
+            outline = band(after, ahead[:, 2 * index + 1], ahead[:, 2 * index + 2])
+            opacity = 0.32 - 0.1 * index
+            marks.append(
+                Mark("area", outline[:, 0], outline[:, 1], 2, f"{width}%", opacity=opacity)
+            )
+        return Subplot(year_axis(before[0], after[-1]), replace(y, low=0), marks, title)
+
+    def fan_figure(self, ccode: int) -> Plot:
         years = range(self.origin - SHOWN_YEARS, self.origin + 1)
         past = self.observed[self.observed["ccode"] == ccode].set_index("year").reindex(years)
-        own = self.table[self.table["ccode"] == ccode].set_index("year")
-        figure, panels = new_figure(1.7, 2, 3, top=0.9, bottom=0.5, gap=0.65, sharex=True)
-        for axes, (component, (title, unit)) in zip(panels, _COMPONENTS.items(), strict=True):
-            ahead = own[own["component"] == component]
-            axes.axvline(self.origin, color=GREY, linewidth=0.6)
-            axes.plot(past[component] * unit, ".-", color=INK, markersize=2, label="Data")
-            axes.plot(ahead["median"] * unit, color=BLUE, dashes=(3, 1), label="Median forecast")
-            for width, alpha in zip(INTERVALS, (0.35, 0.2, 0.1), strict=True):
-                low, high = ahead[f"lower_{width}"] * unit, ahead[f"upper_{width}"] * unit
-                axes.fill_between(ahead.index, low, high, fc=BLUE, alpha=alpha, label=f"{width}%")
-            guessed = " (no data: guessed)" if ahead["never_observed"].any() else ""
-            axes.set(title=title.split(",")[0] + guessed if guessed else title)
-            axes.set_ylim(0, max(axes.get_ylim()[1], unit))
-            axes.yaxis.set_major_formatter(_amount)
-            axes.locator_params(nbins=4, integer=True)
-        figure.suptitle(f"{shorten(self.name(ccode), 50)}: projected after {self.origin}", y=0.985)
-        handles = panels[0].get_legend_handles_labels()
-        figure.legend(*handles, loc="upper center", ncols=5, bbox_to_anchor=(0.5, 0.945))
-        return figure
+        rows = self.table[self.table["ccode"] == ccode].sort_values("year")
+        quantiles, guessed = rows[_QUANTILES].to_numpy(), rows["never_observed"].to_numpy()
+        subplots = []
+        for component, title in _TITLES.items():
+            chosen = rows["component"].to_numpy() == component
+            if guessed[chosen].any():
+                title = f"{title.split(',')[0]} (guessed)"
+            values = past[component].to_numpy() * _UNIT, quantiles[chosen] * _UNIT
+            subplots.append(self._subplot(title, *values))
+        title = f"{self.names[ccode]}: forecast after {self.origin}"
+        return Plot(subplots, columns=3, height=1.6, title=title)

@@ -2,21 +2,26 @@
 
 import base64
 import hashlib
-import io
+import math
+from collections.abc import Iterator
+from dataclasses import is_dataclass
 from importlib import import_module
 from importlib.resources import files
+from typing import Any
 
 import jinja2
+import numpy as np
 
-from doe_dask.report.blocks import Chart, Section
+from doe_dask.report import blocks
+from doe_dask.report.blocks import Section
+from doe_dask.report.plots import COLOURS, DASHES, GUIDE_COLOUR, MARKERS
 from doe_dask.report.plotting import figure_files, house_style
 from doe_dask.report.sections import SECTIONS
 from doe_dask.store import layout
 from doe_dask.store.run import Run
 from doe_dask.store.writing import save_report
 
-FIGURES = "figures"
-_PREFIX = f"{FIGURES}/doe_"
+_SCRIPTS = ("controls", "plot", "scores", "explorer", "page")
 
 
 def _asset(name: str) -> str:
@@ -41,36 +46,62 @@ def build_sections(run: Run) -> dict[str, Section]:
     return {name: built for name, module in modules.items() if (built := module.section(run))}
 
 
-def _figures(run: Run, sections: dict[str, Section]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Each chart's PNG in base 64, and its files."""
-    images, figures = {}, {}
-    for chart in (b for each in sections.values() for b in each.blocks if isinstance(b, Chart)):
-        contents = figure_files(chart.figure, run.manifest.simulated)
-        for extension, content in contents.items():
-            figures[f"{_PREFIX}{chart.name}.{extension}"] = content
-        images[chart.name] = _base64(contents["png"])
-    return images, figures
+def _charts(sections: dict[str, Section]) -> Iterator[blocks.Chart]:
+    for section in sections.values():
+        for block in section.blocks:
+            if isinstance(chart := getattr(block, "chart", block), blocks.Chart):
+                yield chart
 
 
-def write_report(run: Run) -> None:
-    with house_style():
-        sections = build_sections(run)
-        images, figures = _figures(run, sections)
+def _as_json(value: Any) -> Any:
+    """What the encoder does not know: a plot's parts, and arrays, which are cut to six digits."""
+    if is_dataclass(value):
+        return vars(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if (array := np.asarray(value)).dtype.kind == "i":
+        return array.tolist()
+    return [float(f"{number:.6g}") if math.isfinite(number) else None for number in array.tolist()]
+
+
+def _page(run: Run, sections: dict[str, Section], images: dict[str, str]) -> bytes:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["kind"] = lambda block: type(block).__name__
-    style, script = _asset("page.css"), _asset("explorer.js")
+    environment.tests["instance"] = isinstance
+    environment.policies["json.dumps_kwargs"] = {"default": _as_json, "separators": (",", ":")}
+    style = _asset("page.css")
+    script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     parts = environment.from_string(_asset("page.html")).generate(
         sections=sections,
+        blocks=blocks,
         images=images,
-        figure_prefix=_PREFIX,
-        notice=layout.SIMULATED_NOTICE if run.manifest.simulated else "",
+        settings={
+            "notice": layout.SIMULATED_NOTICE if run.manifest.simulated else "",
+            "colours": COLOURS,
+            "guideColour": GUIDE_COLOUR,
+            "dashes": DASHES,
+            "markers": MARKERS,
+        },
         version=run.manifest.versions["doe-dask"],
         style=style,
         script=script,
         policy=_security_policy(style, script),
     )
-    page = io.BytesIO()
-    page.writelines(part.encode() for part in parts)
-    save_report(run, figures | {layout.REPORT: page.getvalue()})
+    return b"".join(part.encode() for part in parts)
+
+
+def report_files(run: Run) -> dict[str, bytes]:
+    """The page and its figures, by their paths in a run folder."""
+    contents, images = {}, {}
+    with house_style():
+        sections = build_sections(run)
+        for chart in _charts(sections):
+            saved = figure_files(chart.figure, run.manifest.simulated)
+            contents |= {f"figures/doe_{chart.name}.{kind}": saved[kind] for kind in saved}
+            images[chart.name] = _base64(saved["png"])
+    return contents | {layout.REPORT: _page(run, sections, images)}
+
+
+def write_report(run: Run) -> None:
+    save_report(run, report_files(run))

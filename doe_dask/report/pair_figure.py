@@ -1,72 +1,91 @@
-"""The paper's Figure 2 for one pair, as a file: what the explorer first shows."""
+"""One pair's scores over time, as a file. assets/explorer.js draws the same for any pair."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.special import expit
 
 from doe_dask.arrays import Floats
-from doe_dask.report.packing import IMPUTED, PROJECTED, unpack
-from doe_dask.report.plotting import new_figure, series_style, shorten
+from doe_dask.report.charts import Z_95
+from doe_dask.report.packing import unpack
+from doe_dask.report.plots import Axis, Mark, Plot, Subplot, band, joined, year_axis
+from doe_dask.report.reading import spells
+from doe_dask.store.columns import IF_DECIDED, if_decided
 
-_MARKS: dict[int, dict[str, Any]] = {
-    IMPUTED: {"label": "An input is imputed", "facecolor": "#e4e7eb"},
-    PROJECTED: {"label": "Projected", "facecolor": "none", "edgecolor": "#aab1ba", "hatch": "///"},
+CHANCE_AXIS = Axis(0, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
+SHADES = {  # by flag; the marks lack only their places
+    "imputed": Mark("area", [], [], label="An input is imputed", opacity=0.16),
+    "projected": Mark("hatch", [], [], label="Projected", opacity=0.5),
 }
+BAND = Mark("area", [], [], opacity=0.2)
 
 
-def ratio_scores(settings: dict[str, Any], log_a: float, log_b: float) -> Floats:
-    """The capability-ratio model's probabilities, averaged over who initiates."""
+def ratio_scores(settings: dict[str, Any], log_a: Floats, log_b: Floats) -> Floats:
+    """The capability-ratio model's probabilities, a row a year, averaged over who initiates."""
     model = settings["ratio"]
 
-    def directed(own: float, other: float) -> Floats:
-        index = model["slope"] * (own - np.logaddexp(own, other))
-        below = expit(np.array(model["cutpoints"]) - index)
-        probabilities = np.zeros(len(settings["labels"]))
-        probabilities[model["columns"]] = np.diff(below, prepend=0, append=1)
+    def directed(initiator: Floats, target: Floats) -> Floats:
+        index = -model["slope"] * np.log1p(np.exp(target - initiator))
+        below = expit(np.array(model["cutpoints"]) - index[:, None])
+        probabilities = np.zeros((len(index), len(settings["mirror"])))
+        probabilities[:, model["columns"]] = np.diff(below, prepend=0, append=1)
         return probabilities
 
-    return (directed(log_a, log_b) + directed(log_b, log_a)[settings["mirror"]]) / 2
+    return (directed(log_a, log_b) + directed(log_b, log_a)[:, settings["mirror"]]) / 2
 
 
-def _draw_panel(axes: Axes, scores: pd.DataFrame, flags: pd.Series, labels: list[str]) -> None:
-    known = scores[0].notna()
-    alone = known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False)
-    for index, label in enumerate(labels):
-        dots = {"marker": ".", "markevery": alone.to_numpy()} if alone.any() else {}
-        axes.plot(scores.index, scores[index], label=shorten(label), **series_style(index), **dots)
-    for bit, style in _MARKS.items():
-        marked = flags.reindex(scores.index, fill_value=0).to_numpy() & bit > 0
-        edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
-        spans = [(scores.index[0] + start - 0.5, stop - start) for start, stop in edges]
-        if spans:
-            axes.broken_barh(spans, (0, 1), linewidth=0, zorder=0, **style)
-    axes.set(ylim=(0, 1), xlim=(scores.index[0] - 0.5, scores.index[-1] + 0.5))
-    axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+def _shading(rows: pd.DataFrame) -> list[Mark]:
+    marks = []
+    for flag, mark in SHADES.items():
+        ends = [[years[0] - 0.5, years[-1] + 0.5] for years in spells(rows.index[rows[flag] > 0])]
+        x, y = joined(band(pair, [0, 0], [1, 1]) for pair in ends)
+        marks += [replace(mark, x=x, y=y)] * bool(ends)
+    return marks
 
 
-def pair_figure(settings: dict[str, Any], years: list[dict[str, Any]]) -> Figure:
-    a, b = settings["pair"]
-    doe, ratio, flags = {}, {}, {}
-    for each in (each for each in years if {a, b} <= set(each["states"])):
-        doe[each["year"]], flags[each["year"]] = unpack(each, a, b, settings["mirror"])
-        log_cinc = [each["logCinc"][each["states"].index(state)] for state in (a, b)]
-        if settings["ratio"] and None not in log_cinc:
-            ratio[each["year"]] = ratio_scores(settings, *log_cinc)
-    models = {"DOE scores": doe} | ({"Capability ratio": ratio} if ratio else {})
-    figure, panels = new_figure(2.5, 1, len(models), top=0.7, bottom=0.95)
-    for axes, (title, values) in zip(panels, models.items(), strict=True):
-        scores = pd.DataFrame(values).T.reindex(range(min(doe), max(doe) + 1))
-        _draw_panel(axes, scores, pd.Series(flags), settings["labels"])
-        axes.set_title(title)
-    panels[0].set_ylabel("Probability, undirected")
-    names = dict(settings["states"])
-    title = f"{shorten(names[a])} (A) and {shorten(names[b])} (B)"
-    figure.suptitle(title, weight="bold", size=10.5)
-    handles = panels[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="center", bbox_to_anchor=(0.5, 0.11), ncols=5)
-    return figure
+def _series(values: pd.Series, errors: pd.Series | None, index: int, label: str) -> list[Mark]:
+    stretches = spells(values.dropna().index)
+    alone = [years[0] for years in stretches if len(years) == 1]
+    marks = [
+        Mark("line", *joined(np.c_[years, values[years]] for years in stretches), index, label)
+    ]
+    if alone:
+        marks.append(Mark("dots", alone, values[alone], index, size=0.7))
+    if errors is not None:
+        low, high = ((values + sign * Z_95 * errors).clip(0, 1) for sign in (-1, 1))
+        x, y = joined(band(years, low[years], high[years]) for years in stretches)
+        marks.insert(0, replace(BAND, x=x, y=y, series=index, label=label))
+    return marks
+
+
+def _worded(parts: list[str | int], sides: list[str]) -> str:
+    """In `parts`, 0 and 1 stand for the names of the two states."""
+    return "".join(part if isinstance(part, str) else sides[part] for part in parts)
+
+
+def pair_plot(settings: dict[str, Any], years: list[dict[str, Any]]) -> Plot:
+    """Of `settings["pair"]`, which has the lower code first."""
+    rows = unpack(years, settings["fields"], *settings["pair"])
+    names = {state["code"]: state["name"] for state in settings["states"]}
+    sides = [names[code] for code in settings["pair"]]
+    estimates, n_classes = settings["estimates"], len(settings["mirror"])
+    models = {"DOE scores": rows}
+    if settings["ratio"] and len(known := rows.dropna(subset=["log_cinc_a", "log_cinc_b"])):
+        scores = ratio_scores(settings, *known[["log_cinc_a", "log_cinc_b"]].to_numpy().T)
+        models["Capability ratio"] = ratio = pd.DataFrame(
+            scores, known.index, estimates[:n_classes]
+        )
+        if IF_DECIDED.name in estimates:
+            ratio[IF_DECIDED.name] = if_decided(ratio)
+    x, subplots = year_axis(rows.index[0], rows.index[-1]), []
+    for title, table in models.items():
+        series = []
+        for index, (name, label) in enumerate(zip(estimates, settings["labels"], strict=True)):
+            errors = table.get(name.replace("pr_", "se_", 1))
+            series.append(_series(table[name], errors, index, _worded(label, sides)))
+        for suffix, shown in (("", series[:n_classes]), (", if decided", series[n_classes:])):
+            marks = [*_shading(rows), *(mark for marks in shown for mark in marks)]
+            subplots += [Subplot(x, CHANCE_AXIS, marks, title + suffix)] * bool(shown)
+    return Plot(subplots, columns=2, height=2.1, title=_worded(settings["heading"], sides))

@@ -1,43 +1,47 @@
-"""The figures' look. Series differ in line and marker as well as in colour, to survive grey."""
+"""Figures as PNG and PDF files, by matplotlib."""
 
 import io
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
+from doe_dask.report.fonts import choose_fonts
+from doe_dask.report.plots import COLOURS, DASHES, GUIDE_COLOUR, MARKERS, Mark, Plot, Subplot
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 WIDTH = 8.0  # inches
 DPI = 150
-INK, GREY, FAINT = "#1c2530", "#66707c", "#d9dde2"
-# Okabe and Ito's palette for the colour-blind.
-COLOURS = ("#0072b2", "#333333", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-BLUE, ORANGE = COLOURS[0], COLOURS[2]
-DASHES = ((), (1.5, 1.5), (5, 2), (6, 2, 1.5, 2), (10, 2))
-MARKERS = "os^Dv"
+_LETTERS_AN_INCH = 14
 
 _STYLE = {
-    "text.parse_math": False,  # a user's "$" is a dollar sign; log axes need plain tick labels
+    "text.parse_math": False,  # a user's "$" is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "doe",
     "font.size": 9,
-    "text.color": INK,
+    "text.color": "#1c2530",
     "axes.titlesize": 9.5,
     "axes.titley": 1.02,  # fixed places spare the measuring of every label
-    "axes.edgecolor": GREY,
+    "axes.edgecolor": GUIDE_COLOUR,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.axisbelow": True,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
-    "grid.color": FAINT,
-    "grid.linewidth": 0.6,
     "legend.frameon": False,
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4.5,
+}
+_FILE_OPTIONS: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
 }
 
 
@@ -45,12 +49,8 @@ _STYLE = {
 def house_style() -> Iterator[None]:
     """Our settings in place of the user's, for as long as figures are made and saved."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # an SVG needs none
         yield
-
-
-def series_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "dashes": DASHES[index % len(DASHES)]}
 
 
 def new_figure(
@@ -84,22 +84,117 @@ def new_figure(
     return figure, list(axes.flat)
 
 
-def shorten(label: str, length: int = 32) -> str:
-    return label if len(label) <= length else label[: length - 1] + "…"
+def _shapes(mark: Mark) -> Path:
+    points = np.column_stack([mark.x, mark.y])
+    gaps = np.isnan(points).any(axis=1)
+    codes = np.where(np.r_[True, gaps[:-1]], Path.MOVETO, Path.LINETO)
+    return Path(points[~gaps], codes[~gaps])
 
 
-def figure_files(figure: Figure, simulated: bool) -> dict[str, bytes]:
-    """The figure's bytes, by file extension."""
+def _draw_mark(axes: Axes, mark: Mark) -> Artist:
+    series = mark.series or 0
+    colour = GUIDE_COLOUR if mark.series is None else COLOURS[series % len(COLOURS)]
+    style: dict[str, Any] = {"alpha": mark.opacity, "color": colour, "linewidth": 0}
+    if mark.kind in ("area", "hatch"):
+        hatching: dict[str, Any] = {"fill": False, "hatch": "///"} if mark.kind == "hatch" else {}
+        return axes.add_artist(PathPatch(_shapes(mark), **style, **hatching))
+    if mark.kind == "dots":
+        style |= {"marker": MARKERS[series % len(MARKERS)], "ms": 4.5 * mark.size, "mew": 0}
+    else:
+        dashes = DASHES[series % len(DASHES)] if mark.kind == "line" else ()
+        style |= {"linewidth": 1.4 * mark.size, "dashes": dashes}
+    return axes.plot(mark.x, mark.y, **style)[0]
+
+
+def _draw_subplot(
+    axes: Axes, subplot: Subplot, spell: Callable[[str], str], key: dict[str, tuple[Artist, ...]]
+) -> None:
+    """Labelled marks are added to `key`, the legend's entries."""
+    x, y = subplot.x, subplot.y
+    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), title=spell(subplot.title))
+    for drawn, axis in ((axes.xaxis, x), (axes.yaxis, y)):
+        drawn.set_ticks([at for at, _ in axis.ticks], [spell(text) for _, text in axis.ticks])
+        drawn.set_label_text(spell(axis.label))
+    if not x.ticks:
+        axes.set_axis_off()
+    earlier = set(key)
+    for mark in subplot.marks:
+        if mark.kind == "text":
+            place = np.ravel([mark.x, mark.y]).tolist()  # type: ignore[arg-type]
+            axes.annotate(spell(mark.label), place, ha="center", size=7.5, color=GUIDE_COLOUR)
+            continue
+        artist, label = _draw_mark(axes, mark), spell(mark.label)
+        if label and label not in earlier:
+            key[label] = (*key.get(label, ()), artist)
+
+
+def _row_names(plot: Plot) -> list[str]:
+    return [name for _, name in plot.subplots[0].y.ticks] if plot.layout == "rows" else []
+
+
+def _legend_labels(plot: Plot) -> set[str]:
+    marks = (mark for subplot in plot.subplots for mark in subplot.marks)
+    return {mark.label for mark in marks if mark.label and mark.kind != "text"}
+
+
+def to_figure(plot: Plot, spell: Callable[[str], str] = str) -> Figure:
+    """`spell` is applied to every text."""
+    columns = min(plot.columns, len(plot.subplots))
+    labels = [spell(label) for label in _legend_labels(plot)]
+    widest = 0.7 + max(map(len, labels), default=0) / _LETTERS_AN_INCH
+    legend_columns = max(1, int(WIDTH / widest))
+    heading = 0.3 * bool(plot.title)
+    first = plot.subplots[0]
+    longest = max((len(spell(name)) for name in _row_names(plot)), default=0)
+    figure, panels = new_figure(
+        plot.height,
+        math.ceil(len(plot.subplots) / columns),
+        columns,
+        left=min(0.7 + longest / _LETTERS_AN_INCH, WIDTH - 2.5) if first.x.ticks else 0.25,
+        top=0.2 + heading + 0.22 * (math.ceil(len(labels) / legend_columns) + bool(first.title)),
+        bottom=0.3 + 0.2 * bool(first.x.ticks) + 0.2 * bool(first.x.label),
+        gap=0.35 + 0.3 * bool(first.x.ticks) + 0.15 * bool(first.x.label),
+    )
+    key: dict[str, tuple[Artist, ...]] = {}
+    for axes, subplot in zip(panels, plot.subplots, strict=False):
+        _draw_subplot(axes, subplot, spell, key)
+        axes.set_aspect("equal" if plot.layout == "equal" else "auto")
+    for axes in panels[len(plot.subplots) :]:
+        axes.remove()
+    height = figure.get_figheight()
+    if plot.title:
+        figure.suptitle(spell(plot.title), y=1 - 0.08 / height, size=11)
+    if key:
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 1 - heading / height)}
+        figure.legend(list(key.values()), list(key), ncols=legend_columns, **place)  # type: ignore[arg-type]
+    return figure
+
+
+def _saved(figure: Figure, simulated: bool, *extensions: str) -> dict[str, bytes]:
     if simulated:
         low = 0.05 / figure.get_figheight()
         figure.text(0.99, low, SIMULATED_NOTICE, ha="right", size=7.5, color="#9c3d00")
-    options: dict[str, dict[str, Any]] = {
-        "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
-        "pdf": {"metadata": {"CreationDate": None}},
-    }
     files = {}
-    for extension, own in options.items():
+    for extension in extensions:
         buffer = io.BytesIO()
-        figure.savefig(buffer, format=extension, **own)
+        figure.savefig(buffer, format=extension, **_FILE_OPTIONS[extension])
         files[extension] = buffer.getvalue()
     return files
+
+
+def figure_files(figure: Plot | Figure, simulated: bool) -> dict[str, bytes]:
+    """
+    The figure's bytes, by file extension. A letter that no installed font has is written as its
+    code point; then there is also an SVG, whose letters come from the fonts of whoever opens it.
+    """
+    if isinstance(figure, Figure):
+        return _saved(figure, simulated, "png", "pdf")
+    texts = [figure.title, *_row_names(figure)]
+    for subplot in figure.subplots:
+        texts += [subplot.title, *(mark.label for mark in subplot.marks)]
+    families, lacking = choose_fonts("".join(texts))
+    code_points = {ord(letter): f"[U+{ord(letter):04X}]" for letter in lacking}
+    with matplotlib.rc_context({"font.family": families}):
+        drawn = to_figure(figure, lambda text: text.translate(code_points))
+        files = _saved(drawn, simulated, "png", "pdf")
+        return files | (_saved(to_figure(figure), simulated, "svg") if lacking else {})

@@ -1,10 +1,14 @@
 """What several sections read from a run, and what they call things."""
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from doe_dask.arrays import Ints
+from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
@@ -12,7 +16,7 @@ from doe_dask.store.columns import shown_classes
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
-_DISPUTE_LABELS = {"win_a": "A wins", "stalemate": "Stalemate", "win_b": "B wins"}
+_DISPUTE_LABELS = {"win_a": "Initiator wins", "stalemate": "Stalemate", "win_b": "Target wins"}
 _MODEL_LABELS = {
     "super_learner": "Super learner",
     "super_learner_corrected": "Super learner, bias-corrected",
@@ -23,11 +27,34 @@ _MODEL_LABELS = {
     "best_candidate": "Best single candidate",
     "other_job": "The other job",
 }
+VARIABLES = {
+    "irst": "Iron and steel production",
+    "milex": "Military expenditure",
+    "milper": "Military personnel",
+    "pec": "Primary energy consumption",
+    "tpop": "Total population",
+    "upop": "Urban population",
+    "cinc": "Composite index (CINC)",
+}
+PAPER = "Carroll and Kenkel (2016)"  # the working paper, whose numbering the captions cite
 SCHEMES = {"random": "Random folds", "dyad": "Folds by dyad", "forward": "Forward in time"}
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def model_label(name: str) -> str:
     return _MODEL_LABELS.get(name, name)
+
+
+def variable_label(name: str) -> str:
+    return VARIABLES.get(name, name)
 
 
 def class_labels(run: Run) -> dict[str, str]:
@@ -37,8 +64,7 @@ def class_labels(run: Run) -> dict[str, str]:
 
 
 def events_noun(run: Run) -> str:
-    own = run.job.events or run.manifest.outcomes != DISPUTE_OUTCOMES
-    return "events" if own else "disputes"
+    return "events" if run.job.events or run.manifest.outcomes != DISPUTE_OUTCOMES else "disputes"
 
 
 def has_scores(run: Run) -> bool:
@@ -50,18 +76,38 @@ def read_parquet(run: Run, name: str, **options: Any) -> pd.DataFrame:
     return pd.read_parquet(io.BytesIO(run.read(layout.table_path(name))), **options)
 
 
-def state_names(run: Run) -> dict[int, str]:
+def state_names(states: pd.DataFrame) -> dict[int, str]:
     return {
-        int(code): name or abbreviation or f"State {code}"
-        for code, abbreviation, name in run.table(TableName.STATES)[
-            ["ccode", "abbreviation", "name"]
-        ].itertuples(index=False)
+        code: next(iter(names), f"State {code}") for code, names in search_names(states).items()
     }
 
 
+def state_choices(run: Run, states: pd.DataFrame, codes: list[int]) -> list[dict[str, Any]]:
+    """What a picker on the page shows of each of these states, and finds it by."""
+    names, abbreviations = state_names(states), states.set_index("ccode")["abbreviation"]
+    called = search_names(states)
+    table = TableName.OBSERVED if run.has_table(TableName.OBSERVED) else TableName.FORECAST_OBSERVED
+    years = read_parquet(run, table, columns=["ccode", "year"]).groupby("ccode")["year"]
+    return [
+        {
+            "code": code,
+            "name": names[code],
+            "abbreviation": abbreviations[code],
+            "aliases": [name for name in called[code][1:] if name != abbreviations[code]],
+            "spells": [[spell[0], spell[-1]] for spell in spells(years.get_group(code))],
+        }
+        for code in sorted(codes, key=lambda code: (names[code].casefold(), code))
+    ]
+
+
+def spells(years: Iterable[int]) -> list[Ints]:
+    """The runs of consecutive years."""
+    ordered = np.sort(list(years))
+    return np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1) if len(ordered) else []
+
+
 def failure_blocks(run: Run, name: str) -> list[Block]:
-    failures = run.table(name)
-    if failures.empty:
+    if not run.has_table(name) or (failures := run.table(name)).empty:
         return []
     columns = {"candidate": ("Candidate", ""), "fits": ("Fits", ",.0f"), "error": ("Error", "")}
     return [

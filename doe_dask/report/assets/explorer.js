@@ -1,69 +1,4 @@
-"use strict";
-// Draws Figure 2 from the scores that packing.py put in the page. Text is never parsed as HTML.
-
-const byId = (id) => document.getElementById(id);
-const settings = JSON.parse(byId("explorer-settings").textContent);
-const years = [...document.querySelectorAll(".explorer-year")].map((e) => JSON.parse(e.textContent));
-const names = new Map(settings.states);
-const MODELS = [["doe", "DOE scores"], ...(settings.ratio ? [["ratio", "Capability ratio"]] : [])];
-const MARKS = [["imputed", "An input is imputed"], ["projected", "Projected"]];
-const BOX = { width: 440, height: 290, left: 36, right: 424, top: 28, bottom: 264 };
-
-function html(tag, ...children) {
-  const element = document.createElement(tag);
-  element.append(...children);
-  return element;
-}
-
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
-const mirrored = (scores) => settings.mirror.map((k) => scores[k]);
-
-function storedValues(year, i, j) {
-  const size = 2 * settings.labels.length;
-  const [low, high] = [Math.min(i, j), Math.max(i, j)];
-  const start = ((high * (high - 1)) / 2 + low) * size;
-  // Four characters hold three bytes, so only these few need decoding.
-  const text = year.scores.slice(4 * Math.floor(start / 3), 4 * Math.ceil((start + size) / 3));
-  const bytes = atob(text).slice(start % 3);
-  return settings.labels.map((_, k) => bytes.charCodeAt(2 * k) + 256 * bytes.charCodeAt(2 * k + 1));
-}
-
-function directedRatio(own, other) {
-  const { slope, cutpoints, columns } = settings.ratio;
-  const index = -slope * Math.log1p(Math.exp(other - own));
-  const below = [0, ...cutpoints.map((cut) => 1 / (1 + Math.exp(index - cut))), 1];
-  const scores = settings.labels.map(() => 0);
-  columns.forEach((column, k) => (scores[column] = below[k + 1] - below[k]));
-  return scores;
-}
-
-function ratioScores(a, b) {
-  if (!settings.ratio || a === null || b === null) return null;
-  const fromB = mirrored(directedRatio(b, a));
-  return directedRatio(a, b).map((score, k) => (score + fromB[k]) / 2);
-}
-
-function pairRows(a, b) {
-  return years.flatMap((year) => {
-    const [i, j] = [year.states.indexOf(a), year.states.indexOf(b)];
-    if (i < 0 || j < 0 || i === j) return [];
-    const values = storedValues(year, i, j);
-    const scores = values.map((value) => (value % settings.projected) / settings.unit);
-    return {
-      year: year.year,
-      doe: i < j ? scores : mirrored(scores),
-      ratio: ratioScores(year.logCinc[i], year.logCinc[j]),
-      imputed: Boolean(values[0] & settings.imputed),
-      projected: Boolean(values[0] & settings.projected),
-    };
-  });
-}
+// The scores of the pair that the reader picks, and the ranking of one state's opponents.
 
 function spells(rows) {
   const found = [];
@@ -74,141 +9,216 @@ function spells(rows) {
   return found;
 }
 
-const colour = (k) => settings.colours[k % settings.colours.length];
+const spans = (rows) => spells(rows).map((spell) => [spell[0].year, spell.at(-1).year]);
 
-function stroke(k) {
-  const dashes = settings.dashes[k % settings.dashes.length].map((length) => 1.6 * length);
-  return { class: "series", stroke: colour(k), "stroke-dasharray": dashes.join(" ") || "none" };
+function joined(lines) {
+  const points = lines.flatMap((line) => [...line, [null, null]]);
+  return { x: points.map(([x]) => x), y: points.map(([, y]) => y) };
 }
 
-function scales(rows) {
-  const [first, last] = [rows[0].year - 0.5, rows.at(-1).year + 0.5];
-  return {
-    first,
-    last,
-    x: (year) => BOX.left + ((year - first) / (last - first)) * (BOX.right - BOX.left),
-    y: (score) => BOX.bottom - score * (BOX.bottom - BOX.top),
+function yearAxis(first, last) {
+  const step = [1, 2, 5, 10, 20, 50, 100, 500].find((size) => (last - first) / size < 6) ?? 2000;
+  const ticks = [];
+  for (let year = Math.ceil(first / step) * step; year <= last; year += step) ticks.push([year, `${year}`]);
+  return { low: first - 0.5, high: last + 0.5, ticks };
+}
+
+function fillTable(table, headers, rows) {
+  const line = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, ...[cell].flat())));
+  table.replaceChildren(html("thead", {}, line("th", headers)), html("tbody", {}, ...rows.map((row) => line("td", row))));
+}
+
+class Explorer {
+  constructor(settings, years, pairRows) {
+    Object.assign(this, { settings, pairRows, years: years.map(({ year }) => year) });
+    this.states = new Map(settings.states.map((state) => [state.code, state]));
+    this.codes = [...this.states.keys()];
+    this.existed = (code, year) => years[this.years.indexOf(year)]?.states.includes(code) ?? false;
+    this.models = [["doe", "DOE scores"], ...(settings.ratio ? [["ratio", "Capability ratio"]] : [])];
+    this.shades = Object.entries(settings.shades);
+  }
+
+  name = (code) => this.states.get(code).name;
+
+  // In `parts`, 0 and 1 stand for the two names.
+  worded = (parts, names) => parts.map((part) => (typeof part === "string" ? part : names[part])).join("");
+
+  labels = (names) => this.settings.labels.map((parts) => this.worded(parts, names));
+
+  valueText(row, model, k) {
+    const error = model === "doe" ? row.errors[k] : null;
+    return (row[model]?.[k]?.toFixed(4) ?? "") + (error == null ? "" : ` (${error.toFixed(4)})`);
+  }
+
+  flagsText = (row) => this.shades.map(([flag]) => flag).filter((flag) => row[flag]).join(", ");
+
+  saveRows(name, rows) {
+    const { estimates, errors, ratio } = this.settings;
+    const ratioNames = ratio ? estimates.map((column) => `ratio_${column}`) : [];
+    const headers = ["ccode_a", "ccode_b", "state_a", "state_b", "year", ...estimates, ...errors];
+    const lines = rows.map((row) => [
+      ...[row.a, row.b, this.name(row.a), this.name(row.b), row.year, ...row.doe, ...row.errors],
+      ...[Number(row.imputed), Number(row.projected)],
+      ...ratioNames.map((_, k) => (row.ratio ? Number(row.ratio[k].toFixed(4)) : null)),
+    ]);
+    downloadCsv(name, [...headers, "imputed", "projected", ...ratioNames], lines);
+  }
+}
+
+function pairPlot(explorer, rows, names) {
+  const { mirror, errors, band, z, chanceAxis, heading } = explorer.settings;
+  const shading = explorer.shades.flatMap(([flag, mark]) => {
+    const ends = spans(rows.filter((row) => row[flag])).map(([first, last]) => [first - 0.5, last + 0.5]);
+    const boxes = ends.map(([from, to]) => [[from, 0], [to, 0], [to, 1], [from, 1]]);
+    return boxes.length ? { ...mark, ...joined(boxes) } : [];
+  });
+  function series(model, k, label) {
+    const stretches = spells(rows.filter((row) => row[model]?.[k] != null));
+    const along = (spell, sign = 0) =>
+      spell.map((row) => [row.year, Math.min(1, Math.max(0, row[model][k] + sign * z * (row.errors[k] ?? 0)))]);
+    const outlines = stretches.map((spell) => [...along(spell, -1), ...along(spell, 1).reverse()]);
+    const alone = stretches.filter((spell) => spell.length === 1).map((spell) => along(spell));
+    return [
+      ...(model === "doe" && errors.length ? [{ ...band, series: k, label, ...joined(outlines) }] : []),
+      { kind: "line", series: k, label, ...joined(stretches.map((spell) => along(spell))) },
+      { kind: "dots", series: k, size: 0.7, ...joined(alone) },
+    ];
+  }
+  const x = yearAxis(rows[0].year, rows.at(-1).year);
+  const subplots = explorer.models.flatMap(([model, title]) => {
+    const all = explorer.labels(names).map((label, k) => series(model, k, label));
+    return [[title, all.slice(0, mirror.length)], [`${title}, if decided`, all.slice(mirror.length)]]
+      .filter(([, shown]) => shown.length)
+      .map(([text, shown]) => ({ title: text, x, y: chanceAxis, marks: [...shading, ...shown.flat()] }));
+  });
+  return { subplots, columns: 2, height: 2.1, layout: "plain", title: explorer.worded(heading, names) };
+}
+
+function startPair(explorer) {
+  const view = { pair: [], rows: [], plot: null, year: null, subplots: [] };
+  const [holder, readout] = [byId("pair-plot"), byId("readout")];
+  const absent = (year) => view.pair.filter((code) => !explorer.existed(code, year)).map(explorer.name);
+  const absence = (names) => `${names.join(" and ")} ${names.length > 1 ? "were not states" : "was not a state"}`;
+
+  function pointAt(year) {
+    view.year = Math.min(Math.max(year, view.rows[0].year), view.rows.at(-1).year);
+    const row = view.rows.find((candidate) => candidate.year === view.year);
+    const labels = explorer.labels(view.pair.map(explorer.name));
+    const values = (model) => labels.map((label, k) => `${label} ${explorer.valueText(row, model, k)}`).join("; ");
+    const sentences = row
+      ? [
+          ...explorer.models.filter(([model]) => row[model]).map(([model, title]) => `${title}: ${values(model)}`),
+          ...explorer.shades.filter(([flag]) => row[flag]).map(([, mark]) => mark.label),
+        ]
+      : [absence(absent(view.year))];
+    readout.replaceChildren(html("b", {}, `${view.year}. `), `${sentences.join(". ")}.`);
+    readout.className = "note reading";
+    for (const { cursor, toX, top, bottom } of view.subplots) cursor.setAttribute("d", `M${toX(view.year)} ${top}V${bottom}`);
+  }
+
+  const draw = plotter(holder, ({ subplots }) => {
+    view.subplots = subplots;
+    for (const subplot of subplots) {
+      const { element, toX, top, bottom } = subplot;
+      const { low, high } = view.plot.subplots[0].x;
+      const target = svg("rect", { class: "target", x: toX(low), width: toX(high) - toX(low), y: top, height: bottom - top });
+      element.append((subplot.cursor = svg("path", { class: "cursor" })), target);
+      for (const type of ["pointerdown", "pointermove"]) {
+        target.addEventListener(type, (event) => {
+          const { left, width } = target.getBoundingClientRect();
+          pointAt(Math.round(low + ((event.clientX - left) / width) * (high - low)));
+        });
+      }
+    }
+  });
+  holder.tabIndex = 0;
+  holder.addEventListener("keydown", (event) => {
+    const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
+    if (step && view.plot) pointAt(view.year === null ? view.rows.at(-1).year : view.year + step);
+  });
+
+  function gapsText() {
+    const gaps = new Map();
+    for (const year of explorer.years.filter((year) => view.pair.some((code) => explorer.existed(code, year)))) {
+      const names = absent(year);
+      if (names.length) gaps.set(absence(names), [...(gaps.get(absence(names)) ?? []), { year }]);
+    }
+    const sentences = [...gaps].map(([text, years]) => `${text} in ${yearsText(spans(years))}`);
+    return sentences.length ? `Some years have no scores because, in these data, ${sentences.join(", and ")}.` : "";
+  }
+
+  const go = ([a, b]) => choose("explorer", { a, b });
+  const pickers = ["state-a", "state-b"].map((id, side) =>
+    statePicker(id, explorer.settings.states, (code) => go(side ? [view.pair[0], code] : [code, view.pair[1]])),
+  );
+  const fileName = () => `doe_${view.pair.join("_")}`;
+  byId("swap").onclick = () => go([...view.pair].reverse());
+  byId("pair-csv").onclick = () => explorer.saveRows(fileName(), view.rows);
+  for (const extension of ["png", "svg"]) byId(`pair-${extension}`).onclick = () => downloadPlot(fileName(), view.plot, extension);
+
+  return (pair) => {
+    const [names, rows] = [pair.map(explorer.name), explorer.pairRows(...pair)];
+    Object.assign(view, { pair, rows, year: null, plot: rows.length ? pairPlot(explorer, rows, names) : null });
+    pickers.forEach((show, side) => show(pair[side]));
+    draw(view.plot);
+    const nothing = pair[0] === pair[1] ? "Pick two different states." : "These states share no scored year.";
+    readout.textContent = rows.length ? "Point at a plot, or tap it, to read a year's values." : nothing;
+    readout.className = "note";
+    byId("gaps").textContent = gapsText();
+    for (const button of byId("pair-downloads").querySelectorAll("button")) button.disabled = !rows.length;
+    const labels = explorer.labels(names);
+    const headers = explorer.models.flatMap(([model]) => labels.map((label) => (model === "doe" ? label : `By ratio: ${label}`)));
+    const values = (row) => explorer.models.flatMap(([model]) => labels.map((_, k) => explorer.valueText(row, model, k)));
+    fillTable(byId("values"), ["Year", ...headers, "Note"], rows.map((row) => [row.year, ...values(row), explorer.flagsText(row)]));
   };
 }
 
-function axes({ first, last, x, y }) {
-  const parts = [0, 0.25, 0.5, 0.75, 1].flatMap((score) => [
-    svg("line", { class: "rule", x1: BOX.left, x2: BOX.right, y1: y(score), y2: y(score) }),
-    svg("text", { x: BOX.left - 6, y: y(score) + 4, "text-anchor": "end" }, score.toFixed(2)),
-  ]);
-  const step = [1, 2, 5, 10, 20, 50, 100, 500].find((each) => (last - first) / each <= 7) ?? 2000;
-  for (let year = Math.ceil(first / step) * step; year < last; year += step) {
-    parts.push(svg("text", { x: x(year), y: BOX.bottom + 17, "text-anchor": "middle" }, year));
-  }
-  return parts;
+function startRanking(explorer) {
+  const { estimates, states, mirror } = explorer.settings;
+  const [yearMenu, orderMenu] = [byId("ranking-year"), byId("ranking-order")];
+  const showState = statePicker("ranking-state", states, (state) => choose("ranking", { state }));
+  yearMenu.append(...explorer.years.map((year) => new Option(year)).reverse());
+  yearMenu.onchange = () => choose("ranking", { year: yearMenu.value });
+  orderMenu.onchange = () => choose("ranking", { order: orderMenu.value });
+
+  return (first, complaints) => {
+    const state = chosen("state", explorer.codes, first, complaints);
+    const lastYear = Math.min(explorer.states.get(state).spells.at(-1)[1], explorer.years.at(-1));
+    const year = chosen("year", explorer.years, Math.max(lastYear, explorer.years[0]), complaints);
+    const order = chosen("order", estimates, estimates[mirror.length] ?? estimates[0], complaints);
+    const [name, by] = [explorer.name(state), estimates.indexOf(order)];
+    // Each row is seen from the opponent's side, so that the most dangerous comes first.
+    const rows = explorer.codes
+      .flatMap((a) => explorer.pairRows(a, state).filter((row) => row.year === year))
+      .sort((one, other) => other.doe[by] - one.doe[by]);
+    const labels = explorer.labels(["Opponent", name]);
+    showState(state);
+    orderMenu.replaceChildren(...labels.map((label, k) => new Option(label, estimates[k])));
+    [yearMenu.value, orderMenu.value] = [year, order];
+    byId("ranking-title").textContent = `Every state against ${name} in ${year}`;
+    byId("ranking-absence").textContent = rows.length ? "" : `In these data, ${name} was not a state in ${year}.`;
+    const shown = [by, ...[...labels.keys()].filter((k) => k !== by)];
+    const lines = rows.map((row) => [
+      1 + rows.findIndex((other) => other.doe[by] === row.doe[by]),
+      explorer.name(row.a),
+      ...shown.map((k) => explorer.valueText(row, "doe", k)),
+      explorer.flagsText(row),
+    ]);
+    fillTable(byId("ranks"), ["Rank", "Opponent", ...shown.map((k) => labels[k]), "Note"], lines);
+    Object.assign(byId("ranking-csv"), { disabled: !rows.length, onclick: () => explorer.saveRows(`doe_against_${state}_${year}`, rows) });
+  };
 }
 
-function bands(rows, { x }) {
-  return MARKS.flatMap(([flag]) =>
-    spells(rows.filter((row) => row[flag])).map((spell) => {
-      const [from, to] = [x(spell[0].year - 0.5), x(spell.at(-1).year + 0.5)];
-      const height = BOX.bottom - BOX.top;
-      return svg("rect", { class: flag, x: from, width: to - from, y: BOX.top, height });
-    }),
-  );
-}
-
-function lines(rows, model, { x, y }) {
-  return spells(rows.filter((row) => row[model])).flatMap((spell) =>
-    settings.labels.map((_, k) => {
-      const points = spell.map((row) => [x(row.year), y(row[model][k])]);
-      const [cx, cy] = points[0];
-      return spell.length === 1
-        ? svg("circle", { "data-class": k, cx, cy, r: 2.5, fill: colour(k) })
-        : svg("polyline", { "data-class": k, points: points.join(" "), ...stroke(k) });
-    }),
-  );
-}
-
-function describe(row) {
-  const models = MODELS.filter(([model]) => row[model]).map(([model, title]) => {
-    const scores = row[model].map((score, k) => `${settings.labels[k]} ${score.toFixed(4)}`);
-    return `${title}: ${scores.join(", ")}`;
+async function startExplorer() {
+  const settings = readJson(byId("explorer-settings"));
+  const years = [...document.querySelectorAll(".explorer-year")].map(readJson);
+  const explorer = new Explorer(settings, years, await loadScores(settings, years));
+  const [showPair, showRanking] = [startPair(explorer), startRanking(explorer)];
+  const complaints = byId("explorer-complaints");
+  followAddress(() => {
+    complaints.replaceChildren();
+    const pair = ["a", "b"].map((key, side) => chosen(key, explorer.codes, settings.pair[side], complaints));
+    showPair(pair);
+    showRanking(pair[0], complaints);
   });
-  const marks = MARKS.filter(([flag]) => row[flag]).map(([, label]) => label);
-  return [row.year, ...models, ...marks].join(". ") + ".";
 }
-
-function pointAt(row, { x }) {
-  byId("readout").textContent = describe(row);
-  for (const cursor of document.querySelectorAll(".cursor")) {
-    cursor.setAttribute("d", `M${x(row.year)} ${BOX.top}V${BOX.bottom}`);
-  }
-}
-
-function panel(rows, model, title) {
-  const scale = scales(rows);
-  const stripe = svg("rect", { width: 1.2, height: 6, fill: "#aab1ba" });
-  const tile = { patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
-  const hatch = svg("pattern", { id: "hatch", width: 6, height: 6, ...tile }, stripe);
-  const heading = title + (settings.simulated ? " (simulated)" : "");
-  const plot = svg(
-    "svg",
-    { id: model, viewBox: `0 0 ${BOX.width} ${BOX.height}`, role: "img", "aria-label": heading },
-    ...(model === "doe" ? [hatch] : []),
-    svg("text", { class: "title", x: BOX.left, y: 17 }, heading),
-    ...bands(rows, scale),
-    ...axes(scale),
-    ...lines(rows, model, scale),
-    svg("path", { class: "cursor" }),
-  );
-  plot.addEventListener("pointermove", (event) => {
-    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(plot.getScreenCTM().inverse());
-    const away = (row) => Math.abs(scale.x(row.year) - at.x);
-    pointAt(rows.reduce((best, row) => (away(row) < away(best) ? row : best)), scale);
-  });
-  return plot;
-}
-
-function legend(rows) {
-  const key = (sample, label) => html("span", svg("svg", {}, sample), label);
-  return [
-    ...settings.labels.map((label, k) => key(svg("path", { d: "M0 7H30", ...stroke(k) }), label)),
-    ...MARKS.filter(([flag]) => rows.some((row) => row[flag])).map(([flag, label]) =>
-      key(svg("rect", { class: flag, width: 30, height: 12 }), label),
-    ),
-  ];
-}
-
-function table(rows) {
-  const line = (tag, texts) => html("tr", ...texts.map((text) => html(tag, text)));
-  const headers = MODELS.flatMap(([, title]) => settings.labels.map((label) => `${title}: ${label}`));
-  const cells = (row) => [
-    row.year,
-    ...MODELS.flatMap(([model]) => settings.labels.map((_, k) => row[model]?.[k].toFixed(4) ?? "")),
-    ...MARKS.map(([flag]) => (row[flag] ? "yes" : "")),
-  ];
-  return [
-    html("thead", line("th", ["Year", ...headers, "Imputed", "Projected"])),
-    html("tbody", ...rows.map((row) => line("td", cells(row)))),
-  ];
-}
-
-const pickers = [byId("state-a"), byId("state-b")];
-
-function draw() {
-  const [a, b] = pickers.map((picker) => Number(picker.value));
-  const rows = pairRows(a, b);
-  const nothing = a === b ? "Pick two different states." : "These states share no scored year.";
-  byId("pair").textContent = `Figure 2. ${names.get(a)} (A) and ${names.get(b)} (B)`;
-  byId("legend").replaceChildren(...(rows.length ? legend(rows) : []));
-  byId("panels").replaceChildren(...(rows.length ? MODELS.map((each) => panel(rows, ...each)) : []));
-  byId("readout").textContent = rows.length ? "Point at a plot to read a year's values." : nothing;
-  byId("values").replaceChildren(...table(rows));
-}
-
-pickers.forEach((picker, side) => {
-  picker.append(...settings.states.map(([code, name]) => new Option(`${name} (${code})`, code)));
-  picker.value = settings.pair[side];
-  picker.addEventListener("change", draw);
-});
-byId("swap").addEventListener("click", () => {
-  [pickers[0].value, pickers[1].value] = [pickers[1].value, pickers[0].value];
-  draw();
-});
-draw();

@@ -1,7 +1,7 @@
 """The paper's Table 2."""
 
 from doe_dask.report.blocks import Section, tabulate
-from doe_dask.report.reading import class_labels, events_noun
+from doe_dask.report.reading import PAPER, class_labels, events_noun
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
@@ -11,7 +11,7 @@ def section(run: Run) -> Section | None:
         return None
     table, labels = run.table(TableName.CAPABILITY_RATIO), class_labels(run)
     cutpoints = [" | ".join(map(labels.__getitem__, t.split("|"))) for t in table["term"][1:]]
-    table["term"] = ["Capability ratio, logged", *(f"Cutpoint: {each}" for each in cutpoints)]
+    table["term"] = ["Capability ratio, logged", *(f"Cutpoint: {between}" for between in cutpoints)]
     table["z"] = table["estimate"] / table["se"]
     columns = {
         "term": ("Term", ""),
@@ -20,9 +20,12 @@ def section(run: Run) -> Section | None:
         "z": ("z", ".2f"),
     }
     text = (
-        "The usual proxy for relative power is A's share of the two states' CINC scores. This "
-        "ordered logit turns it into probabilities that can be set beside the DOE scores."
+        "The usual proxy for relative power is the initiator's share of the two states' CINC "
+        "scores. This ordered logit turns it into probabilities to set beside the DOE scores."
     )
-    note = f"Fitted on all {events_noun(run)}, in the first imputation. The SE is not clustered."
-    title = "Table 2. Ordered logit of the outcome on the capability ratio"
+    note = (
+        f"It was fitted on all {events_noun(run)}, in the first imputation. The standard errors "
+        f"(SE) are not clustered. Compare Table 2 of {PAPER}."
+    )
+    title = "Ordered logit of the outcome on the capability ratio"
     return Section("Capability ratio", [text, tabulate(title, table, columns, note)])

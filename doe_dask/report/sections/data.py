@@ -3,20 +3,11 @@
 import pandas as pd
 
 from doe_dask.report.blocks import SHARE_BAR, Block, Section, TableBlock, tabulate
-from doe_dask.report.reading import class_labels, events_noun, read_parquet
+from doe_dask.report.reading import PAPER, VARIABLES, class_labels, events_noun, read_parquet
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
 MOST_CODES = 12
-_MEANINGS = {
-    "irst": "Iron and steel production",
-    "milex": "Military expenditure",
-    "milper": "Military personnel",
-    "pec": "Primary energy consumption",
-    "tpop": "Total population",
-    "upop": "Urban population",
-    "cinc": "Composite index of the six",
-}
 
 
 def _outcomes(run: Run) -> TableBlock:
@@ -31,9 +22,10 @@ def _outcomes(run: Run) -> TableBlock:
     }
     note = (
         f"{len(events):,} {noun} that started from {events['year'].min()} to "
-        f"{events['year'].max()}; {events['imputed'].mean():.1%} have an imputed input."
+        f"{events['year'].max()}; {events['imputed'].mean():.1%} have an imputed input. "
+        f"Compare Table 1 of {PAPER}."
     )
-    return tabulate("Table 1. Distribution of outcomes", table, columns, note)
+    return tabulate("Distribution of outcomes", table, columns, note)
 
 
 def _left_out(run: Run) -> Block:
@@ -47,7 +39,7 @@ def _left_out(run: Run) -> Block:
 
 def _variables(run: Run) -> TableBlock:
     table = run.table(TableName.VARIABLES)
-    table["meaning"] = table["variable"].map(_MEANINGS)
+    table["meaning"] = table["variable"].map(VARIABLES)
     columns = {
         "variable": ("Variable", ""),
         "meaning": ("Meaning", ""),
@@ -56,8 +48,11 @@ def _variables(run: Run) -> TableBlock:
         "transform": ("Transform", ""),
         "log2_theta": ("log₂ θ", ".0f"),
     }
-    note = "Proportions of all state-years. The transform asinh is sinh⁻¹(θx)."
-    return tabulate("Table 5. Zeros, gaps and transformations", table, columns, note)
+    note = (
+        "Zeros and missing values are proportions of all state-years. The transform asinh is "
+        f"sinh⁻¹(θx), which acts like a logarithm but allows zeros. Compare Table 5 of {PAPER}."
+    )
+    return tabulate("Zeros, gaps and transformations", table, columns, note)
 
 
 def _some_codes(codes: list[int]) -> str:

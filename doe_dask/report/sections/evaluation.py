@@ -5,7 +5,7 @@ import io
 import pandas as pd
 
 from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
-from doe_dask.report.charts import calibration_figure, interval_figure
+from doe_dask.report.charts import CALIBRATION_NOTE, Z_95, calibration_plot, interval_plot
 from doe_dask.report.reading import SCHEMES, class_labels, events_noun, failure_blocks, model_label
 from doe_dask.store import layout
 from doe_dask.store.run import Run
@@ -13,8 +13,8 @@ from doe_dask.store.table_names import TableName
 
 _COLUMNS = {
     "row": ("Model", ""),
-    "prl": ("PRL", ".3f"),
-    "se": ("SE", ".3f"),
+    "prl": ("PRL", ".1%"),
+    "se": ("SE", ".1%"),
     "loss": ("Log loss", ".4f"),
     "ensemble_gain": ("Gain", ".4f"),
     "ensemble_gain_se": ("SE of gain", ".4f"),
@@ -39,12 +39,9 @@ def _calibration(run: Run) -> Chart:
     content = io.BytesIO(run.read(layout.table_path(TableName.EVALUATION_CALIBRATION)))
     bins = pd.read_csv(content, converters={"outcome": str})  # a class may be named "01"
     bins = bins[bins["model"] == "super_learner"]
-    note = (
-        "The super learner's held-out predictions, in up to ten bins of about equal size. On the "
-        "diagonal, an outcome happens as often as predicted."
-    )
-    figure = calibration_figure(bins.assign(model=bins["scheme"].map(SCHEMES)), class_labels(run))
-    return Chart("evaluation_calibration", "Calibration out of sample", note, figure)
+    plot = calibration_plot(bins.assign(series=bins["scheme"].map(SCHEMES)), class_labels(run))
+    title = "Calibration of the super learner, out of sample"
+    return Chart("evaluation_calibration", title, CALIBRATION_NOTE, plot)
 
 
 def section(run: Run) -> Section | None:
@@ -56,10 +53,14 @@ def section(run: Run) -> Section | None:
     points = table[table["model"] != "null_model"].assign(
         series=table["scheme"].map(SCHEMES),
         value=table["prl"],
-        low=table["prl"] - 1.96 * table["se"],
-        high=table["prl"] + 1.96 * table["se"],
+        low=table["prl"] - Z_95 * table["se"],
+        high=table["prl"] + Z_95 * table["se"],
     )
-    reading = "Gain is the model's log loss less the super learner's, case by case."
+    reading = (
+        "In the tables, the gain is how much lower the super learner's log loss is than the "
+        "model's, and SE is a standard error. The Brier score is the squared error of the "
+        "probabilities."
+    )
     if "loss_decided" in table:
         reading += (
             " The last two columns are the loss on whether a dispute ends in stalemate, and, among "
@@ -73,9 +74,9 @@ def section(run: Run) -> Section | None:
         Chart(
             "evaluation",
             "Skill out of sample",
-            "With 95% intervals against the null model. The models' errors are correlated, so "
-            "compare two models by the gain below, not by whether their intervals overlap.",
-            interval_figure(points, "Proportional reduction in log loss"),
+            "Lines are 95% intervals against the null model. The models' errors are correlated, "
+            "so compare two models by the gain below, not by whether their intervals overlap.",
+            interval_plot(points, "Reduction in log loss (PRL)", "{:z.0%}"),
         ),
         reading,
         *(_scheme_table(run, str(s), rows) for s, rows in table.groupby("scheme", sort=False)),

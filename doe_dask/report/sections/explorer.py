@@ -1,4 +1,4 @@
-"""The paper's Figure 2, for any two states that the reader picks."""
+"""The scores of any two states that the reader picks, and a ranking of one state's opponents."""
 
 from typing import Any
 
@@ -7,13 +7,20 @@ import pandas as pd
 
 from doe_dask.report import packing
 from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
-from doe_dask.report.pair_figure import pair_figure
-from doe_dask.report.plotting import COLOURS, DASHES
-from doe_dask.report.reading import class_labels, events_noun, has_scores, state_names
+from doe_dask.report.charts import Z_95
+from doe_dask.report.pair_figure import BAND, CHANCE_AXIS, SHADES, pair_plot
+from doe_dask.report.reading import PAPER, class_labels, events_noun, has_scores, state_choices
+from doe_dask.store.columns import IF_DECIDED, has_winner
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
 USA_AND_RUSSIA = [2, 365]
+# In a label, 0 and 1 stand for the names of the two states.
+_NAMED: dict[str, list[str | int]] = {
+    "pr_win_a": [0, " wins"],
+    "pr_win_b": [1, " wins"],
+    IF_DECIDED.name: [0, " wins, if decided"],
+}
 
 
 def _first_pair(exists: pd.DataFrame) -> list[int] | None:
@@ -23,12 +30,12 @@ def _first_pair(exists: pd.DataFrame) -> list[int] | None:
     for state in exists:
         others = exists[exists[state]].drop(columns=state).any()
         if others.any():
-            return [int(state), int(others.idxmax())]
+            return sorted([int(state), int(others.idxmax())])
     return None
 
 
 def _ratio_model(run: Run, shown: list[str]) -> dict[str, Any] | None:
-    """Table 2. `columns` places its classes, lowest first, among those shown."""
+    """The ordered logit. `columns` places its classes, lowest first, among those shown."""
     if not run.has_table(TableName.CAPABILITY_RATIO):
         return None
     slope, *cutpoints = run.table(TableName.CAPABILITY_RATIO)["estimate"].tolist()
@@ -37,56 +44,72 @@ def _ratio_model(run: Run, shown: list[str]) -> dict[str, Any] | None:
 
 
 def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
-    labels, names, outcomes = class_labels(run), state_names(run), run.manifest.outcomes
-    shown = list(labels)
+    labels, outcomes = class_labels(run), run.manifest.outcomes
+    shown, estimates = list(labels), packing.estimates(run)
     mirrored = dict(zip(outcomes.classes, outcomes.mirror, strict=True))
+    wording = {f"pr_{name}": [label] for name, label in labels.items()}
+    named = has_winner(outcomes)
     return {
-        "states": sorted(([code, names[code]] for code in states), key=lambda each: each[::-1]),
+        "states": state_choices(run, run.table(TableName.STATES), states),
         "pair": pair,
-        "labels": list(labels.values()),
+        "fields": packing.fields(run),
+        "estimates": estimates,
+        "errors": packing.errors(run),
+        "labels": [(wording | (_NAMED if named else {}))[name] for name in estimates],
+        "heading": [0, " and ", 1] if named else [0, " against ", 1],
         "mirror": [shown.index(outcomes.classes[mirrored[name]]) for name in shown],
         "ratio": _ratio_model(run, shown),
-        "simulated": run.manifest.simulated,
-        "colours": COLOURS,
-        "dashes": DASHES,
         "unit": packing.UNIT,
-        "imputed": packing.IMPUTED,
-        "projected": packing.PROJECTED,
+        "missing": packing.MISSING,
+        "chanceAxis": CHANCE_AXIS,
+        "shades": SHADES,
+        "band": BAND,
+        "z": Z_95,
     }
 
 
-def _introduction(run: Run, has_ratio: bool) -> str:
-    text = (
-        "Pick two states. The scores are undirected, so each state is as likely to initiate, and "
-        "are rounded here to four decimals. A break in a line is a time when one of the two was "
-        "not a state."
-    )
+def _introduction(run: Run) -> str:
+    text = "Pick two states by any part of a name, an abbreviation or a code. "
+    if has_winner(run.manifest.outcomes):
+        return text + (
+            "Where stalemate is likely, both chances of winning are small. The chance of winning "
+            "“if decided” then says more: it supposes that one of the two states does win."
+        )
+    return text + "Outcomes are seen from the side of the state that is named first."
+
+
+def _caption(run: Run, has_ratio: bool) -> str:
+    noun = events_noun(run)
+    text = "The scores are undirected, which means that either state is as likely to initiate."
+    if packing.errors(run):
+        text += (
+            f" Bands reach {Z_95} standard errors to either side, for about 95% confidence. The "
+            f"errors come from {run.job.scoring.draws:,} refits on resampled {noun}."
+        )
+    else:
+        text += " This run did not estimate their uncertainty, so there are no bands."
     if past_only := run.job.past_only:
         text += f" A jump in a year divisible by {past_only.refit} may only be the refit."
     if has_ratio:
-        text += " Beside the scores is what the capability ratio predicts, by the model of Table 2."
-    if has_ratio and past_only:
-        text += f" Unlike the scores, that model was fitted on the {events_noun(run)} of all years."
-    return text
+        text += " For comparison, the figure also shows what the usual capability ratio predicts."
+    if has_ratio and (past_only or run.job.scoring.hold_out == "dyad"):
+        text += f" Unlike the scores, that model was fitted on all {noun}."
+    return f"{text} Compare Figure 2 of {PAPER}."
 
 
 def section(run: Run) -> Section | None:
-    if not has_scores(run):
+    if not has_scores(run) or (pair := _first_pair(exists := packing.presence(run))) is None:
         return None
-    exists = packing.presence(run, packing.ranked_states(run))
-    exists = exists.loc[:, exists.any()]
-    states = packing.states_that_fit(exists, len(class_labels(run)))
-    if (pair := _first_pair(exists[states])) is None:
-        return None
-    settings, years = _settings(run, states, pair), list(packing.packed_years(run, states))
-    blocks: list[Block] = [_introduction(run, settings["ratio"] is not None)]
+    states, years = packing.pack(run, exists[[*pair, *exists.columns.drop(pair)]])
+    settings = _settings(run, states, pair)
+    blocks: list[Block] = [_introduction(run)]
     if len(states) < exists.shape[1]:
         blocks.append(
             Caution(
                 f"To keep this page small, it holds {len(states):,} of the {exists.shape[1]:,} "
-                f"states: those in the most {events_noun(run)}. “doe show” gives any pair."
+                f"states: those in the most {events_noun(run)}. The run's files have all of them."
             )
         )
-    note = "The pair shown first is also saved as"
-    figure = Chart("pair", "Figure 2", note, pair_figure(settings, years), on_page=False)
-    return Section("Explore the scores", [*blocks, Explorer(settings, years), figure])
+    caption = _caption(run, settings["ratio"] is not None)
+    chart = Chart("pair", "The scores of a pair of states", caption, pair_plot(settings, years))
+    return Section("Explore the scores", [*blocks, Explorer(chart, settings, years)])

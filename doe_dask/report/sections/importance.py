@@ -3,12 +3,12 @@
 import pandas as pd
 
 from doe_dask.report.blocks import Block, Chart, Section, tabulate
-from doe_dask.report.charts import interval_figure
-from doe_dask.report.reading import SCHEMES, failure_blocks
+from doe_dask.report.charts import Z_95, interval_plot
+from doe_dask.report.reading import SCHEMES, failure_blocks, variable_label
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
-_SIDES = {"both": "Both sides", "a": "Side A", "b": "Side B"}
+_SIDES = {"both": "Both states", "a": "Initiator", "b": "Target"}
 
 
 def section(run: Run) -> Section | None:
@@ -16,11 +16,11 @@ def section(run: Run) -> Section | None:
         return None
     table = run.table(TableName.IMPORTANCE).sort_values("loss_increase", ascending=False)
     points = table.assign(
-        row=table["variable"].astype(str),
+        row=table["variable"].astype(str).map(variable_label),
         series=pd.Categorical(table["side"].map(_SIDES), list(_SIDES.values())),
         value=table["loss_increase"],
-        low=table["loss_increase"] - 1.96 * table["se"],
-        high=table["loss_increase"] + 1.96 * table["se"],
+        low=table["loss_increase"] - Z_95 * table["se"],
+        high=table["loss_increase"] + Z_95 * table["se"],
     )
     columns = {
         "row": ("Dropped", ""),
@@ -37,8 +37,8 @@ def section(run: Run) -> Section | None:
         Chart(
             "importance",
             "What dropping a variable costs",
-            "With 95% intervals from paired differences, clustered by dyad.",
-            interval_figure(points, "Rise in log loss"),
+            "Lines are 95% intervals from paired differences, clustered by dyad.",
+            interval_plot(points, "Rise in log loss"),
         ),
         tabulate("The values as a table", points, columns, folded=True),
         *failure_blocks(run, TableName.IMPORTANCE_FAILURES),

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from doe_dask.report.blocks import Block, Bullets, Section, TableBlock, tabulate
+from doe_dask.report.reading import has_scores
 from doe_dask.store.run import Run
 
 _HASH_DIGITS = 16
@@ -35,7 +36,7 @@ def _inputs(run: Run) -> TableBlock:
         "release": ("Release", ""),
         "sha256": ("SHA-256 begins", ""),
     }
-    return tabulate("Input files", table, columns, "run.json has the whole hashes.")
+    return tabulate("Input files", table, columns, "The run's file run.json has the whole hashes.")
 
 
 def section(run: Run) -> Section | None:
@@ -43,8 +44,9 @@ def section(run: Run) -> Section | None:
     versions = pd.DataFrame(list(manifest.versions.items()), columns=["name", "version"])
     columns = {"name": ("Package", ""), "version": ("Version", "")}
     blocks: list[Block] = [
-        f"Seed: {job['seed']}. Imputations: {job['imputations']}. Folds: {job['folds']} for the "
-        f"weights, and {job['inner_folds']} within each for tuning.",
+        f"The job had the seed {job['seed']}. It chose the weights on {job['folds']} folds, and "
+        f"tuned the candidates on {job['inner_folds']} folds within each.",
+        *([f"The id of these scores is {run.scores_id}."] if has_scores(run) else []),
         _inputs(run),
         _job_table("Every setting of the job", job),
         *([_job_table("The other job", manifest.against["job"])] if manifest.against else []),

@@ -1,20 +1,19 @@
 """The reproduction of Williamson (1996)."""
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from doe_dask.report.blocks import Block, Caution, Chart, Section, tabulate
-from doe_dask.report.plotting import BLUE, FAINT, new_figure
+from doe_dask.report.plots import Mark, Plot, Subplot, joined, number_axis
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
-_TITLES = {
-    1: "Table 1: the direct approach",
-    2: "Table 2: the change components",
-    3: "Table 3: the net change",
-    4: "Table 4: trials 3 and 4",
-    6: "Table 6: test cases of the direct approach",
-    7: "Table 7: test cases of trial 4",
+_TITLES = {  # by Williamson's numbers
+    1: "The direct approach",
+    2: "The change components",
+    3: "The net change",
+    4: "Trials 3 and 4",
+    6: "Test cases of the direct approach",
+    7: "Test cases of trial 4",
 }
 _OUTPUTS = {
     "dl_pr": "Change in log personnel (dl_pr)",
@@ -43,16 +42,31 @@ _BASELINES = {
 }
 
 
-def _scatter(cases: pd.DataFrame) -> Figure:
-    side = 1 if cases["output"].nunique() == 1 else 2
-    figure, panels = new_figure(3.0 if side == 1 else 2.1, side, side, gap=0.85)
-    for axes, (output, own) in zip(panels, cases.groupby("output", sort=False), strict=True):
-        ends = [own["observed"].min(), own["observed"].max()]
-        axes.plot(ends, ends, color=FAINT, linewidth=2.5)
-        axes.hlines(own["observed"], own["projected_min"], own["projected_max"], BLUE, lw=0.6)
-        axes.plot(own["projected_median"], own["observed"], "o", color=BLUE)
-        axes.set(title=_OUTPUTS[str(output)], xlabel="Projected", ylabel="Observed")
-    return figure
+def _scatter(number: int, title: str, cases: pd.DataFrame) -> Chart:
+    subplots = []
+    for output, rows in cases.groupby("output", sort=False):
+        observed, spans = rows["observed"], rows[["projected_min", "projected_max"]].to_numpy()
+        ends = [observed.min(), observed.max()]
+        ranges = joined([[x0, y], [x1, y]] for (x0, x1), y in zip(spans, observed, strict=True))
+        marks = [
+            Mark("rule", ends, ends, size=1.8, opacity=0.3),
+            Mark("rule", *ranges, 0, size=0.5),
+            Mark("dots", rows["projected_median"], observed, 0),
+        ]
+        x, y = number_axis([*ends, *spans.ravel()], "Projected"), number_axis(ends, "Observed")
+        subplots.append(Subplot(x, y, marks, _OUTPUTS[str(output)]))
+    note = (
+        "Points are medians over the seeds, and lines their range. Compare Figure "
+        f"{number} of Williamson (1996)."
+    )
+    plot = Plot(subplots, columns=min(2, len(subplots)), height=2.4)
+    return Chart(f"williamson_{number}", title, note, plot)
+
+
+def _table(number: int, rows: pd.DataFrame) -> Block:
+    of_cases, note = number >= 6, f"Compare Table {number} of Williamson (1996)."
+    columns = _CASES if of_cases else _CORRELATIONS
+    return tabulate(_TITLES[number], rows, columns, note, folded=of_cases)
 
 
 def section(run: Run) -> Section | None:
@@ -61,7 +75,6 @@ def section(run: Run) -> Section | None:
     correlations = run.table(TableName.WILLIAMSON_CORRELATIONS)
     correlations["model"] += correlations["uses_later_information"].map({True: "*", False: ""})
     cases = dict(list(run.table(TableName.WILLIAMSON_TEST_CASES).groupby("table")))
-    spread = "Points are medians over the seeds, and lines their range."
     blocks: list[Block] = [
         "Next year's change in the USA's military personnel, by the networks of Williamson (1996). "
         f"Correlations of projected with observed are given over "
@@ -69,18 +82,15 @@ def section(run: Run) -> Section | None:
         "value' repeats the output's value of the year before. 'No change' is the value that the "
         "output takes if personnel stays as it is.",
         Caution("* These use ext_1, which knows how a dispute later escalated."),
-        *(
-            tabulate(_TITLES[number], correlations[correlations["table"] == number], _CORRELATIONS)
-            for number in (1, 2, 3, 4)
-        ),
-        Chart("williamson_1", "Figure 1: the direct approach", spread, _scatter(cases[6])),
-        Chart("williamson_2", "Figure 2: trial 4", spread, _scatter(cases[7])),
+        *(_table(number, correlations[correlations["table"] == number]) for number in (1, 2, 3, 4)),
+        _scatter(1, "Projected and observed, by the direct approach", cases[6]),
+        _scatter(2, "Projected and observed, in trial 4", cases[7]),
         tabulate(
             "Against naive forecasts",
             run.table(TableName.WILLIAMSON_BASELINES),
             _BASELINES,
             "The change in log personnel. Rolling forecasts learn from earlier years alone.",
         ),
-        *(tabulate(_TITLES[number], cases[number], _CASES, folded=True) for number in (6, 7)),
+        *(_table(number, cases[number]) for number in (6, 7)),
     ]
     return Section("Williamson (1996)", blocks)

@@ -1,0 +1,148 @@
+// What the reader chooses with. Every choice lives in the address, so that Back, a reload and a
+// sent link all show the same view: controls write to it, and the page draws what it says.
+
+const byId = (id) => document.getElementById(id);
+const readJson = (element) => JSON.parse(element.textContent);
+const page = readJson(byId("page-settings"));
+
+function html(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+
+// `at` is the part of the page that a link opens on.
+function choose(at, choices) {
+  const wanted = address();
+  for (const [key, value] of Object.entries({ ...choices, at })) wanted.set(key, value);
+  location.hash = wanted;
+}
+
+function followAddress(draw) {
+  addEventListener("hashchange", draw);
+  draw();
+}
+
+// The address's value for `key`, if `allowed` has it. `holder` tells the reader if it has not.
+function chosen(key, allowed, otherwise, holder) {
+  const text = address().get(key);
+  const found = allowed.find((value) => String(value) === text);
+  if (text !== null && found === undefined) {
+    holder.append(`The address asks for ${key} = “${text}”, which this page does not have. `);
+  }
+  return found ?? otherwise;
+}
+
+const yearsText = (spells) =>
+  spells.map(([first, last]) => (first === last ? first : `${first}–${last}`)).join(", ");
+const plain = (text) => String(text).normalize("NFD").toLowerCase().replace(/[\p{M}.']/gu, "").trim();
+
+// Whole matches come first, then the starts of words, then any part. Otherwise the order stays.
+function search(states, query) {
+  const wanted = plain(query);
+  const closeness = (text) => {
+    const tests = [text === wanted, text.startsWith(wanted), text.includes(` ${wanted}`), text.includes(wanted), true];
+    return tests.indexOf(true);
+  };
+  return states
+    .map((state) => {
+      const texts = [state.name, state.abbreviation, state.code, ...state.aliases];
+      const ranks = texts.map((text) => (wanted ? closeness(plain(text)) : 0));
+      const rank = Math.min(...ranks);
+      return { state, rank, alias: state.aliases[ranks.indexOf(rank) - 3] };
+    })
+    .filter(({ rank }) => rank < 4)
+    .sort((one, other) => one.rank - other.rank);
+}
+
+// A search box for a state. Returns the function that makes it show one.
+function statePicker(id, states, onPick) {
+  const [input, list] = [byId(id), byId(`${id}-list`)];
+  const details = (state) => `${state.abbreviation} ${state.code}, ${yearsText(state.spells)}`.trim();
+  let [current, found, active] = [null, [], 0];
+
+  function close() {
+    list.hidden = true;
+    input.setAttribute("aria-expanded", false);
+    input.value = current?.name ?? "";
+  }
+  function activate(index) {
+    active = index;
+    found.forEach((_, n) => list.children[n].setAttribute("aria-selected", n === index));
+    input.setAttribute("aria-activedescendant", `${id}-${index}`);
+    list.scrollTop = list.children[index].offsetTop - list.clientHeight / 2;
+  }
+  function pick(state) {
+    close();
+    input.select();
+    onPick(state.code);
+  }
+  function open(query) {
+    found = search(states, query);
+    const options = found.map(({ state, alias }, index) => {
+      const name = alias ? `${state.name} (${alias})` : state.name;
+      const properties = { id: `${id}-${index}`, role: "option", onclick: () => { pick(state); input.blur(); } };
+      return html("li", properties, name, html("small", {}, details(state)));
+    });
+    list.replaceChildren(...(found.length ? options : [html("li", {}, "No state matches.")]));
+    list.hidden = false;
+    input.setAttribute("aria-expanded", true);
+    activate(query ? 0 : Math.max(0, states.indexOf(current)));
+  }
+
+  input.addEventListener("focus", () => input.select());
+  input.addEventListener("click", () => list.hidden && (input.select(), open("")));
+  input.addEventListener("input", () => open(input.value));
+  input.addEventListener("blur", close);
+  list.addEventListener("mousedown", (event) => event.preventDefault()); // keeps the focus
+  input.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.isComposing) return;
+    if (step) event.preventDefault();
+    if (step && list.hidden) open("");
+    else if (step && found.length) activate((active + step + found.length) % found.length);
+    else if (event.key === "Enter" && !list.hidden && found.length) pick(found[active].state);
+    else if (event.key === "Escape") close();
+  });
+  return (code) => {
+    current = states.find((state) => state.code === code);
+    byId(`${id}-details`).textContent = details(current);
+    close();
+  };
+}
+
+function download(name, blob) {
+  const href = URL.createObjectURL(blob);
+  html("a", { href, download: (page.notice ? "simulated_" : "") + name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function downloadCsv(name, headers, rows) {
+  const cell = (value) => {
+    // A spreadsheet would run a text that starts like a formula.
+    const text = typeof value === "string" ? value.replace(/^(?=[=+\-@\t\r])/, "'") : String(value ?? "");
+    return /[",\n\r]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  };
+  const lines = page.notice ? [[...headers, "simulated"], ...rows.map((row) => [...row, 1])] : [headers, ...rows];
+  const text = lines.map((line) => line.map(cell).join(",") + "\n").join("");
+  const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : ""; // without it, Excel garbles other scripts
+  download(`${name}.csv`, new Blob([mark + text], { type: "text/csv" }));
+}
+
+// At one width and in the light colours, whatever the reader's screen.
+async function downloadPlot(name, plot, extension) {
+  const [width, margin, scale] = [780, 12, 3];
+  const { element } = drawPlot(plot, width);
+  const size = { width: width + 2 * margin, height: element.viewBox.baseVal.height + 2 * margin };
+  for (const side of "xy") element.setAttribute(side, margin);
+  const sheet = svg("svg", { ...size, color: "#1c2530" }, svg("rect", { ...size, fill: "#fff" }), element);
+  const text = new XMLSerializer().serializeToString(sheet);
+  if (extension === "svg") return download(`${name}.svg`, new Blob([text], { type: "image/svg+xml" }));
+  const image = html("img", { src: `data:image/svg+xml,${encodeURIComponent(text)}` });
+  await image.decode();
+  const canvas = html("canvas", { width: scale * size.width, height: scale * size.height });
+  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+  canvas.toBlob((blob) => download(`${name}.png`, blob));
+}
