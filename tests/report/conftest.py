@@ -1,15 +1,11 @@
-import io
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import doe_dask
 from doe_dask.data.study import COMPONENTS
-from doe_dask.store.run import describe_file, open_run
 
-NAMES = ["<script>", "</script><img src=x onerror=alert(1)>", "$x_{$ & 'co'", "中国", "E", "F"]
+NAMES = ["<script>", "</script><img src=x onerror=alert(1)>", "=$x_{$ & 'co'", "中国", "E", "F"]
 JOB = """
 imputations = 1
 folds = 2
@@ -27,6 +23,9 @@ params = { k = 15 }
 schemes = ["random", "dyad"]
 folds = 2
 repeats = 1
+[screen]
+folds = 2
+repeats = 1
 [importance]
 folds = 2
 groups = { army = ["milper"], time = ["year"] }
@@ -36,6 +35,8 @@ COVARIATE = """
 file = "states.csv"
 unit = "country-year"
 columns.gdp = {}
+"""
+BROKEN = """
 [features.wealth]
 columns = ["gdp"]
 [candidates.broken]
@@ -44,16 +45,20 @@ features = ["wealth"]
 """
 
 
-def write_world(folder, labels, more=""):
-    """Six states without missing values. State 2 does not exist in 1992, 1993 and 1995."""
+def write_world(folder, labels, more="", ccodes=range(1, 7), names=None):
+    """Six states with invented numbers. The second does not exist in 1992, 1993 and 1995."""
     rng = np.random.default_rng(0)
-    states = pd.MultiIndex.from_product([range(1, 7), range(1970, 2000)], names=["ccode", "year"])
-    states = states.to_frame(index=False).query("ccode != 2 or year not in [1992, 1993, 1995]")
+    states = pd.MultiIndex.from_product([ccodes, range(1970, 2000)], names=["ccode", "year"])
+    states = states.to_frame(index=False)
+    states = states.query(f"ccode != {ccodes[1]} or year not in [1992, 1993, 1995]")
     for name in COMPONENTS:
         states[name] = rng.lognormal(5, 1, len(states))
     states["cinc"] = rng.uniform(0.01, 0.3, len(states))
     states["gdp"] = rng.normal(size=len(states))
-    states["statenme"] = np.array(NAMES)[states["ccode"] - 1]
+    if names:
+        states["statenme"] = states["ccode"].map(dict(zip(ccodes, names, strict=True)))
+    else:
+        states.loc[(states["ccode"] == ccodes[2]) & (states["year"] == 1990), "milex"] = np.nan
     states.to_csv(folder / "states.csv", index=False)
     pairs = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
     events = pairs[["ccode_a", "ccode_b", "year"]].sample(240, random_state=0)
@@ -63,33 +68,37 @@ def write_world(folder, labels, more=""):
 
 
 @pytest.fixture(scope="session")
-def world():
-    return write_world
-
-
-@pytest.fixture(scope="session")
 def awkward_run(tmp_path_factory, client):
     """Past-only, four unordered classes, a covariate, a failing candidate and hostile names."""
     folder = tmp_path_factory.mktemp("awkward")
-    job = write_world(folder, ["<b>left</b>", "$right$", "01", "none"], COVARIATE)
+    labels = ["<b>left</b>", "$right$", "01", "none"]
+    job = write_world(folder, labels, COVARIATE + BROKEN, names=NAMES)
     overrides = {"past_only.refit": 10, "events.swaps": [["<b>left</b>", "$right$"]]}
     return doe_dask.run_job(job, folder / "run", data=folder, overrides=overrides, cluster=client)
 
 
 @pytest.fixture(scope="session")
-def projected_run(tmp_path_factory, demo_run):
-    """The demo, and two years past its data that repeat the last and are flagged as projected."""
-    folder = tmp_path_factory.mktemp("projected") / "run"
-    shutil.copytree(demo_run.store.url, folder, ignore=shutil.ignore_patterns("work"))
-    run, last = open_run(folder), demo_run.years[-1]
-    for kind in ("directed", "undirected"):
-        rows = demo_run.scores(directed=kind == "directed", years=[last])
-        for year in (last + 1, last + 2):
-            buffer, path = io.BytesIO(), f"scores/{kind}/{year}.parquet"
-            rows.assign(year=year, projected=True, imputed=False).to_parquet(buffer)
-            run.store.write(path, buffer.getvalue())
-            run.files[path] = describe_file(buffer.getvalue())
-    for name in ("doe_stale.png", "my_own.png"):
-        run.store.write(f"figures/{name}", b"")
-    doe_dask.draw_report(run)
+def projected_run(tmp_path_factory, client):
+    """The USA, Taiwan, Russia, China, the UK and the Solomon Islands, with draws and forecasts."""
+    folder = tmp_path_factory.mktemp("projected")
+    classes = ["win_b", "stalemate", "win_a"]
+    job = write_world(folder, classes, ccodes=[2, 713, 365, 710, 200, 940])
+    overrides = {
+        "events.classes": classes,
+        "events.ordered": True,
+        "events.swaps": [["win_a", "win_b"]],
+        "scoring.years": [1985, 1999],
+        "scoring.paths": 2,
+    }
+    options = {"data": folder, "overrides": overrides, "cluster": client}
+    return doe_dask.forecast_capabilities(job, folder / "run", scores_to=2001, **options)
+
+
+@pytest.fixture(scope="session")
+def tested_run(tmp_path_factory, client):
+    """Two classes and no scores: only importance and an evaluation."""
+    folder = tmp_path_factory.mktemp("tested")
+    job = write_world(folder, [0, 1], COVARIATE)
+    for add in (doe_dask.measure_importance, doe_dask.evaluate_job):
+        run = add(job, folder / "run", data=folder, cluster=client)
     return run

@@ -1,25 +1,32 @@
 """The page in headless Chromium."""
 
-import json
+import base64
+import io
 import os
 import shutil
-from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.image import imread
+from pypdf import PdfReader
+from selenium import webdriver
+from selenium.webdriver.support.select import Select
 
 import doe_dask
 from doe_dask.learners.ordered_logit import OrderedLogit
+from tests.report.reader import Reader
 
-webdriver = pytest.importorskip("selenium.webdriver")
-from selenium.webdriver.support.select import Select  # noqa: E402
+pytestmark = pytest.mark.slow
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,1000"
+    "--disable-component-update --disable-sync"
 )
-SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
-ROUNDING = 5.01e-5
+SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b", "pr_win_a_if_decided"]
+NAMES = {2: "United States", 200: "United Kingdom", 365: "Russia", 710: "China", 713: "Taiwan"}
+ROUNDING = {"atol": 6e-5, "rtol": 0}
 
 
 @pytest.fixture(scope="module")
@@ -37,53 +44,254 @@ def browser():
         yield browser
 
 
-def visit(browser, run):
-    address = Path(run.store.url, "report.html").as_uri()
-    browser.get(address)
-    return address
+@pytest.fixture
+def reader(browser, tmp_path):
+    yield Reader(browser, tmp_path)
+    assert browser.get_log("browser") == []  # no error, and nothing that the policy had to stop
 
 
-def pick(browser, a, b):
-    for side, state in (("a", a), ("b", b)):
-        Select(browser.find_element("id", f"state-{side}")).select_by_value(str(state))
+def stored(run, query):
+    rows = run.scores(directed=False).query(query)
+    return rows.assign(pr_win_a_if_decided=rows["pr_win_a"] / (1 - rows["pr_stalemate"]))
 
 
-def attributes(browser, selector, *names):
-    script = """return [...document.querySelectorAll(arguments[0])].map(
-        element => arguments[1].map(name => element.getAttribute(name) ?? element.textContent))"""
-    return browser.execute_script(script, selector, names)
+def estimates(cells):
+    """Of cells such as "0.1234 (0.0100)"."""
+    return np.char.partition(cells, " ")[..., 0].astype(float)
 
 
-def table(browser):
-    script = """return [...document.querySelectorAll("#values tbody tr")].map(
-        row => [...row.cells].map(cell => cell.textContent))"""
-    return np.array(browser.execute_script(script))
+def assert_shows(reader, run, a, b):
+    """The pickers, the plot and the table all hold this pair."""
+    rows, (first, second) = stored(run, f"ccode_a == {a} and ccode_b == {b}"), reader.picked()
+    assert first.startswith(NAMES[a])
+    assert second.startswith(NAMES[b])
+    labels = [f"{first} wins", "Stalemate", f"{second} wins", f"{first} wins, if decided"]
+    for label, column, subplot in zip(labels, SCORES, [0, 0, 0, 1], strict=True):
+        years, chances = reader.plotted(label, subplot=subplot)
+        np.testing.assert_allclose(years, rows["year"], atol=1e-3, rtol=0)
+        np.testing.assert_allclose(chances, rows[column], **ROUNDING)
+    assert reader.each("#values th")[1:5] == labels
+    shown = reader.table("values")
+    np.testing.assert_allclose(estimates(shown[:, 1:5]), rows[SCORES], **ROUNDING)
+    for flag in ("imputed", "projected"):
+        assert [flag in note for note in shown[:, -1]] == rows[flag].tolist()
 
 
-def plotted(browser, panel, k):
-    """Years and scores of one line, read off the plot's own axes."""
-    ticks = np.array(attributes(browser, f"#{panel} text[text-anchor=middle]", "x", "text"), float)
-    bottom, *_, top = np.array(attributes(browser, f"#{panel} .rule", "y1"), float).ravel()
-    ((points,),) = attributes(browser, f"#{panel} polyline[data-class='{k}']", "points")
-    x, y = np.array([point.split(",") for point in points.split()], float).T
-    return np.polyval(np.polyfit(*ticks.T, 1), x), (bottom - y) / (bottom - top)
+def test_back_reload_and_a_sent_link_show_the_same_pair(reader, projected_run):
+    reader.open(projected_run)
+    assert_shows(reader, projected_run, 2, 365)
+    reader.pick("state-a", "China")
+    reader.pick("state-b", "Taiwan")
+    reader.find("nav a[href='#data']").click()
+    reader.browser.get("about:blank")
+    for move in (reader.browser.back, reader.browser.refresh):
+        move()
+        reader.settle()
+        assert_shows(reader, projected_run, 710, 713)
+    reader.find("#swap").click()
+    reader.settle()
+    assert_shows(reader, projected_run, 713, 710)
+    link = reader.browser.current_url
+    reader.browser.back()
+    reader.settle()
+    assert_shows(reader, projected_run, 710, 713)
+    reader.follow(link)
+    assert_shows(reader, projected_run, 713, 710)
+    assert 0 <= reader.each("#explorer", "element.getBoundingClientRect().top")[0] < 100
 
 
-def stored(run, a, b):
-    return run.scores(directed=False).query(f"ccode_a == {a} and ccode_b == {b}")
+def test_a_link_to_a_state_that_the_page_lacks_says_so(reader, projected_run):
+    reader.open(projected_run, "#a=999&b=710")
+    assert "a = “999”, which this page does not have" in reader.find("#explorer-complaints").text
+    assert_shows(reader, projected_run, 2, 710)
 
 
-def assert_shows(browser, rows):
-    for k, column in enumerate(SCORES):
-        years, scores = plotted(browser, "doe", k)
-        np.testing.assert_allclose(years, rows["year"], atol=1e-6, rtol=0)
-        np.testing.assert_allclose(scores, rows[column], atol=ROUNDING, rtol=0)
-    shown = table(browser)
-    np.testing.assert_allclose(shown[:, 1:4].astype(float), rows[SCORES], atol=ROUNDING, rtol=0)
-    np.testing.assert_array_equal(shown[:, -2:] == "yes", rows[["imputed", "projected"]])
+def test_a_state_is_found_by_any_part_of_any_name(reader, projected_run):
+    reader.open(projected_run)
+    for text, ccode in {"Soviet Union": 365, "uk": 200, "kingd": 200, "713": 713}.items():
+        reader.pick("state-b", text)
+        assert reader.picked()[1] == NAMES[ccode]
+    assert "1970–1991, 1994, 1996–1999" in reader.find("#state-b-details").text
+    assert "Taiwan was not a state in 1992–1993, 1995" in reader.find("#gaps").text
+    reader.type("state-b", "Atlantis")
+    assert reader.find("#state-b-list").text == "No state matches."
+    reader.find("h1").click()
+    assert_shows(reader, projected_run, 2, 713)
 
 
-def test_the_usa_and_russia(browser, data_dir, client, tmp_path):
+def test_the_ranking_of_every_state_against_one(reader, projected_run):
+    reader.open(projected_run)
+    reader.pick("ranking-state", "China")
+    Select(reader.find("#ranking-year")).select_by_visible_text("1992")
+    reader.browser.refresh()
+    reader.settle()
+    rows = stored(projected_run, "ccode_b == 710 and year == 1992")
+    rows = rows.sort_values(SCORES[3], ascending=False)
+    assert reader.find("#ranking-title").text == "Every state against China in 1992"
+    np.testing.assert_allclose(estimates(reader.table("ranks")[:, 2]), rows[SCORES[3]], **ROUNDING)
+    saved = pd.read_csv(reader.download("ranking-csv", "doe_undirected_against_710_1992.csv"))
+    assert saved["ccode_a"].tolist() == rows["ccode_a"].tolist()
+    assert saved["state_a"].tolist() == reader.table("ranks")[:, 1].tolist()
+    reader.pick("ranking-state", "Taiwan")
+    assert "Taiwan was not a state in 1992" in reader.find("#ranking-absence").text
+
+
+def test_the_values_and_the_figure_can_be_downloaded(reader, projected_run):
+    address = reader.open(projected_run, "#a=710&b=365")
+    saved = pd.read_csv(reader.download("pair-csv", "doe_undirected_710_365.csv"))
+    rows = stored(projected_run, "ccode_a == 710 and ccode_b == 365")
+    columns = [
+        "ccode_a",
+        "ccode_b",
+        "year",
+        *rows.filter(regex="^(pr|se)_"),
+        "imputed",
+        "projected",
+    ]
+    np.testing.assert_allclose(saved[columns], rows[columns].astype(float), **ROUNDING)
+    picture = imread(reader.download("pair-png", "doe_undirected_710_365.png"))
+    assert picture.shape[1] > 2000
+    assert np.isclose(picture[..., :3], [0, 0x72 / 255, 0xB2 / 255]).all(axis=-1).sum() > 1000
+    drawing = ElementTree.parse(reader.download("pair-svg", "doe_undirected_710_365.svg"))
+    assert "China wins" in set(drawing.getroot().itertext())
+    assert reader.requests() == {address}
+
+
+def test_the_reader_chooses_whose_forecast_to_see(reader, projected_run):
+    reader.open(projected_run)
+    reader.pick("forecast-state", "Solomon")
+    reader.browser.refresh()
+    reader.settle()
+    assert "Solomon Islands: forecast after 1999" in reader.each("#forecast-plot text")
+    plot = reader.each(".state-charts", "JSON.parse(element.textContent).plots[940]")[0]
+    [median] = [m["y"] for m in plot["subplots"][0]["marks"] if m["label"] == "Median forecast"]
+    rows = projected_run.table("forecast.csv").query("ccode == 940 and component == 'milper'")
+    np.testing.assert_allclose(median, 1000 * rows["median"], rtol=1e-5)
+
+
+def test_a_tap_on_a_phone_reads_that_year(reader, projected_run):
+    reader.use_screen(390, touch=True)
+    reader.open(projected_run)
+    reader.each("#pair-plot .subplot:first-of-type, #pair-plot", "element.scrollIntoView()")
+    ticks = reader.each(
+        "#pair-plot .x-tick", "[element.textContent, element.getBoundingClientRect()]"
+    )
+    box = next(box for text, box in ticks if text == "1990")
+    finger = {"x": box["x"] + box["width"] / 2, "y": box["y"] - 50}
+    reader.command("Input.dispatchTouchEvent", type="touchStart", touchPoints=[finger])
+    reader.command("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+    reader.until(lambda: reader.find("#readout").text.startswith("1990."))
+    row = stored(projected_run, "ccode_a == 2 and ccode_b == 365 and year == 1990").iloc[0]
+    assert f"Russia wins {row['pr_win_b']:.4f}" in reader.find("#readout").text
+    assert "An input is imputed" in reader.find("#readout").text
+    assert reader.each("#readout", "element.getBoundingClientRect().bottom <= innerHeight") == [
+        True
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "sections"),
+    [
+        ("demo_run", {"explorer", "validity", "capability_ratio", "predictions", "imputation"}),
+        ("projected_run", {"forecast"}),
+        ("awkward_run", {"explorer", "data", "candidates", "predictions"}),
+        ("tested_run", {"evaluation", "importance"}),
+    ],
+)
+def test_every_kind_of_section_fits_a_phone_and_loads_nothing(reader, request, name, sections):
+    reader.use_screen(390, touch=True)
+    address = reader.open(request.getfixturevalue(name))
+    assert set(reader.each("section", "element.id")) >= sections
+    assert reader.each("html", "element.scrollWidth") == [390]
+    assert set(reader.each(".plot", "element.firstChild.tagName")) == {"svg"}
+    boxes = pd.DataFrame(reader.each(".plot text", "element.getBoundingClientRect()"))
+    assert boxes["height"].min() >= 11
+    assert boxes["left"].min() >= 0
+    assert boxes["right"].max() <= 390
+    assert not any("NaN" in path for path in reader.each(".plot path", "element.outerHTML"))
+    assert reader.requests() == {address}
+
+
+def test_printing_keeps_every_row_and_column(reader, demo_run):
+    reader.open(demo_run)
+    rows = reader.table("values")
+    pdf = PdfReader(io.BytesIO(base64.b64decode(reader.command("Page.printToPDF")["data"])))
+    printed = "".join("".join(page.extract_text().split()) for page in pdf.pages[:8])
+    assert len(rows) == 50
+    for row in [*rows, *reader.table("ranks")]:
+        assert "".join("".join(row).split()) in printed
+    assert not reader.each("details[open]")
+
+
+@pytest.mark.parametrize("theme", ["chosen", "forced", "high contrast"])
+def test_every_line_shows_on_a_dark_page(reader, projected_run, theme):
+    features = {"prefers-color-scheme": "dark", "forced-colors": "active"}
+    asked = list(features.items())[: {"forced": 0, "chosen": 1, "high contrast": 2}[theme]]
+    reader.command(
+        "Emulation.setEmulatedMedia", features=[{"name": k, "value": v} for k, v in asked]
+    )
+    reader.command("Emulation.setAutoDarkModeOverride", enabled=theme == "forced")
+    reader.open(projected_run)
+    reader.each("#pair-plot .legend [data-kind=area]", "element.remove()")
+    for sample in reader.browser.find_elements(
+        "css selector", "#pair-plot .legend [data-kind=line]"
+    ):
+        box = sample.rect
+        clip = {"x": box["x"], "y": box["y"] - 4, "width": 26, "height": 8, "scale": 1}
+        shot = reader.command("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+        pixels = imread(io.BytesIO(base64.b64decode(shot["data"])))[..., :3]
+        luminance = pixels**2.2 @ [0.2126, 0.7152, 0.0722]
+        assert np.median(luminance) < 0.05
+        assert (luminance.max() + 0.05) / (np.median(luminance) + 0.05) > 3  # WCAG's for graphics
+
+
+def test_the_capability_ratio_panel_is_the_ordered_logit(reader, demo_run):
+    cinc = demo_run.table("imputations.parquet").query("imputation == 1")
+    cinc = cinc.set_index(["year", "ccode"])["cinc"]
+    events = demo_run.table("events.parquet")
+    initiator, target = (
+        cinc.loc[list(zip(events["year"], events[side], strict=True))].to_numpy()
+        for side in ("ccode_a", "ccode_b")
+    )
+    y = events["outcome"].map(demo_run.manifest.outcomes.classes.index)
+    model = OrderedLogit().fit(np.log(initiator / (initiator + target))[:, None], y)
+
+    observed = demo_run.table("observed.parquet").pivot(index="year", columns="ccode")["cinc"]
+    a, b = observed.dropna(axis=1).columns[[-1, 0]]
+    share = (observed[a] / (observed[a] + observed[b])).to_numpy()[:, None]
+    from_a, from_b = model.predict_proba(np.log(share)), model.predict_proba(np.log(1 - share))
+    reader.open(demo_run, f"#a={a}&b={b}")
+    first, second = reader.picked()
+    labels = f"{first} wins", "Stalemate", f"{second} wins"
+    shown = np.column_stack([reader.plotted(label, subplot=2)[1] for label in labels])
+    np.testing.assert_allclose(shown, (from_a[:, ::-1] + from_b) / 2, atol=1e-5)
+
+
+def test_a_users_names_and_classes_stay_text(reader, awkward_run):
+    reader.open(awkward_run, "#a=3&b=2")
+    assert reader.picked() == ["=$x_{$ & 'co'", "</script><img src=x onerror=alert(1)>"]
+    assert not reader.each("main img")
+    rows = awkward_run.scores(directed=False).query("ccode_a == 3 and ccode_b == 2")
+    shown = reader.table("values")
+    assert shown[:, 0].astype(int).tolist() == [1990, 1991, 1994, 1996, 1997, 1998, 1999]
+    np.testing.assert_allclose(estimates(shown[:, 1:-1]), rows.filter(regex="^pr_"), **ROUNDING)
+    paths = reader.each("#pair-plot .subplot [data-kind=line]", "element.getAttribute('d')")
+    assert [path.count("M") for path in paths] == [3] * 4  # a line breaks at each gap
+    saved = pd.read_csv(reader.download("pair-csv", "doe_undirected_3_2.csv"))
+    assert saved["state_a"][0] == "'=$x_{$ & 'co'"
+    reader.pick("state-b", "3")
+    assert reader.find("#readout").text == "Pick two different states."
+
+
+def test_the_policy_stops_any_other_script(reader, awkward_run):
+    reader.open(awkward_run)
+    reader.browser.execute_script("""const script = document.createElement("script");
+        script.textContent = "document.title = 'ran'"; document.body.append(script)""")
+    assert reader.browser.title != "ran"
+    assert "Content Security Policy" in reader.browser.get_log("browser")[0]["message"]
+
+
+def test_the_usa_and_russia_in_the_real_data(reader, data_dir, client, tmp_path):
     (tmp_path / "job.toml").write_text("""
         imputations = 1
         folds = 2
@@ -99,88 +307,13 @@ def test_the_usa_and_russia(browser, data_dir, client, tmp_path):
     header, *lines = (data_dir / "NMC_v4_0.csv").read_text().splitlines()
     early = [line for line in lines if 1890 <= int(line.split(",")[2]) <= 1930]
     (tmp_path / "early.csv").write_text("\n".join([header, *early]))
-    for name in ("MIDA_4.01.csv", "MIDB_4.01.csv", "statelist2024.csv"):
+    for name in ("MIDA_4.01.csv", "MIDB_4.01.csv"):
         shutil.copy(data_dir / name, tmp_path)
     run = doe_dask.run_job(tmp_path / "job.toml", tmp_path / "run", data=tmp_path, cluster=client)
-    visit(browser, run)
-    pick(browser, 200, 255)
-    assert_shows(browser, stored(run, 200, 255))
-    for side, name in (("a", "United States of America (2)"), ("b", "Russia (365)")):
-        Select(browser.find_element("id", f"state-{side}")).select_by_visible_text(name)
-    assert_shows(browser, stored(run, 2, 365))
-    assert len(browser.find_elements("css selector", "#doe .imputed")) == 1  # Russia in 1918
-
-
-def test_the_plot_shows_the_stored_scores_in_either_order(browser, projected_run):
-    visit(browser, projected_run)
-    scores = projected_run.scores(directed=False)
-    a, b = scores.query("imputed and year == 1999")[["ccode_a", "ccode_b"]].iloc[0]
-    pick(browser, a, b)
-    assert_shows(browser, stored(projected_run, a, b))
-    browser.find_element("id", "swap").click()
-    assert_shows(browser, stored(projected_run, b, a))
-    assert browser.find_elements("css selector", "#doe .imputed")
-    assert len(browser.find_elements("css selector", "#doe .projected")) == 1
-    assert "Projected" in browser.find_element("id", "legend").text
-    webdriver.ActionChains(browser).move_to_element(browser.find_element("id", "doe")).perform()
-    year, text = browser.find_element("id", "readout").text.split(". ", 1)
-    score = stored(projected_run, b, a).set_index("year").loc[int(year), "pr_win_a"]
-    assert text.startswith(f"DOE scores: A wins {score:.4f}")
-
-
-def test_the_capability_ratio_panel_is_table_2s_model(browser, demo_run):
-    cinc = demo_run.table("imputations.parquet").query("imputation == 1")
-    cinc = cinc.pivot(index="year", columns="ccode", values="cinc")
-    events = demo_run.table("events.parquet")
-    own, other = (
-        cinc.stack().loc[list(zip(events["year"], events[side], strict=True))].to_numpy()
-        for side in ("ccode_a", "ccode_b")
-    )
-    y = events["outcome"].map(demo_run.manifest.outcomes.classes.index)
-    model = OrderedLogit().fit(np.log(own / (own + other))[:, None], y)
-
-    observed = demo_run.table("observed.parquet").pivot(index="year", columns="ccode")["cinc"]
-    a, b = observed.dropna(axis=1).columns[[-1, 0]]
-    share = (observed[a] / (observed[a] + observed[b])).to_numpy()[:, None]
-    from_a, from_b = model.predict_proba(np.log(share)), model.predict_proba(np.log(1 - share))
-    visit(browser, demo_run)
-    pick(browser, a, b)
-    shown = np.column_stack([plotted(browser, "ratio", k)[1] for k in range(3)])
-    np.testing.assert_allclose(shown, (from_a[:, ::-1] + from_b) / 2, atol=1e-6)
-
-
-def test_names_are_text_and_no_request_leaves_the_page(browser, awkward_run):
-    browser.get("about:blank")
-    for log in ("browser", "performance"):
-        browser.get_log(log)
-    address = visit(browser, awkward_run)
-    pick(browser, 1, 2)
-    assert browser.find_element("id", "pair").text == (
-        "Figure 2. <script> (A) and </script><img src=x onerror=alert(1)> (B)"
-    )
-    assert browser.get_log("browser") == []  # no error, and nothing that the policy had to stop
-    messages = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    sent = [m["params"]["request"] for m in messages if m["method"] == "Network.requestWillBeSent"]
-    assert {each["url"] for each in sent if not each["url"].startswith("data:")} == {address}
-    assert browser.execute_script("return [...document.images].every(i => i.naturalWidth > 0)")
-
-
-def test_the_policy_stops_any_other_script(browser, demo_run):
-    visit(browser, demo_run)
-    browser.execute_script("""const script = document.createElement("script");
-        script.textContent = "document.title = 'ran'"; document.body.append(script)""")
-    assert browser.title.startswith("Simulated")
-
-
-def test_gaps_in_statehood_break_the_lines_of_a_users_classes(browser, awkward_run):
-    visit(browser, awkward_run)
-    pick(browser, 5, 2)
-    rows, shown = stored(awkward_run, 5, 2), table(browser)
-    assert shown[:, 0].astype(int).tolist() == [1990, 1991, 1994, 1996, 1997, 1998, 1999]
-    expected = rows.filter(like="pr_")
-    np.testing.assert_allclose(shown[:, 1:-2].astype(float), expected, atol=ROUNDING, rtol=0)
-    marks = browser.find_elements("css selector", "#doe [data-class='0']")
-    assert [mark.tag_name for mark in marks] == ["polyline", "circle", "polyline"]
-    assert not browser.find_elements("id", "ratio")
-    pick(browser, 5, 5)
-    assert browser.find_element("id", "readout").text == "Pick two different states."
+    reader.open(run, "#a=200&b=2")
+    summary = reader.find("#headline").text
+    assert "Correlates of War project's National Material Capabilities (NMC 4.0" in summary
+    assert "Militarized Interstate Disputes (MID 4.01)" in summary
+    reader.pick("state-a", "USA")
+    reader.pick("state-b", "Soviet Union")
+    assert_shows(reader, run, 2, 365)

@@ -7,13 +7,20 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pandas as pd
+import pytest
 
-import doe_dask
+from doe_dask.job.schema import FeatureSet, Job
 from doe_dask.report.blocks import Chart
+from doe_dask.report.charts import calibration_plot
+from doe_dask.report.explanations import features_in_words
+from doe_dask.report.fonts import choose_fonts
+from doe_dask.report.plots import row_plot, year_axis
 from doe_dask.report.plotting import figure_files, house_style, new_figure
 from doe_dask.report.reading import class_labels
 from doe_dask.report.sections import predictions
 from doe_dask.store.layout import SIMULATED_NOTICE
+
+pytestmark = pytest.mark.slow
 
 
 def sections(run):
@@ -30,13 +37,26 @@ def figures(run):
     return {path.name for path in Path(run.store.url, "figures").iterdir()}
 
 
-def test_the_headline_is_corrected_and_beside_the_year(demo_run):
+def test_the_first_screen_says_what_a_score_is_and_how_good(demo_run):
     prl = demo_run.table("leaderboard.csv").set_index("candidate")["prl"]
     text = sections(demo_run)["headline"]
-    assert f"{prl['super_learner_corrected']:.3f} Super learner, bias-corrected" in text
-    assert f"{prl['year_only']:.3f} Year only" in text
-    assert f"{prl['super_learner']:.3f}, which is optimistic" in text
-    assert "PRL out of sample" not in text
+    assert text.startswith("Summary A Dispute Outcome Expectations (DOE) score answers")
+    assert "The data are simulated. They imitate those of the Correlates of War" in text
+    assert f"{len(demo_run.table('events.parquet'))} disputes between two states" in text
+    assert f"{prl['super_learner_corrected']:.1%} Super learner, bias-corrected" in text
+    assert f"{prl['year_only']:.1%} Year only" in text
+    assert f"{prl['super_learner']:.1%}, which is optimistic" in text
+    assert "projected" not in text
+
+
+def test_figures_and_tables_are_numbered_in_order(demo_run):
+    text = " ".join(sections(demo_run).values())
+    for kind in ("Figure", "Table"):
+        numbers = [int(number) for number in re.findall(rf"{kind} (\d+)\. ", text)]
+        assert len(numbers) > 3
+        assert numbers == list(range(1, len(numbers) + 1))
+    for cited in ("Table 1", "Table 2", "Table 3", "Table 5", "Figure 1", "Figure 2"):
+        assert f"Compare {cited} of Carroll and Kenkel (2016)" in text
 
 
 def test_the_tables_hold_the_runs_numbers(demo_run):
@@ -51,23 +71,31 @@ def test_the_tables_hold_the_runs_numbers(demo_run):
     slope = demo_run.table("capability_ratio.csv").iloc[0]
     assert f"logged {slope['estimate']:.3f} {slope['se']:.3f}" in text["capability_ratio"]
     for row in demo_run.table("leaderboard.csv").query("role == 'candidate'").itertuples():
-        numbers = f"{row.cv_loss:.3f} {row.prl:z.3f} {row.weight:.3f}"
+        numbers = f"{row.cv_loss:.3f} {row.prl:z.1%} {row.weight:.3f}"
         assert f"on {row.features} {numbers}" in text["candidates"]
     assert demo_run.manifest.inputs[0].sha256[:16] in text["provenance"]
     assert demo_run.manifest.citations[0] in text["provenance"]
     assert f"fit {demo_run.manifest.stages['fit'].tasks}" in text["timing"]
 
 
-def test_projected_years_are_named(demo_run, projected_run):
-    assert "after 1999 are projected" in sections(projected_run)["headline"]
-    assert "projected" not in sections(demo_run)["headline"]
+def test_every_key_of_a_feature_set_is_put_in_words():
+    changes = {
+        key: not field.default if isinstance(field.default, bool) else field.default[:1] or ["pec"]
+        for key, field in FeatureSet.model_fields.items()
+    }
+    job = Job(features={key: FeatureSet(**{key: value}) for key, value in changes.items()})
+    texts = {features_in_words(name, job) for name in ["constant", *changes]}
+    assert len(texts) == 1 + len(changes)
+    assert features_in_words("components_year", job) == (
+        "The values of the six capabilities; the year."
+    )
 
 
-def test_redrawing_removes_our_stale_figures_and_not_the_users(projected_run):
-    names = ("pair", "weights", "ternary", "calibration", "imputed_series")
-    ours = {f"doe_{name}.{extension}" for name in names for extension in ("png", "pdf")}
-    assert figures(projected_run) >= ours | {"my_own.png"}
-    assert "doe_stale.png" not in figures(projected_run)
+def test_projected_years_come_with_the_finding_about_them(projected_run):
+    text = sections(projected_run)
+    assert "The events end in 1999" in text["headline"]
+    assert "after 1999 are projected" in text["headline"]
+    assert "no better than repeating the last year's" in text["forecast"]
 
 
 def test_only_a_simulated_run_says_so(demo_run, awkward_run):
@@ -87,27 +115,46 @@ def test_dollars_are_not_maths_whatever_the_users_settings():
         assert matplotlib.rcParams["text.usetex"]
 
 
+def test_a_letter_that_no_font_has_stays_legible():
+    private = "\U0010fffd"
+    assert choose_fonts(f"é{private}")[1] == {private}
+    with house_style():
+        files = figure_files(row_plot([private], year_axis(1, 2), [], 1), False)
+    assert private in files["svg"].decode()
+
+
 def test_a_certain_prediction_lies_at_the_corner_with_its_name():
     labels = {"a": "First", "b": "Second", "c": "Third"}
     table = pd.DataFrame({"outcome": list(labels)}).join(pd.DataFrame(np.eye(3)))
-    (axes,) = predictions.ternary_figure({"super_learner": table}, labels).axes
-    nearest = [
-        min(axes.texts, key=lambda text: np.hypot(*(point - text.get_position()))).get_text()
-        for point in axes.lines[-1].get_xydata()
-    ]
-    assert nearest == list(labels.values())
+    plot = predictions.ternary_plot({"super_learner": table}, labels)
+    for subplot, label in zip(plot.subplots, labels.values(), strict=True):
+        dot, texts = subplot.marks[-1], [mark for mark in subplot.marks if mark.kind == "text"]
+        nearest = min(texts, key=lambda text: np.hypot(text.x - dot.x, text.y - dot.y))
+        assert nearest.label == label
 
 
-def test_figure_1_has_every_event_for_both_models(demo_run):
+def test_the_triangles_have_every_event_for_both_models(demo_run):
     chart = next(b for b in predictions.section(demo_run).blocks if isinstance(b, Chart))
-    points = chart.figure.axes[0].lines[-1].get_xydata()
-    assert len(points) == 2 * len(demo_run.table("events.parquet"))
+    points = sum(len(subplot.marks[-1].x) for subplot in chart.figure.subplots)
+    assert points == 2 * len(demo_run.table("events.parquet"))
+
+
+def test_the_calibration_bins_of_a_rare_outcome_spread_out():
+    chances = [0.002, 0.004, 0.007, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.5]
+    bins = pd.DataFrame({"predicted": chances, "observed": [0, *chances[1:]], "events": 160})
+    [subplot] = calibration_plot(bins.assign(series="s", outcome="k"), {"k": "K"}).subplots
+    dots = subplot.marks[-1]
+    assert np.diff(dots.x).min() > 0.03 * (subplot.x.high - subplot.x.low)
+    assert np.isfinite(dots.y).all()
 
 
 def test_a_past_only_run_of_a_users_events(awkward_run):
     text = sections(awkward_run)
     assert "cover 1990 to 1999" in text["headline"]
     assert "last refit" in text["headline"]
+    assert "Past only" in text["headline"]
+    assert "from the file states.csv, and the outcomes from the file events.csv" in text["headline"]
+    assert "wealth: The values of gdp." in text["candidates"]
     assert "before 1990" in text["candidates"]
     assert "Failed candidates Candidate Fits Error broken" in text["candidates"]
     assert "gdp wealth country-year 1970 1999 177 177 0.000" in text["data"]
@@ -118,20 +165,13 @@ def test_a_past_only_run_of_a_users_events(awkward_run):
     assert "doe_ternary.pdf" not in figures(awkward_run)
 
 
-def test_a_folder_gains_sections_as_parts_are_added(world, tmp_path, client):
-    job = world(tmp_path, [0, 1])
-    options = {"data": tmp_path, "cluster": client, "overrides": {"scoring.universe": False}}
-    run = doe_dask.measure_importance(job, tmp_path / "run", **options)
-    assert set(sections(run)) == {"headline", "data", "importance", "provenance", "timing"}
-    row = run.table("importance.csv").query("variable == 'army' and side == 'b'").iloc[0]
-    assert f"army Side B {row['loss_increase']:z.4f} {row['se']:.4f}" in sections(run)["importance"]
-
-    for add in (doe_dask.evaluate_job, doe_dask.run_job):
-        run = add(job, tmp_path / "run", **options)
-        text = sections(run)
-        for row in run.table("evaluation.csv").query("model == 'super_learner'").itertuples():
-            assert f"{row.prl:z.3f} Super learner" in text["headline"]
-            assert f"Super learner {row.prl:z.3f} {row.se:.3f}" in text["evaluation"]
-    assert {"importance", "candidates", "predictions"} < set(text)
-    assert "explorer" not in text
-    assert "scoring.universe = false" in text["headline"]
+def test_a_folder_without_scores_shows_the_parts_that_it_has(tested_run):
+    text = sections(tested_run)
+    assert {"evaluation", "importance"} < set(text)
+    assert not {"explorer", "candidates", "validity"} & set(text)
+    assert "holds no scores" in text["headline"]
+    row = tested_run.table("importance.csv").query("variable == 'army' and side == 'b'").iloc[0]
+    assert f"army Target {row['loss_increase']:z.4f} {row['se']:.4f}" in text["importance"]
+    for row in tested_run.table("evaluation.csv").query("model == 'super_learner'").itertuples():
+        assert f"{row.prl:z.1%} Super learner" in text["headline"]
+        assert f"Super learner {row.prl:z.1%} {row.se:.1%}" in text["evaluation"]

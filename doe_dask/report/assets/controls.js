@@ -60,7 +60,7 @@ function search(states, query) {
 // A search box for a state. Returns the function that makes it show one.
 function statePicker(id, states, onPick) {
   const [input, list] = [byId(id), byId(`${id}-list`)];
-  const details = (state) => `${state.abbreviation} ${state.code}, ${yearsText(state.spells)}`.trim();
+  const details = (state) => [state.abbreviation, `code ${state.code}`, yearsText(state.spells)].filter(Boolean).join(", ");
   let [current, found, active] = [null, [], 0];
 
   function close() {

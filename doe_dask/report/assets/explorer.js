@@ -151,7 +151,7 @@ function startPair(explorer) {
   const pickers = ["state-a", "state-b"].map((id, side) =>
     statePicker(id, explorer.settings.states, (code) => go(side ? [view.pair[0], code] : [code, view.pair[1]])),
   );
-  const fileName = () => `doe_${view.pair.join("_")}`;
+  const fileName = () => `doe_undirected_${view.pair.join("_")}`;
   byId("swap").onclick = () => go([...view.pair].reverse());
   byId("pair-csv").onclick = () => explorer.saveRows(fileName(), view.rows);
   for (const extension of ["png", "svg"]) byId(`pair-${extension}`).onclick = () => downloadPlot(fileName(), view.plot, extension);
@@ -205,7 +205,7 @@ function startRanking(explorer) {
       explorer.flagsText(row),
     ]);
     fillTable(byId("ranks"), ["Rank", "Opponent", ...shown.map((k) => labels[k]), "Note"], lines);
-    Object.assign(byId("ranking-csv"), { disabled: !rows.length, onclick: () => explorer.saveRows(`doe_against_${state}_${year}`, rows) });
+    Object.assign(byId("ranking-csv"), { disabled: !rows.length, onclick: () => explorer.saveRows(`doe_undirected_against_${state}_${year}`, rows) });
   };
 }
 

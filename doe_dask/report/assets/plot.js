@@ -130,7 +130,10 @@ function drawSubplot(plot, index, box) {
       ? label(left, toY(at - 0.5) + TEXT, text, { class: "row-name" })
       : label(left - 6, toY(at) + 4, text, { class: "y-tick", "text-anchor": "end" });
   // Under its name, a row's marks are drawn closer together.
-  const markY = (at) => (box.namesAbove && Math.abs(at % 1) !== 0.5 ? toY(Math.round(at)) + 6 + 0.6 * (toY(at) - toY(Math.round(at))) : toY(at));
+  const markY = (at) => {
+    const [row, isEdge] = [toY(Math.round(at)), Math.abs(at % 1) === 0.5];
+    return box.namesAbove && !isEdge ? row + 6 + 0.6 * (toY(at) - row) : toY(at);
+  };
   const turned = { ...centred, transform: "rotate(-90)" };
   const element = svg(
     "g",

@@ -21,7 +21,9 @@ def section(run: Run) -> Section | None:
     }
     text = (
         "The usual proxy for relative power is the initiator's share of the two states' CINC "
-        "scores. This ordered logit turns it into probabilities to set beside the DOE scores."
+        "scores. CINC, the Composite Index of National Capability, is the mean of a state's shares "
+        "of the six capabilities in the world. This ordered logit turns the ratio into "
+        "probabilities to set beside the DOE scores."
     )
     note = (
         f"It was fitted on all {events_noun(run)}, in the first imputation. The standard errors "

@@ -128,7 +128,7 @@ def _cross_validated(run: Run) -> list[Block]:
     details = {
         "super_learner_corrected": "The model behind the scores",
         "year_only": "A model that sees only the calendar",
-        "capability_ratio": "The usual measure, from CINC scores",
+        "capability_ratio": "The usual measure of relative power",
     }
     stats = [
         Stat(f"{prl[model]:z.1%}", model_label(model), detail)

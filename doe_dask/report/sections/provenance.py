@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from doe_dask.report.blocks import Block, Bullets, Section, TableBlock, tabulate
-from doe_dask.report.reading import has_scores
+from doe_dask.report.reading import PAPER, has_scores
 from doe_dask.store.run import Run
 
 _HASH_DIGITS = 16
@@ -52,5 +52,6 @@ def section(run: Run) -> Section | None:
         *([_job_table("The other job", manifest.against["job"])] if manifest.against else []),
         tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
         Bullets("Please cite", manifest.citations),
+        f"The captions' numbers are those of {PAPER}, the working paper behind the 2019 article.",
     ]
     return Section("What was run", blocks)
