@@ -45,10 +45,10 @@ features = ["wealth"]
 """
 
 
-def write_world(folder, labels, more="", ccodes=range(1, 7), names=None):
+def write_world(folder, labels, more="", ccodes=range(1, 7), names=None, first=1970):
     """Six states with invented numbers. The second does not exist in 1992, 1993 and 1995."""
     rng = np.random.default_rng(0)
-    states = pd.MultiIndex.from_product([ccodes, range(1970, 2000)], names=["ccode", "year"])
+    states = pd.MultiIndex.from_product([ccodes, range(first, 2000)], names=["ccode", "year"])
     states = states.to_frame(index=False)
     states = states.query(f"ccode != {ccodes[1]} or year not in [1992, 1993, 1995]")
     for name in COMPONENTS:
@@ -82,7 +82,7 @@ def projected_run(tmp_path_factory, client):
     """The USA, Taiwan, Russia, China, the UK and the Solomon Islands, with draws and forecasts."""
     folder = tmp_path_factory.mktemp("projected")
     classes = ["win_b", "stalemate", "win_a"]
-    job = write_world(folder, classes, ccodes=[2, 713, 365, 710, 200, 940])
+    job = write_world(folder, classes, ccodes=[2, 713, 365, 710, 200, 940], first=1966)
     overrides = {
         "events.classes": classes,
         "events.ordered": True,

@@ -55,6 +55,10 @@ def stored(run, query):
     return rows.assign(pr_win_a_if_decided=rows["pr_win_a"] / (1 - rows["pr_stalemate"]))
 
 
+def hyphenated(text):
+    return text.replace("\N{EN DASH}", "-")
+
+
 def estimates(cells):
     """Of cells such as "0.1234 (0.0100)"."""
     return np.char.partition(cells, " ")[..., 0].astype(float)
@@ -111,8 +115,8 @@ def test_a_state_is_found_by_any_part_of_any_name(reader, projected_run):
     for text, ccode in {"Soviet Union": 365, "uk": 200, "kingd": 200, "713": 713}.items():
         reader.pick("state-b", text)
         assert reader.picked()[1] == NAMES[ccode]
-    assert "1970–1991, 1994, 1996–1999" in reader.find("#state-b-details").text
-    assert "Taiwan was not a state in 1992–1993, 1995" in reader.find("#gaps").text
+    assert "1966-1991, 1994, 1996-1999" in hyphenated(reader.find("#state-b-details").text)
+    assert "Taiwan was not a state in 1992-1993, 1995" in hyphenated(reader.find("#gaps").text)
     reader.type("state-b", "Atlantis")
     assert reader.find("#state-b-list").text == "No state matches."
     reader.find("h1").click()

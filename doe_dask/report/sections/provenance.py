@@ -40,7 +40,11 @@ def _inputs(run: Run) -> TableBlock:
 
 
 def section(run: Run) -> Section | None:
-    manifest, job = run.manifest, run.manifest.job
+    manifest, recorded = (
+        run.manifest,
+        run.manifest.model_dump(mode="json", include={"job", "against"}),
+    )
+    job, against = recorded["job"], recorded["against"]
     versions = pd.DataFrame(list(manifest.versions.items()), columns=["name", "version"])
     columns = {"name": ("Package", ""), "version": ("Version", "")}
     blocks: list[Block] = [
@@ -49,7 +53,7 @@ def section(run: Run) -> Section | None:
         *([f"The id of these scores is {run.scores_id}."] if has_scores(run) else []),
         _inputs(run),
         _job_table("Every setting of the job", job),
-        *([_job_table("The other job", manifest.against["job"])] if manifest.against else []),
+        *([_job_table("The other job", against["job"])] if against else []),
         tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
         Bullets("Please cite", manifest.citations),
         f"The captions' numbers are those of {PAPER}, the working paper behind the 2019 article.",
