@@ -71,6 +71,7 @@ def check_job(
         "dyad_years": sum(n * (n - 1) for n in states.values()),
         "projected_years": [year for year in states if year > end],
         "covariates": coverage.where(coverage.notna(), None).to_dict("records"),
+        "notes": list(study.notes),
         "candidates": len(inputs.library.candidates),
         "tasks": {stage: len(own) for stage, own in costs.items()},
         "estimated_cpu_seconds": round(START_AND_REPORT + sum(map(sum, costs.values()))),

@@ -1,6 +1,6 @@
 """What the commands print."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -25,6 +25,27 @@ def _duration(seconds: float) -> str:
     )
 
 
+def _some(items: Sequence[Any], most: int = 8) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def _covariate(row: dict[str, Any]) -> list[str]:
+    """A row of `Study.coverage`, in words."""
+    years = f", {row['first_year']} to {row['last_year']}" if row["last_year"] else ""
+    values = _some(row["levels"]) or f"{row['minimum']:g} to {row['maximum']:g}"
+    lists = {
+        "codes that the capabilities lack": row["unmatched_codes"],
+        "long gaps, which are imputed": row["long_gaps"],
+    }
+    return [
+        f"{row['column']} (covariates.{row['table']}, {row['unit']}{years})",
+        f"  values: {values}; {row['share_missing']:.1%} missing",
+        f"  rows matched: {row['rows_matched']:,} of {row['rows']:,}",
+        *(f"  {title}: {_some(items)}" for title, items in lists.items() if items),
+    ]
+
+
 def check_summary(check: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{name} {count:,}" for name, count in check["outcomes"].items())
     tasks = ", ".join(f"{stage} {count:,}" for stage, count in check["tasks"].items())
@@ -32,13 +53,13 @@ def check_summary(check: dict[str, Any]) -> str:
         f"{each['role']}: {each['file']}" + (f" ({each['release']})" if each["release"] else "")
         for each in check["inputs"]
     )
-    covariates = [text_table(pd.DataFrame(check["covariates"]))] if check["covariates"] else []
     lines = [
         *([SIMULATED_NOTICE] if check["simulated"] else []),
         *_listed("Inputs:", inputs),
         f"Disputes: {check['disputes']:,} ({outcomes})",
         *_listed("Left out:", (f"{n:,}: {reason}" for reason, n in check["left_out"].items())),
-        *_listed("Covariates:", (line for table in covariates for line in table.splitlines())),
+        *_listed("Covariates:", (line for row in check["covariates"] for line in _covariate(row))),
+        *_listed("In reading the tables:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
         f"Tasks: {tasks}",

@@ -1,6 +1,6 @@
 """A table's columns of states, in any system of codes, read as COW's numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ _SYSTEMS: dict[CodeSystem, _System] = {
     ),
 }
 _SIDES = (("1", "2"), ("_a", "_b"), ("a", "b"), ("_1", "_2"), ("_o", "_d"))
-_BLANK = "a state is blank"
+BLANK = "a state is blank"
 NO_STATE = "a code or name stands for no one state of COW's in that year"
 
 # Numbers that COW never uses, or not in these years.
@@ -99,10 +99,14 @@ class StateColumn:
                     settled[spelled] = " or, by year, ".join(labels)
         return settled
 
+    @property
+    def unknown(self) -> list[str]:
+        return [s for s, m in zip(self.spelled, self.meanings, strict=True) if s and m is None]
+
     def causes(self, codes: CodeSystem) -> dict[str, Bools]:
         """Why a row has no state, whatever its year."""
         return {
-            _BLANK: np.array([not s for s in self.spelled])[self.cell],
+            BLANK: np.array([not s for s in self.spelled])[self.cell],
             _SYSTEMS[codes].unknown: np.array([m is None for m in self.meanings])[self.cell],
         }
 
@@ -158,12 +162,13 @@ def read_states(
     codes: CodeSystem | None,
     *,
     option: str = "--codes",
+    states: Iterable[int] = (),
 ) -> StateCodes:
     """Without `codes` the numbers are COW's, unless they bear the marks of another system."""
     columns, causes = read_columns(table, headers, codes, option)
     ccodes = tuple(column.in_years(np.arange(len(table)), year)[0] for column in columns)
     if codes is None:
-        refuse_foreign_numbers(table, ccodes, year, option)
+        refuse_foreign_numbers(table, ccodes, year, option, states)
     causes[NO_STATE] = np.any([ccode == 0 for ccode in ccodes], axis=0)
     return StateCodes(table, columns, ccodes, by_first_cause(causes))
 
@@ -177,6 +182,12 @@ def read_columns(
         _refuse_other_kind(table, column, codes, option)
     by_column = [column.causes(codes or "cow") for column in columns]
     return columns, {cause: np.any([c[cause] for c in by_column], axis=0) for cause in by_column[0]}
+
+
+def settled_names(columns: Sequence[StateColumn]) -> list[str]:
+    """A sentence for each name that is not simply a state's usual one."""
+    settled = {name: state for column in columns for name, state in column.settled.items()}
+    return [f"{name!r} is taken for {state}." for name, state in settled.items()]
 
 
 def by_first_cause(causes: dict[str, Bools]) -> dict[str, Bools]:
@@ -248,9 +259,15 @@ def _refuse_other_kind(
             raise _foreign(table, system, f"it has the column {column.header!r}", option)
 
 
-def refuse_foreign_numbers(table: Table, ccodes: Sequence[Ints], year: Ints, option: str) -> None:
-    """Stop at numbers that were read as COW's and bear the marks of another system."""
-    numbers = {int(number) for column in ccodes for number in pd.unique(column)}
+def refuse_foreign_numbers(
+    table: Table, ccodes: Sequence[Ints], year: Ints, option: str, states: Iterable[int] = ()
+) -> None:
+    """
+    Stop at numbers that were read as COW's and bear the marks of another system. A number among
+    the capabilities' own `states` is no such mark: a made-up world has a state 4, as ISO does.
+    """
+    foreign_to_cow = set(states) - set(common_names())
+    numbers = {int(number) for column in ccodes for number in pd.unique(column)} - foreign_to_cow
     iso, cow = ({n for n in numbers if str(n) in meanings_in(s)} for s in ("iso-numeric", "cow"))
     marks: dict[CodeSystem, set[int]] = {
         "iso-numeric": iso - cow if len(iso) > len(cow | numbers & {*_POLITY_MARKS}) else set(),

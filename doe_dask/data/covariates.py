@@ -1,16 +1,21 @@
 """Covariate tables, joined to the panel's state-years and dyad-years."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
+from doe_dask.arrays import Floats, Ints
+from doe_dask.data import derived_covariates as derived
+from doe_dask.data.covariate_rows import keyed_rows
+from doe_dask.data.coverage import Coverage, long_gaps, values_in_use
+from doe_dask.data.missing_codes import POLITY_MISSING, apparent_missing_codes, written
+from doe_dask.data.states import state_labels
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study, dyad_keys
 from doe_dask.data.tables.table import Table
 from doe_dask.data.units import TableUnits, is_static, lay_out
-from doe_dask.data.variables import LISTED, Values, read_variable
+from doe_dask.data.variables import Values, read_variable
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates
 from doe_dask.job.schema import Job
@@ -21,21 +26,6 @@ BUILT_IN = (
     *("cinc", "capabilities", "ccode", "ccode_a", "ccode_b", "year", "end_year"),
     *("event", "outcome", "imputation", "imputed", "projected"),
 )
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """A row of `Study.coverage`."""
-
-    column: str
-    table: str
-    unit: str
-    rows: int
-    rows_matched: int  # those whose states are in the capabilities, in the row's own year
-    unmatched_codes: tuple[int, ...]
-    first_year: int | None  # lag applied; None in a static table
-    last_year: int | None
-    share_missing: float  # of the state-years or directed dyad-years in the years in use
 
 
 def check_covariates(covariates: Mapping[str, Covariates]) -> None:
@@ -49,13 +39,15 @@ def check_covariates(covariates: Mapping[str, Covariates]) -> None:
                     f'and keep the file\'s header with source = "{name}".'
                 )
             owners[name.casefold()] = f"a column of covariates.{table}"
+        if spec.ready_made in derived.COMPUTED_FOR_PAIRS:
+            derived.check_computed(spec, f"covariates.{table}")
         lagged = any(column.lag for column in spec.columns.values())
         if is_static(spec) and (lagged or spec.years or spec.carry_forward):
             raise InputError(
                 f"covariates.{table}: the unit {spec.unit!r} has no years, "
                 "so it takes no lag, years or carry_forward."
             )
-        usable = {"ccode_a", "ccode_b"} if "dyad" in spec.unit else {"ccode"}
+        usable = {"ccode_a", "ccode_b"} if spec.dyadic else {"ccode"}
         usable |= {"year": {"year"}, "spell": {"start", "end"}}.get(spec.unit.split("-")[-1], set())
         if unused := sorted(set(spec.keys.model_dump(exclude_none=True)) - usable):
             raise InputError(
@@ -66,34 +58,45 @@ def check_covariates(covariates: Mapping[str, Covariates]) -> None:
 
 def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) -> Study:
     """`tables` gives each of the job's covariate tables with its key under `covariates`."""
-    panel = study.panel
+    panel, labels = study.panel, state_labels(study.states)
     ccode, year = panel["ccode"].to_numpy(), panel["year"].to_numpy()
     needed = {"data.years": (int(study.events["year"].min()), int(study.events["year"].max()))}
     if job.scoring.universe:
         needed["scoring.years"] = study.scoring_years
-    in_use = np.any([(year >= first) & (year <= last) for first, last in needed.values()], axis=0)
-    joined, variables, dyadic, coverage = {}, [], [], []
+    in_use = panel[np.any([(year >= a) & (year <= b) for a, b in needed.values()], axis=0)]
+    joined, variables, dyadic, coverage, notes = {}, [], [], [], list(study.notes)
     for key, table in tables:
-        spec = job.covariates[key]
-        layout, columns = _columns(table, key, spec, panel)
+        spec, place = job.covariates[key], f"covariates.{key}"
+        if spec.ready_made in derived.COMPUTED_FOR_PAIRS:
+            units, columns = derived.computed_columns(table, spec, panel, place)
+        else:
+            units, columns = _columns(derived.prepared(table, spec), spec, panel, place)
+        notes += [f"{place}: {note}" for note in (*table.notes, *units.notes)]
         for column in columns:
-            name = column.variable.name
-            _require_years(table, key, column, needed)
-            if "dyad" in spec.unit:
+            variable = column.variable
+            _require_years(table, spec, column, needed, place)
+            if spec.dyadic:
                 dyadic.append(column)
-                share_missing = _share_of_dyads_missing(column, ccode[in_use], year[in_use])
             else:
-                variables.append(column.variable)
-                joined[name] = column.lookup(ccode, ccode, year)
-                share_missing = float(np.isnan(joined[name][in_use]).mean())
-            if share_missing == 1 or not layout.rows_matched:
+                variables.append(variable)
+                joined[variable.name] = column.lookup(ccode, ccode, year)
+            found = values_in_use(column, in_use, spec.dyadic)
+            if found.share_missing == 1 or not units.rows_matched:
                 raise InputError(
-                    f"{table.name} has no value of {name!r} for any state and year in use. "
-                    "Check that its codes are COW's and that the unit and keys are right."
+                    f"{table.name} has no value of {variable.name!r} for any state and year in "
+                    f"use. Check the unit, the keys and the codes of {place}."
                 )
-            matches = len(table), layout.rows_matched, layout.unmatched_codes
+            if spec.carry_forward and 0 < column.last_year < in_use["year"].max():
+                notes.append(
+                    f"{place}: {variable.name} keeps its values of {column.last_year} from then on."
+                )
+            matches = units.rows, units.rows_matched, units.unmatched_codes
             years = column.first_year or None, column.last_year or None
-            coverage.append(Coverage(name, key, spec.unit, *matches, *years, share_missing))
+            values = found.share_missing, found.minimum, found.maximum, variable.levels
+            gaps = long_gaps(in_use, found.lacking, labels)
+            coverage.append(
+                Coverage(variable.name, key, spec.unit, *matches, *years, *values, gaps)
+            )
     report = pd.DataFrame(map(asdict, coverage), columns=list(Coverage.__annotations__))
     return replace(
         study,
@@ -101,27 +104,46 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
         country_covariates=tuple(variables),
         dyad_covariates=tuple(dyadic),
         coverage=report.astype({"first_year": "Int64", "last_year": "Int64"}),
+        notes=tuple(notes),
     )
 
 
+def _read_column(table: Table, spec: Covariates, name: str, place: str) -> Values:
+    column, key = spec.columns[name], f"{place}.columns.{name}"
+    if spec.codes == "polity":
+        known = [code for code in POLITY_MISSING if code not in column.not_missing]
+        column = column.model_copy(update={"missing": [*column.missing, *known]})
+    values = read_variable(table, name, column, key)
+    apparent = apparent_missing_codes(values.by_row) if column.type == "numeric" else []
+    if codes := [code for code in apparent if code not in column.not_missing]:
+        is_code = np.isclose(values.by_row[:, None], codes, rtol=1e-7).any(axis=1)
+        others = values.by_row[~is_code]
+        table.refuse(
+            is_code,
+            values.header,
+            f"looks like a code for a missing value, beside values from {np.nanmin(others):g} to "
+            f"{np.nanmax(others):g}. If so, add {written(codes)} to {key}.missing. If these are "
+            f"real values, set {key}.not_missing = {written([*column.not_missing, *codes])}",
+        )
+    return values
+
+
 def _columns(
-    table: Table, key: str, spec: Covariates, panel: pd.DataFrame
+    table: Table, spec: Covariates, panel: pd.DataFrame, place: str
 ) -> tuple[TableUnits, list[DyadColumn]]:
     """A country's column is held as that of the dyad it forms with itself, to share `lookup`."""
-    read = [
-        read_variable(table, name, column, f"covariates.{key}.columns.{name}")
-        for name, column in spec.columns.items()
-    ]
-    layout = lay_out(table, spec, [v for v in read if v.header != LISTED], panel)
+    keyed = keyed_rows(table, spec, place)
+    read = [_read_column(keyed.table, spec, name, place) for name in spec.columns]
+    units = lay_out(keyed, spec, read, panel, place)
     keys_by_lag = {
-        lag: dyad_keys(layout.ccode_a, layout.ccode_b, layout.year + lag)
+        lag: dyad_keys(units.ccode_a, units.ccode_b, units.year + lag)
         for lag in {column.lag for column in spec.columns.values()}
     }
     columns = []
-    for options in spec.columns.values():
-        values = read.pop(0)  # frees each copy as its sorted one is made
-        by_key = values.by_row[layout.rows]
-        first, last = _years_covered(table, spec, layout, values, panel)
+    for options, values, by_key in zip(spec.columns.values(), read, units.values, strict=True):
+        if np.isnan(by_key).all():
+            raise InputError(f"{table.name}: the column {values.header!r} has no values.")
+        first, last = _years_covered(table, spec, units, by_key, values.absent, panel)
         column = DyadColumn(
             variable=values.variable,
             directed=spec.unit.startswith("directed"),
@@ -133,29 +155,32 @@ def _columns(
             carry_forward=spec.carry_forward,
         )
         if spec.carry_forward and not np.isnan(values.absent):
-            column = _with_gaps_for_new_states(column, last, panel, "dyad" in spec.unit)
+            column = _with_gaps_for_new_states(column, last, panel, spec.dyadic)
         columns.append(column)
-    return layout, columns
+    return units, columns
 
 
 def _years_covered(
-    table: Table, spec: Covariates, layout: TableUnits, values: Values, panel: pd.DataFrame
+    table: Table,
+    spec: Covariates,
+    units: TableUnits,
+    by_key: Floats,
+    absent: float,
+    panel: pd.DataFrame,
 ) -> tuple[int, int]:
     """A column often covers less than its table does, and its empty years must not be imputed."""
-    observed = layout.year[~np.isnan(values.by_row[layout.rows])]
-    if not len(observed):
-        raise InputError(f"{table.name}: the column {values.header!r} has no values.")
     if spec.years:
         return spec.years[0], spec.years[1]
-    if np.isnan(values.absent):
-        observed = _without_stragglers(observed, panel, "dyad" in spec.unit)
+    observed = units.year[~np.isnan(by_key)]
+    if np.isnan(absent):
+        observed = _without_stragglers(observed, panel, spec.dyadic)
     elif spec.unit.endswith("year"):
-        _require_every_year(table, layout)
+        _require_every_year(table, units)
     # Spells are laid out only to the panel's last year, so the table's own years may go further.
-    first, last = layout.years
-    if observed.min() > layout.year.min():
+    first, last = units.years
+    if observed.min() > units.year.min():
         first = int(observed.min())
-    if observed.max() < layout.year.max():
+    if observed.max() < units.year.max():
         last = int(observed.max())
     return first, last
 
@@ -168,9 +193,9 @@ def _without_stragglers(observed: Ints, panel: pd.DataFrame, dyadic: bool) -> In
     return years[shares >= _SHARE_OF_FULLEST_YEAR * shares.max()]
 
 
-def _require_every_year(table: Table, layout: TableUnits) -> None:
-    first, last = layout.years
-    if len(empty := np.setdiff1d(np.arange(first, last + 1), layout.year)):
+def _require_every_year(table: Table, units: TableUnits) -> None:
+    first, last = units.years
+    if len(empty := np.setdiff1d(np.arange(first, last + 1), units.year)):
         raise InputError(
             f"{table.name} has no row at all in {len(empty)} year(s), the first being {empty[0]}. "
             f"If the absent value truly holds then, give the table years = [{first}, {last}]. If "
@@ -194,7 +219,11 @@ def _with_gaps_for_new_states(
 
 
 def _require_years(
-    table: Table, key: str, column: DyadColumn, needed: dict[str, tuple[int, int]]
+    table: Table,
+    spec: Covariates,
+    column: DyadColumn,
+    needed: dict[str, tuple[int, int]],
+    place: str,
 ) -> None:
     if not column.last_year:
         return
@@ -208,20 +237,21 @@ def _require_years(
             years = f"= [{start}, {end}]" if start <= end else "to years that it covers"
             remedies.append(f"{setting} {years}")
             ends_early |= end < last
-    if problems:
-        carry = f" Or repeat its last year's values with covariates.{key}.carry_forward = true."
-        raise InputError(
-            f"{table.name} covers {column.variable.name!r} from {column.first_year} to "
-            f"{column.last_year} (after any lag), but the job {' and '.join(problems)}. "
-            f"Set {' and '.join(remedies)}.{carry if ends_early else ''}"
+    if not problems:
+        return
+    name, advice = column.variable.name, f"Set {' and '.join(remedies)}."
+    lag, earliest = spec.columns[name].lag, min(first for first, _ in needed.values())
+    if spec.unit.endswith("-spell") and earliest < column.first_year:
+        # A list of treaties starts with the first treaty, which says nothing of what it surveyed.
+        absent = f" and {place}.columns.{name}.absent to the value outside a spell"
+        advice = (
+            f"If no spell began before {column.first_year - lag}, set {place}.years = "
+            f"[{earliest - lag}, {column.last_year - lag}]{absent * bool(np.isnan(column.absent))}"
+            f", and no dispute is lost. If earlier spells are not listed, s{advice[1:]}"
         )
-
-
-def _share_of_dyads_missing(column: DyadColumn, ccode: Ints, year: Ints) -> float:
-    missing = total = 0
-    for one_year in np.unique(year):
-        states = ccode[year == one_year]
-        a, b = np.repeat(states, len(states)), np.tile(states, len(states))
-        values = column.lookup(a, b, np.full(len(a), one_year))[a != b]
-        missing, total = missing + int(np.isnan(values).sum()), total + len(values)
-    return missing / max(total, 1)
+    if ends_early:
+        advice += f" Or repeat its last year's values with {place}.carry_forward = true."
+    raise InputError(
+        f"{table.name} covers {name!r} from {column.first_year} to {column.last_year} (after any "
+        f"lag), but the job {' and '.join(problems)}. {advice}"
+    )

@@ -6,16 +6,27 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
+from doe_dask.arrays import Bools, Ints
+from doe_dask.data.capabilities import in_panel
+from doe_dask.data.codes import (
+    NO_STATE,
+    read_columns,
+    refuse_foreign_numbers,
+    settled_names,
+    state_columns,
+)
 from doe_dask.data.exclusions import (
+    NO_YEAR,
+    are_many,
     leave_out,
-    require_capabilities,
+    refuse_many,
     require_two_classes,
+    stateless_rows,
     year_reasons,
 )
+from doe_dask.data.missing_codes import apparent_missing_codes, written
 from doe_dask.data.study import Outcomes
 from doe_dask.data.tables.dates import END, START, read_dates
-from doe_dask.data.tables.keys import dyad_columns
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Events, Keys
@@ -26,21 +37,32 @@ _SUFFIX_LENGTH = 29  # with "pr_", the longest name that Stata allows
 
 def read_events(
     table: Table, spec: Events, panel: pd.DataFrame, years: list[int] | None
-) -> tuple[pd.DataFrame, Outcomes, dict[str, int]]:
-    """The training events, numbered by their row in the file; their classes; and those left out."""
-    column_a, column_b = dyad_columns(table, spec.keys)
-    a, b = table.codes(column_a), table.codes(column_b)
-    table.refuse(a == b, column_b, "is the state on both sides; correct or delete the row")
-    year, end_year = _years(table, spec.keys, int(panel["year"].max()))
+) -> tuple[pd.DataFrame, Outcomes, dict[str, int], list[str]]:
+    """
+    The training events, numbered by their row in the file; their classes; a count of the rows
+    left out, by cause; and what was settled in reading.
+    """
+    headers = state_columns(table, spec.keys, spec.codes)
+    columns, causes = read_columns(table, headers, spec.codes, "events.codes")
+    reasons = stateless_rows(table, columns, causes, spec.codes)
+    named = ~np.any([np.zeros(len(table), bool), *reasons.values()], axis=0)
+    year, end_year = np.zeros((2, len(table)), np.int64)
+    year[named], end_year[named] = _years(table.where(named), spec.keys, int(panel["year"].max()))
+    a, b = (column.in_years(np.arange(len(table)), year)[0] for column in columns)
+    if spec.codes is None:
+        refuse_foreign_numbers(table, (a, b), year, "events.codes", panel["ccode"].unique())
     text = table.text(spec.outcome, missing=spec.missing)
+    reasons |= {NO_YEAR: year == 0, "outcome is missing": text.isna().to_numpy()}
+    reasons |= year_reasons(year, panel, years)
+    usable = ~np.any(list(reasons.values()), axis=0)
+    reasons |= _stray_states(table, headers, (a, b), year, usable, panel)
+    keep, left_out = leave_out(table.name, reasons)
+
+    text = text.where(named & (year > 0))  # a note at the foot of a table is no class
     labels = _labels(table, spec, text)
     outcome = pd.Index(labels, dtype="str").get_indexer(text)
-    missing = text.isna().to_numpy()
-    table.refuse((outcome < 0) & ~missing, spec.outcome, f"is not in events.classes, {labels}")
-    reasons = {"outcome is missing": missing, **year_reasons(year, panel, years)}
-    keep, left_out = leave_out(table.name, reasons)
-    for column in (column_a, column_b):
-        require_capabilities(table.where(keep), column, year[keep], panel)
+    unlisted = (outcome < 0) & text.notna().to_numpy()
+    table.refuse(unlisted, spec.outcome, f"is not in events.classes, {labels}")
     require_two_classes(table.name, outcome[keep])
     events = pd.DataFrame(
         {
@@ -53,13 +75,46 @@ def read_events(
         }
     )
     outcomes = Outcomes(_suffixes(labels), spec.ordered, _mirror(table, spec, labels))
-    return events[keep].reset_index(drop=True), outcomes, left_out
+    notes = [*table.notes, *settled_names(columns)]
+    return events[keep].reset_index(drop=True), outcomes, left_out, notes
+
+
+def _stray_states(
+    table: Table,
+    headers: tuple[str, str],
+    ccodes: tuple[Ints, Ints],
+    year: Ints,
+    usable: Bools,
+    panel: pd.DataFrame,
+) -> dict[str, Bools]:
+    """Events that cannot be set against two states' capabilities. Many are an error."""
+    a, b = ccodes
+    same = usable & (a == b) & (a > 0)
+    refuse_many(table.where(usable), same[usable], headers[1], "is the state on both sides")
+    lacking = [usable & ~in_panel(panel, ccode, year) for ccode in ccodes]
+    either = lacking[0] | lacking[1]
+    if either.any() and are_many(either[usable]):
+        side = int(not lacking[0][either.argmax()])
+        table.refuse(
+            lacking[side],
+            headers[side],
+            f"has no row in the capabilities for {year[either.argmax()]}. A few such events would "
+            f"be left out, but these are {either.sum():,}. Check events.codes, and that the "
+            "capabilities file is whole",
+        )
+    return {
+        NO_STATE: (a == 0) | (b == 0),
+        "the same state on both sides": same,
+        "a state has no row in the capabilities in that year": either,
+    }
 
 
 def _years(table: Table, keys: Keys, last_year: int) -> tuple[Ints, Ints]:
+    """The years of the start, 0 where it is missing, and of the end."""
     named = keys.year or keys.start
-    start = table.column(*([named] if named else ["year", *START]))
-    year = read_dates(table, start).year.astype(np.int64)
+    start = table.column(*([named] if named else ["year", *START, "date"]))
+    year = np.nan_to_num(table.years_or_gaps(start)).astype(np.int64)
+    refuse_many(table, year == 0, start, "is not a year")
     end = table.column(keys.end) if keys.end else table.find(*END)
     if end is None:
         return year, year
@@ -76,6 +131,12 @@ def _labels(table: Table, spec: Events, text: pd.Series) -> list[str]:
             raise InputError("events.classes must list two or more classes, each once.")
     else:
         labels = table.in_order(spec.outcome, text.dropna().unique())
+        if codes := apparent_missing_codes(pd.to_numeric(text, errors="coerce").to_numpy(float)):
+            raise InputError(
+                f"{table.name}: among the classes {labels[:MAX_CLASSES]} of {spec.outcome!r}, "
+                f"{written(codes)} may stand for a missing value. If so, add that to "
+                "events.missing. If not, list every class under events.classes."
+            )
         if spec.ordered and not table.has_order(spec.outcome, labels):
             raise InputError(
                 f"events.ordered is true, but {table.name} does not tell the order of "
@@ -89,12 +150,22 @@ def _labels(table: Table, spec: Events, text: pd.Series) -> list[str]:
     return labels
 
 
+def _folded(label: str) -> str:
+    """In lower case, with Latin letters bare of accents. Other scripts need their marks."""
+    apart = unicodedata.normalize("NFKD", label).lower().replace("\N{MINUS SIGN}", "-")
+    apart = re.sub(r"(?<=[a-z])[\u0300-\u036f]+|\u2019", "", apart)
+    return unicodedata.normalize("NFC", apart)
+
+
+def _in_a_name(character: str) -> str:
+    return character if character != "_" and f"x{character}".isidentifier() else " "
+
+
 def _suffixes(labels: list[str]) -> tuple[str, ...]:
     """Names that are safe after "pr_" in R, Stata, formulas and file names."""
     owners: dict[str, str] = {}
     for position, label in enumerate(labels):
-        letters = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode().lower()
-        words = re.findall(r"[a-z0-9]+", re.sub(r"^-(?=\d)", "minus ", letters))
+        words = "".join(map(_in_a_name, re.sub(r"^-(?=\d)", "minus ", _folded(label)))).split()
         suffix = "_".join(words)[:_SUFFIX_LENGTH] or f"class_{position + 1}"
         if suffix in owners:
             raise InputError(

@@ -1,19 +1,51 @@
-"""What disputes and a user's own events share: leaving rows out, and counting why."""
+"""Leaving rows of disputes, events and covariates out, and counting why."""
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools, Ints
 from doe_dask.data.capabilities import in_panel
+from doe_dask.data.codes import BLANK, StateColumn, by_first_cause
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
+from doe_dask.job.input_schema import CodeSystem
 
+NO_YEAR = "the year is missing"
 _FEW_ROWS, _SMALL_SHARE = 2, 0.05
+_MOST_STATES = 150
+_MOST_SHOWN = 60
 
 
 def are_many(stray: Bools) -> bool:
     """A few stray rows are in most real files. Many mean that the file is misunderstood."""
     return bool(stray.sum() > max(_FEW_ROWS, _SMALL_SHARE * len(stray)) or stray.all())
+
+
+def refuse_many(table: Table, stray: Bools, header: str, problem: str) -> None:
+    if are_many(stray):
+        advice = "A few such rows would be left out, but these are many: correct or delete them"
+        table.refuse(stray, header, f"{problem}. {advice}")
+
+
+def stateless_rows(
+    table: Table, columns: list[StateColumn], causes: dict[str, Bools], codes: CodeSystem | None
+) -> dict[str, Bools]:
+    """The rows that name no state, by cause, with the cells in question. Many are an error."""
+    unknown = list(dict.fromkeys(cell for column in columns for cell in column.unknown))
+    listed = ", ".join(repr(cell[:40]) for cell in unknown[:_MOST_SHOWN])
+    listed += ", ..." * (len(unknown) > _MOST_SHOWN)
+    known = {meanings for column in columns for meanings in column.meanings if meanings}
+    # A table of the whole world also lists regions and territories, as the World Bank's do.
+    is_worldwide = len(known) >= _MOST_STATES
+    has_regions = codes in ("iso3", "iso-numeric") or (codes == "name" and is_worldwide)
+    stateless = {}
+    for cause, rows in by_first_cause(causes).items():
+        described = cause if cause == BLANK else f"{cause} ({listed})"
+        if cause == BLANK or not has_regions or rows.mean() > 0.5:
+            column = next(c for c in columns if c.causes(codes or "cow")[cause][rows.argmax()])
+            refuse_many(table, rows, column.header, f"names no state: {described}")
+        stateless[described] = rows
+    return stateless
 
 
 def year_reasons(year: Ints, panel: pd.DataFrame, years: list[int] | None) -> dict[str, Bools]:

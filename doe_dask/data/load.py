@@ -29,7 +29,8 @@ def load_study(job: Job, data_dir: str | None) -> Study:
     roles = ["capabilities"] if job.events else ["capabilities", "disputes", "participants"]
     names = [] if job.simulation else [getattr(job.data, role) for role in roles]
     names += [spec.file for spec in (job.events, *job.covariates.values()) if spec]
-    inputs = InputFiles(names, data_dir)
+    ready_made = [spec.file for spec in job.covariates.values() if spec.ready_made]
+    inputs = InputFiles(names, data_dir, ready_made)
     if job.simulation:
         files = list(simulate.simulated_files(job.simulation, job.data).items())[: len(roles)]
         tables = [parse_table(name, raw) for name, raw in files]
@@ -41,7 +42,7 @@ def load_study(job: Job, data_dir: str | None) -> Study:
     def covariate_tables() -> Iterator[tuple[str, Table]]:
         for key, spec in job.covariates.items():  # one at a time, since each may be large
             table = inputs.read(spec.file)
-            sources.append(releases.other_source(f"covariates.{key}", table))
+            sources.append(releases.other_source(f"covariates.{key}", table, spec))
             yield key, releases.without_published_repeats(table)
 
     study = add_covariates(study, job, covariate_tables())
@@ -57,13 +58,13 @@ def _without_covariates(
     sources = [releases.capabilities_source(tables["capabilities"], panel)]
     if job.events:
         table = inputs.read(job.events.file)
-        sources.append(releases.other_source("events", table))
-        events, outcomes, left_out = read_events(table, job.events, panel, job.data.years)
+        sources.append(releases.other_source("events", table, job.events))
+        events, outcomes, left_out, notes = read_events(table, job.events, panel, job.data.years)
     else:
         pair = tables["disputes"], tables["participants"]
         sources += releases.dispute_sources(*pair)
         events, left_out = read_disputes(*pair, panel, job.data)
-        outcomes = DISPUTE_OUTCOMES
+        outcomes, notes = DISPUTE_OUTCOMES, []
     naming = [table for role, table in tables.items() if role != "disputes"]
     if job.simulation:
         sources[: len(tables)] = [
@@ -81,6 +82,7 @@ def _without_covariates(
         states=name_states(panel["ccode"], naming),
         sources=tuple(sources),
         simulated=job.simulation is not None,
+        notes=tuple(f"events: {note}" for note in notes),
         participants=tables.get("participants"),
     )
 

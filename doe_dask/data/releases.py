@@ -3,24 +3,21 @@
 import numpy as np
 import pandas as pd
 
+from doe_dask.data import citations
 from doe_dask.data.study import COMPONENTS, Source, dyad_keys
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
+from doe_dask.job.input_schema import Covariates, UserTable
 
-_SINGER = (
-    'Singer, J. David, Stuart Bremer and John Stuckey. 1972. "Capability Distribution, '
-    'Uncertainty, and Major Power War, 1820-1965." In Peace, War, and Numbers, ed. Bruce Russett.'
-)
-_MID_CITATIONS = {
-    "MID 4": "Palmer, Glenn, Vito D'Orazio, Michael Kenwick and Matthew Lane. 2015. "
-    '"The MID4 Dataset, 2002-2010." Conflict Management and Peace Science 32(2).',
-    "MID 5": 'Palmer, Glenn, et al. 2022. "The MID5 Dataset, 2011-2014." '
-    "Conflict Management and Peace Science 39(4).",
-    "GML": "Gibler, Douglas M., Steven V. Miller and Erin K. Little. 2016. "
-    '"An Analysis of the Militarized Interstate Dispute (MID) Dataset, 1816-2001." '
-    "International Studies Quarterly 60(4).",
+_MID_CITATIONS = {"MID 4": citations.MID_4, "MID 5": citations.MID_5, "GML": citations.GML}
+_SURPLUS = "GDP and surplus domestic product", f"{citations.SURPLUS}\n{citations.PEACESCIENCER}"
+_READY_MADE = {  # release and citation
+    "distance": ("Capitals from peacesciencer", citations.PEACESCIENCER),
+    "allies": ("ATOP defence pacts", f"{citations.ATOP}\n{citations.PEACESCIENCER}"),
+    "gdp": _SURPLUS,
+    "sdp": _SURPLUS,
 }
-_NMC_BY_VERSION = {"4": "NMC 4.0", "2011": "NMC 5.0", "2021": "NMC 6.0"}
+_NMC_BY_VERSION = {"4": "NMC 4.0", "2011": "NMC 5.0", "2021": "NMC 6.0", "2025": "NMC 7.0"}
 _NMC_EXTENTS = {  # rows and last year
     "NMC 4.0": (14_199, 2007),
     "NMC 5.0": (15_171, 2012),
@@ -28,11 +25,6 @@ _NMC_EXTENTS = {  # rows and last year
     "NMC 7.0": (17_121, 2022),
 }
 _MID_ROWS = {"MID 4.01": (2_586, 6_132), "MID 5.0": (2_436, 5_883), "GML 2.1": (2_199, 5_300)}
-_CONTIGUITY = (
-    "Stinnett, Douglas M., Jaroslav Tir, Paul F. Diehl, Philip Schafer and Charles Gochman. 2002. "
-    '"The Correlates of War (COW) Project Direct Contiguity Data, Version 3.0." '
-    "Conflict Management and Peace Science 19(2)."
-)
 _ROLES = {
     "data.capabilities": ("capabilities (NMC)", COMPONENTS),
     "data.disputes": ("disputes (MIDA)", ("outcome", "styear")),
@@ -80,18 +72,27 @@ def capabilities_source(table: Table, panel: pd.DataFrame) -> Source:
             )
         release = _with_rows(release, len(panel), rows)
     release = release or "NMC, release not recognised"
-    return Source("data.capabilities", table.name, table.sha256, release, _SINGER)
+    return Source("data.capabilities", table.name, table.sha256, release, citations.NMC)
 
 
 def _is_contiguity(table: Table) -> bool:
     return all(map(table.find, ("state1no", "state2no", "year", "conttype")))
 
 
-def other_source(role: str, table: Table) -> Source:
+def other_source(role: str, table: Table, spec: UserTable | None = None) -> Source:
+    """The job's own `source` and `citation` go before what is known of the file."""
+    ready_made = spec.ready_made if isinstance(spec, Covariates) else None
+    release, citation = _READY_MADE.get(str(ready_made), ("", ""))
     if _is_contiguity(table):
         release = f"COW Direct Contiguity {_version(table)}".strip() + ", closest type of a year"
-        return Source(role, table.name, table.sha256, release, _CONTIGUITY)
-    return Source(role, table.name, table.sha256)
+        citation = citations.CONTIGUITY
+    elif ready_made == "major_power":
+        is_earlier = _version(table) == "2016"
+        release = f"COW major powers {_version(table)}".strip()
+        citation = citations.STATE_SYSTEM_2016 if is_earlier else citations.STATE_SYSTEM_2024
+    if spec:
+        release, citation = spec.source or release, spec.citation or citation
+    return Source(role, table.name, table.sha256, release, citation)
 
 
 def without_published_repeats(table: Table) -> Table:

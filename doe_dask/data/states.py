@@ -51,9 +51,15 @@ def search_names(states: pd.DataFrame) -> dict[int, list[str]]:
     return names
 
 
+def state_labels(states: pd.DataFrame) -> dict[int, str]:
+    """Each state's `state_label`."""
+    called = search_names(states)
+    return {ccode: f"{next(iter(names), 'State')} ({ccode})" for ccode, names in called.items()}
+
+
 def state_label(states: pd.DataFrame, ccode: int) -> str:
     """Such as "United Kingdom (200)"."""
-    return f"{next(iter(search_names(states).get(ccode, [])), 'State')} ({ccode})"
+    return state_labels(states).get(ccode, f"State ({ccode})")
 
 
 def find_state(states: pd.DataFrame, given: str | int) -> int:

@@ -1,7 +1,7 @@
 """Everything a job reads, validated and joined: what the rest of the package starts from."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,9 @@ class DyadColumn:
     first_year: int  # coverage, lag applied; both are 0 in a static table
     last_year: int
     carry_forward: bool = False
+    # Two ways to spare millions of keys. "changes": a value holds until the pair's next key.
+    # "by_a", "by_b": that side's key with 0 for its opponent serves every opponent not listed.
+    layout: Literal["rows", "changes", "by_a", "by_b"] = "rows"
 
     def lookup(self, ccode_a: Ints, ccode_b: Ints, year: Ints) -> Floats:
         """Values for these dyad-years; NaN in gaps and outside the years covered."""
@@ -63,10 +66,18 @@ class DyadColumn:
             year = np.zeros_like(year)
         elif self.carry_forward:
             year = np.minimum(year, self.last_year)
-        wanted = dyad_keys(ccode_a, ccode_b, year)
-        at = np.searchsorted(self.keys, wanted).clip(max=len(self.keys) - 1)
-        values = np.where(self.keys[at] == wanted, self.values[at], self.absent)
+        otherwise: Floats | float = self.absent
+        if self.layout in ("by_a", "by_b"):
+            sides = ccode_a * (self.layout == "by_a"), ccode_b * (self.layout == "by_b")
+            otherwise = self._at(dyad_keys(*sides, year), otherwise)
+        values = self._at(dyad_keys(ccode_a, ccode_b, year), otherwise)
         return np.where((year >= self.first_year) & (year <= self.last_year), values, np.nan)
+
+    def _at(self, wanted: Ints, otherwise: Floats | float) -> Floats:
+        at = (np.searchsorted(self.keys, wanted, "right") - 1).clip(0)
+        years_on = wanted - self.keys[at]
+        reach = wanted % CODE_LIMIT if self.layout == "changes" else 0
+        return np.where((years_on >= 0) & (years_on <= reach), self.values[at], otherwise)
 
 
 @dataclass(frozen=True)
@@ -99,4 +110,5 @@ class Study:
     country_covariates: tuple[Variable, ...] = ()
     dyad_covariates: tuple[DyadColumn, ...] = ()
     coverage: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a covariate column
+    notes: tuple[str, ...] = ()  # what was settled or left out in reading the user's tables
     participants: "Table | None" = None  # every dispute's, from which forecasts count conflicts

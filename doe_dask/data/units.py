@@ -1,35 +1,52 @@
 """Which states and years each row of a covariate table speaks of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.capabilities import in_panel
+from doe_dask.data.codes import NO_STATE, StateColumn, refuse_foreign_numbers, settled_names
+from doe_dask.data.countries import Claim
+from doe_dask.data.covariate_rows import KeyedRows
 from doe_dask.data.study import dyad_keys
 from doe_dask.data.tables import limits
-from doe_dask.data.tables.dates import END, START, Dates, read_dates
-from doe_dask.data.tables.keys import dyad_columns, first_of_each_key, show_rows
+from doe_dask.data.tables.dates import Dates, read_dates
+from doe_dask.data.tables.keys import show_rows
 from doe_dask.data.tables.table import Table
-from doe_dask.data.variables import Values
+from doe_dask.data.variables import LISTED, Values
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates
-
-_COUNTRY = ("ccode", "cowcode", "cow_code", "cown")
 
 
 @dataclass(frozen=True)
 class TableUnits:
-    """One entry a key, in the order of `dyad_keys`. An undirected pair is there in both orders."""
+    """One item a key, in the order of `dyad_keys`. An undirected pair is there in both orders."""
 
     ccode_a: Ints
     ccode_b: Ints  # equal to ccode_a in a table of countries
     year: Ints  # 0 in a static table
-    rows: Ints  # the table's row behind each entry
+    values: list[Floats]  # of each column
     years: tuple[int, int]  # the table's first and last
+    rows: int
     rows_matched: int
     unmatched_codes: tuple[int, ...]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """What the rows say, a year at a time. Several entries may share a key."""
+
+    row: Ints
+    a: Ints
+    b: Ints
+    year: Ints
+    claim: Ints
+
+    def __getitem__(self, at: Ints | Bools) -> "_Entries":
+        return _Entries(*(getattr(self, field.name)[at] for field in fields(self)))
 
 
 def is_static(spec: Covariates) -> bool:
@@ -37,71 +54,138 @@ def is_static(spec: Covariates) -> bool:
 
 
 def lay_out(
-    table: Table, spec: Covariates, values: list[Values], panel: pd.DataFrame
+    keyed: KeyedRows, spec: Covariates, columns: list[Values], panel: pd.DataFrame, place: str
 ) -> TableUnits:
-    """`values` holds the columns in use: only these can make two rows conflict."""
-    if "dyad" in spec.unit:
-        columns = list(dyad_columns(table, spec.keys))
-    else:
-        columns = [table.column(*([spec.keys.ccode] if spec.keys.ccode else _COUNTRY))]
-    a, b = table.codes(columns[0]), table.codes(columns[-1])
-    unmatched = _unmatched_codes(table, np.union1d(a, b), panel)
-    undirected = spec.unit.startswith("undirected")
-    if undirected:
-        a, b = np.minimum(a, b), np.maximum(a, b)
-    elif "dyad" in spec.unit:
-        _refuse_undirected(table, a, b)
-
+    """`columns` are those in use: only these can make two rows conflict."""
+    table, undirected = keyed.table, spec.unit.startswith("undirected")
     if spec.unit.endswith("-spell"):
-        rows, year, years, kept = _spells(table, spec, a, b, values, columns, panel)
+        rows, year, years, moments = _spells(table, keyed.time_headers, spec, panel)
     else:
-        rows, year = np.arange(len(table)), np.zeros_like(a)
-        if not is_static(spec):
-            columns.append(table.column(spec.keys.year or "year"))
-            year = table.years(columns[-1])
+        rows, moments = np.arange(len(table)), np.zeros((2, len(table)))
+        year = np.zeros_like(rows) if is_static(spec) else table.years(keyed.time_headers[0])
         years = int(year.min()), int(year.max())
-        kept = first_of_each_key(
-            table,
-            dyad_keys(a, b, year),
-            [v.by_row for v in values],
-            [*columns, *(v.header for v in values)],
-        )
-    a, b = a[rows], b[rows]
-    matched = (
-        _present(panel, a, year) & _present(panel, b, year) & ((a != b) | ("dyad" not in spec.unit))
+    entries = _in_cow_codes(keyed.states, rows, year)
+    stateless = _count_rows(rows) - _count_rows(entries.row)
+    if not len(entries.row):
+        raise InputError(f"{table.name}: in every row, {NO_STATE}.")
+    if spec.codes is None:
+        sides, states = (entries.a, entries.b), panel["ccode"].unique()
+        refuse_foreign_numbers(table, sides, entries.year, f"{place}.codes", states)
+    unmatched = _unmatched_codes(table, entries, panel, spec, place)
+    matched = _present(panel, entries.a, entries.year) & _present(panel, entries.b, entries.year)
+    rows_matched = _count_rows(
+        entries.row[matched & ((entries.a != entries.b) | (not spec.dyadic))]
     )
-    rows_matched = len(np.unique(rows[matched]))
-    a, b, year, rows = a[kept], b[kept], year[kept], rows[kept]
     if undirected:
-        a, b, year, rows = np.r_[a, b], np.r_[b, a], np.r_[year, year], np.r_[rows, rows]
+        a, b = np.sort([entries.a, entries.b], axis=0)
+        entries = _Entries(entries.row, a, b, entries.year, entries.claim)
+    elif spec.dyadic:
+        _refuse_undirected(table, entries.a, entries.b)
+
+    entries, key, last = _by_key(entries, moments)
+    overlap = _overlap(entries.row, entries.row[last][key], moments)
+    values = []
+    for column, options in zip(columns, spec.columns.values(), strict=True):
+        by_entry = column.by_row[entries.row]
+        if options.combine:
+            groups = pd.Series(by_entry).groupby(key)
+            values.append(groups.agg(options.combine).where(groups.count() > 0).to_numpy())
+            continue
+        holding = by_entry[last][key]
+        conflict = overlap & (by_entry != holding) & ~(np.isnan(by_entry) & np.isnan(holding))
+        if conflict.any():
+            pair = entries.row[[conflict.argmax(), last[key[conflict.argmax()]]]]
+            raise _conflict(keyed, spec, column, np.sort(pair), place)
+        values.append(by_entry[last])
+    a, b, year = entries.a[last], entries.b[last], entries.year[last]
+    if undirected:
+        a, b, year = np.r_[a, b], np.r_[b, a], np.r_[year, year]
         _, order = np.unique(dyad_keys(a, b, year), return_index=True)
-        a, b, year, rows = a[order], b[order], year[order], rows[order]
-    return TableUnits(a, b, year, rows, years, rows_matched, unmatched)
+        a, b, year, values = a[order], b[order], year[order], [v[order % len(v)] for v in values]
+    left_out = keyed.left_out | ({NO_STATE: stateless} if stateless else {})
+    notes = [f"{count:,} row(s) left out: {cause}." for cause, count in left_out.items()]
+    notes += settled_names(keyed.states)
+    all_rows = len(table) + sum(keyed.left_out.values())
+    return TableUnits(a, b, year, values, years, all_rows, rows_matched, unmatched, notes)
+
+
+def _count_rows(rows: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(rows)))
+
+
+def _in_cow_codes(states: list[StateColumn], rows: Ints, year: Ints) -> _Entries:
+    """One row may serve two of COW's states, as Germany's does in 1990."""
+    ccodes: list[Ints] = []
+    claims = np.zeros(len(rows), np.int8)
+    for column in states:
+        ccode, claim, second = column.in_years(rows, year)
+        at = np.r_[np.flatnonzero(ccode), np.flatnonzero(second)]
+        claim = np.r_[claim[ccode > 0], np.full(np.count_nonzero(second), Claim.STAND_IN)]
+        ccodes = [*(side[at] for side in ccodes), np.r_[ccode[ccode > 0], second[second > 0]]]
+        rows, year, claims = rows[at], year[at], claims[at] + claim.astype(np.int8)
+    return _Entries(rows, ccodes[0], ccodes[-1], year, claims)
+
+
+def _by_key(entries: _Entries, moments: Floats) -> tuple[_Entries, Ints, Ints]:
+    """
+    The entries with the best claim to their key, sorted by key and then by time; the position of
+    each one's key; and each key's last entry, since in a year that two spells share it holds.
+    """
+    keys = dyad_keys(entries.a, entries.b, entries.year)
+    begins, ends = moments[:, entries.row]
+    order = np.lexsort((ends, begins, entries.claim, keys))
+    is_first = np.r_[True, np.diff(keys[order]) != 0]
+    key, claim = is_first.cumsum() - 1, entries.claim[order]
+    best = claim == claim[is_first][key]
+    key = key[best]
+    return entries[order[best]], key, np.flatnonzero(np.r_[np.diff(key) != 0, True])
+
+
+def _overlap(rows: Ints, later: Ints, moments: Floats) -> Bools:
+    """Whether each row holds at the same time as the later one. Rows without spells always do."""
+    begins, ends = moments
+    same = (ends[rows] == ends[later]) & (begins[rows] == begins[later])
+    return np.asarray((rows != later) & ((ends[rows] > begins[later]) | same))
+
+
+def _conflict(
+    keyed: KeyedRows, spec: Covariates, column: Values, rows: Ints, place: str
+) -> InputError:
+    name = column.variable.name
+    problem = "spells that overlap" if spec.unit.endswith("-spell") else "rows with the same key"
+    combine = (
+        f"If they hold together, as two treaties do, set {place}.columns.{name}.combine to "
+        '"max", "min", "sum" or "mean". Otherwise keep only one'
+    )
+    remedy = "Keep only one" if column.variable.kind == "categorical" else combine
+    headers = [*(state.header for state in keyed.states), *keyed.time_headers, column.header]
+    return InputError(
+        f"{keyed.table.name} has {problem} and different values of {name!r}. {remedy}. "
+        f"The first case:\n{show_rows(keyed.table, rows, [h for h in headers if h != LISTED])}"
+    )
 
 
 def _present(panel: pd.DataFrame, ccode: Ints, year: Ints) -> Bools:
     return in_panel(panel, ccode, year) if year.any() else np.isin(ccode, panel["ccode"])
 
 
-def _unmatched_codes(table: Table, codes: Ints, panel: pd.DataFrame) -> tuple[int, ...]:
-    """ISO's numbers partly overlap COW's: 840 is the United States, and the Philippines."""
-    states = panel["ccode"].unique()
+def _unmatched_codes(
+    table: Table, entries: _Entries, panel: pd.DataFrame, spec: Covariates, place: str
+) -> tuple[int, ...]:
+    codes, states = np.union1d(pd.unique(entries.a), pd.unique(entries.b)), panel["ccode"].unique()
     unknown = np.setdiff1d(codes, states)
     most_states_found = np.isin(states, codes).mean() >= 0.8
-    if len(unknown) == len(codes) or (
-        len(unknown) >= max(3, 0.4 * len(codes)) and not most_states_found
-    ):
+    if not spec.codes and len(unknown) >= max(3, 0.4 * len(codes)) and not most_states_found:
         raise InputError(
             f"{table.name}: {len(unknown)} of its {len(codes)} country codes are not in the "
-            f"capabilities ({', '.join(map(str, unknown[:8]))}). They may be ISO numbers; convert "
-            "them to COW codes, for instance with countrycode in R. If they are COW's, delete "
-            "those rows."
+            f"capabilities ({', '.join(map(str, unknown[:8]))}). Name their system with "
+            f'{place}.codes: "iso-numeric" for ISO numbers, or "cow" if they are COW\'s after all.'
         )
     return tuple(unknown.tolist())
 
 
 def _refuse_undirected(table: Table, a: Ints, b: Ints) -> None:
-    on_both_sides = len(np.intersect1d(a, b))
+    on_both_sides = len(np.intersect1d(pd.unique(a), pd.unique(b)))
     if on_both_sides >= 5 and ((a < b).all() or (a > b).all()):
         raise InputError(
             f"{table.name} lists every pair in one order of the codes only, as an undirected "
@@ -111,20 +195,12 @@ def _refuse_undirected(table: Table, a: Ints, b: Ints) -> None:
 
 
 def _spells(
-    table: Table,
-    spec: Covariates,
-    a: Ints,
-    b: Ints,
-    values: list[Values],
-    columns: list[str],
-    panel: pd.DataFrame,
-) -> tuple[Ints, Ints, tuple[int, int], Ints]:
-    """A row and a year for each year of each spell, the table's years, and the entries to keep."""
-    start_column = table.column(*([spec.keys.start] if spec.keys.start else START))
-    end_column = table.column(*([spec.keys.end] if spec.keys.end else END))
-    start, end = read_dates(table, start_column), read_dates(table, end_column, may_be_open=True)
-    begins, ends = _moments(start, end)
-    table.refuse(ends < begins, end_column, "is before the start")
+    table: Table, headers: list[str], spec: Covariates, panel: pd.DataFrame
+) -> tuple[Ints, Ints, tuple[int, int], Floats]:
+    """A row and a year for each year of each spell, the table's years, and `_moments`."""
+    start, end = read_dates(table, headers[0]), read_dates(table, headers[1], may_be_open=True)
+    moments = _moments(start, end)
+    table.refuse(moments[1] < moments[0], headers[1], "is before the start")
     first, last = spec.years or (start.year.min(), np.nanmax([start.year, end.year]))
     until = np.fmin(end.year, min(last, panel["year"].max()))
     lengths = np.maximum(until - start.year + 1, 0).astype(np.int64)
@@ -134,32 +210,11 @@ def _spells(
     rows = np.repeat(np.arange(len(table)), lengths)
     year = start.year.astype(np.int64)[rows] + np.arange(len(rows))
     year -= np.repeat(lengths.cumsum() - lengths, lengths)
-
-    # In a year that two spells share, the later one holds.
-    keys = dyad_keys(a[rows], b[rows], year)
-    order = np.lexsort((ends[rows], begins[rows], keys))
-    kept = order[np.r_[np.diff(keys[order]) != 0, True]]
-    later = rows[kept[np.searchsorted(keys[kept], keys)]]
-    overlap = (rows != later) & (
-        (ends[rows] > begins[later]) | (ends[rows] == ends[later]) & (begins[rows] == begins[later])
-    )
-    for column in values:
-        one, other = column.by_row[rows], column.by_row[later]
-        conflict = overlap & (one != other) & ~(np.isnan(one) & np.isnan(other))
-        if conflict.any():
-            pair = np.sort([rows[conflict.argmax()], later[conflict.argmax()]])
-            raise InputError(
-                f"{table.name} has spells that overlap and give different values. End one before "
-                "the next starts. The first case:\n"
-                + show_rows(
-                    table, pair, [*columns, start_column, end_column, *(v.header for v in values)]
-                )
-            )
-    return rows, year, (int(first), int(last)), kept
+    return rows, year, (int(first), int(last)), moments
 
 
-def _moments(start: Dates, end: Dates) -> tuple[Floats, Floats]:
-    """Numbers that order the starts and ends: by day if every day is known, else by year."""
+def _moments(start: Dates, end: Dates) -> Floats:
+    """Numbers that order the starts and the ends: by day if every day is known, else by year."""
     by_day = not np.isnan(start.day).any() and not np.isnan(end.day[~np.isnan(end.year)]).any()
     begins, ends = (d.year * 10_000 + (d.day if by_day else 0) for d in (start, end))
-    return begins, np.where(np.isnan(ends), np.inf, ends)
+    return np.array([begins, np.where(np.isnan(ends), np.inf, ends)])

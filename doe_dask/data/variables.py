@@ -13,6 +13,11 @@ from doe_dask.job.input_schema import Column
 
 LISTED = "*"  # as a column's source: 1 for every row that the table has
 MAX_LEVELS = 100
+_COMBINATIONS = {
+    "numeric": (None, "max", "min", "sum", "mean"),
+    "binary": (None, "max", "min"),
+    "categorical": (None,),
+}
 _LOWER_BOUNDS = {"log": 0, "log1p": -1}
 
 
@@ -28,10 +33,16 @@ def read_variable(table: Table, name: str, spec: Column, key: str) -> Values:
     """`key` is the column's place in the job, for messages."""
     if spec.type != "numeric" and spec.transform != "none":
         raise InputError(f"{key}: a {spec.type} column takes no transform.")
+    if spec.combine not in _COMBINATIONS[spec.type]:
+        raise InputError(f'{key}: combine = "{spec.combine}" makes no {spec.type} column.')
     if spec.source == LISTED:
-        if spec.type != "binary" or spec.absent != 0:
-            raise InputError(f'{key}: source = "{LISTED}" needs type = "binary" and absent = 0.')
-        return Values(Variable(name, "binary"), LISTED, np.ones(len(table)), 0.0)
+        is_count = spec.combine == "sum" and spec.transform != "log"
+        if not (spec.type == "binary" or is_count) or spec.absent != 0:
+            raise InputError(
+                f'{key}: source = "{LISTED}" needs absent = 0, and type = "binary" or, to count '
+                'the rows, combine = "sum".'
+            )
+        return Values(Variable(name, spec.type, spec.transform), LISTED, np.ones(len(table)), 0.0)
     header = table.column(spec.source or name)
     if spec.type == "categorical":
         return _categorical(table, name, header, spec, key)

@@ -16,6 +16,7 @@ Years = Annotated[list[int], Field(min_length=2, max_length=2), AfterValidator(_
 Kind = Literal["numeric", "binary", "categorical"]
 Transform = Literal["none", "log", "log1p", "asinh"]
 CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "name"]
+ReadyMade = Literal["distance", "contiguity", "major_power", "allies", "gdp", "sdp"]
 Unit = Literal[
     "country-year",
     "directed-dyad-year",
@@ -65,11 +66,17 @@ class Keys(JobSection):
     end: str | None = None
 
 
-class Events(JobSection):
-    """The user's own outcomes, in place of the dispute files."""
-
+class UserTable(JobSection):
     file: str
     keys: Keys = Keys()
+    codes: CodeSystem | None = None  # None: COW's, unless the numbers bear another system's marks
+    source: str | None = None  # the data set and its release, in words
+    citation: str | None = None  # one work a line
+
+
+class Events(UserTable):
+    """The user's own outcomes, in place of the dispute files."""
+
     outcome: str = "outcome"
     missing: list[float | str] = []
     classes: list[str | int] | None = None  # lowest first, if they are ordered
@@ -84,13 +91,18 @@ class Column(JobSection):
     lag: int = Field(default=0, ge=0, le=100)
     sign: Literal[1, -1] | None = None  # 1: more of it never hurts the side that has it
     missing: list[float | str] = []
+    not_missing: list[float] = []  # real values that look like missing-value codes
+    combine: Literal["max", "min", "sum", "mean"] | None = None  # several rows with one key
     absent: float | str | None = None  # the value of a row that a sparse table leaves out
 
 
-class Covariates(JobSection):
-    file: str
+class Covariates(UserTable):
     unit: Unit
-    keys: Keys = Keys()
+    ready_made: ReadyMade | None = None  # set by `covariates.NAME = true`
     years: Years | None = None  # what the table covers, if not its first to its last year
     carry_forward: bool = False
     columns: dict[Name, Column] = Field(min_length=1)
+
+    @property
+    def dyadic(self) -> bool:
+        return "dyad" in self.unit

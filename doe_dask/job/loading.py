@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from doe_dask.errors import InputError
 from doe_dask.job import built_in_jobs, is_record
+from doe_dask.job.ready_made import with_ready_made
 from doe_dask.job.schema import Job
 from doe_dask.wording import nearest
 
@@ -113,7 +114,8 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
     if path in seen:
         raise InputError(f"{path} extends itself; take out its 'extends' line.")
     try:
-        document = anchored(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = anchored(with_ready_made(document), path.parent)
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path} is not a TOML file saved as UTF-8: {error}") from error
     if "extends" in document:
@@ -178,7 +180,8 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        document = _merged(document, anchored(value, Path.cwd()), whole=key.count(".") + 1)
+        changes = anchored(with_ready_made(value), Path.cwd())
+        document = _merged(document, changes, whole=key.count(".") + 1)
     for name in _NAMED_TABLES:
         if isinstance(document.get(name), dict):
             document[name] = {k: v for k, v in document[name].items() if v is not False}

@@ -175,4 +175,5 @@ class _Header(BaseModel):
 
 
 def citations(sources: list[Source] | tuple[Source, ...]) -> list[str]:
-    return list(dict.fromkeys([METHOD_CITATION, *(s.citation for s in sources if s.citation)]))
+    works = (work.strip() for source in sources for work in source.citation.splitlines())
+    return list(dict.fromkeys([METHOD_CITATION, *filter(None, works)]))

@@ -16,6 +16,7 @@ WORLD = {"states": 12, "years": [1990, 1999], "disputes": 80}
 def _no_publishers(monkeypatch, tmp_path):
     """No test may reach a publisher or the user's cache."""
     monkeypatch.setattr(downloads, "CATALOGUE", ())
+    monkeypatch.setattr(downloads, "PAUSES", (0, 0))
     monkeypatch.setenv("DOE_CACHE", str(tmp_path / "cache"))
 
 
@@ -37,20 +38,50 @@ def simulated(tmp_path):
 
 
 @pytest.fixture
-def server(tmp_path):
-    """A folder, its address on loopback, and the paths requested so far."""
-    folder, requests = tmp_path / "served", []
+def serve(tmp_path):
+    """
+    Start a server on loopback: its folder, its address, and the paths requested so far.
+
+    `faults` says what goes wrong with the first requests: a status, "drop" or "cut".
+    """
+    folder, started = tmp_path / "served", []
     folder.mkdir()
 
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            requests.append(self.path)
+    def start(faults=(), tls=None):
+        requests, pending = [], list(faults)
 
-        def log_message(self, *_):
-            pass
+        class Handler(http.server.SimpleHTTPRequestHandler):
+            def do_GET(self):
+                fault = pending.pop(0) if pending else None
+                if "Python-urllib" in self.headers["User-Agent"]:
+                    fault = 403
+                if fault is None:
+                    super().do_GET()
+                elif fault == "cut":
+                    with self.send_head() as file:
+                        self.wfile.write(file.read(100))
+                elif fault != "drop":
+                    self.send_error(fault)
 
-    handler = functools.partial(Handler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+            def log_request(self, *_):
+                requests.append(self.path)
+
+            def log_message(self, *_):
+                pass
+
+        handler = functools.partial(Handler, directory=folder)
+        started.append(httpd := http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        if tls:
+            httpd.socket = tls.wrap_socket(httpd.socket, server_side=True)
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield folder, f"http://127.0.0.1:{httpd.server_port}", requests
+        return folder, f"http{'s' * bool(tls)}://127.0.0.1:{httpd.server_port}", requests
+
+    yield start
+    for httpd in started:
         httpd.shutdown()
+        httpd.server_close()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()

@@ -1,5 +1,9 @@
 import hashlib
 import io
+import shutil
+import ssl
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -13,6 +17,7 @@ from doe_dask.data.tables import read_table
 from doe_dask.data.tables.locations import find_in_folder, without_secrets
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Data
+from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
 
 JOB = Job(data=Data(capabilities="nmc.csv", disputes="mida.csv", participants="midb.csv"))
@@ -67,9 +72,9 @@ def test_each_archive_is_downloaded_once(catalogue, server):
 )
 def test_a_wrong_download_is_refused_and_not_kept(change, catalogue):
     catalogue[0] = replace(catalogue[0], **change)
-    with pytest.raises(InputError, match=r"(?s)--data.*nmc\.csv, from .*midb\.csv, from"):
+    with pytest.raises(InputError, match=r"(?s)these 2 links into one.*nmc\.zip\n.*mid\.zip$"):
         load_study(JOB, None)
-    assert not list(downloads.cache_folder().iterdir())
+    assert not list(downloads.cache_folder().glob("*"))
 
 
 def test_a_missing_file_or_an_error_page(catalogue, server):
@@ -82,9 +87,79 @@ def test_a_missing_file_or_an_error_page(catalogue, server):
 
 
 def test_a_data_folder_is_never_filled_by_download(catalogue, server, tmp_path):
-    with pytest.raises(InputError, match=r"nmc\.csv, from http"):
+    with pytest.raises(InputError, match=r"2 links into the data folder.*\n  http.*nmc\.zip"):
         load_study(JOB, str(tmp_path))
     assert server[2] == []
+
+
+def served_from(url, catalogue):
+    catalogue[:] = [replace(f, url=f"{url}/{f.url.rpartition('/')[2]}") for f in catalogue]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(403, "answered 403 Forbidden"), ("drop", "connection failed"), ("cut", "connection failed")],
+)
+def test_a_fault_is_tried_again_and_then_explained(fault, message, catalogue, serve):
+    served_from(serve([fault] * 5)[1], catalogue)
+    with pytest.raises(InputError, match=rf"{message}.*\nWith a browser, save these 2 links"):
+        load_study(JOB, None)
+    assert load_study(JOB, None).sources[0].sha256 == catalogue[0].sha256
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's trust store is a file")
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_must_be_in_the_trust_store(catalogue, serve, tmp_path, monkeypatch):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext"
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1", *files], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    _, url, requests = serve(tls=tls)
+    served_from(url, catalogue)
+    with pytest.raises(InputError, match=r"does not trust its certificate.*\n.*these 2 links"):
+        load_study(JOB, None)
+    assert requests == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert load_study(JOB, None).sources[0].sha256 == catalogue[0].sha256
+
+
+def test_a_damaged_cache_is_mended(catalogue):
+    first = load_study(JOB, None)
+    (downloads.cache_folder() / "mid.zip").write_bytes(b"PK")
+    assert load_study(JOB, None).sources == first.sources
+
+
+def test_a_ready_made_file_is_downloaded_beside_a_data_folder(catalogue, server):
+    folder, url, requests = server
+    (folder / "majors2024.csv").write_text("ccode,styear,stmonth,stday,endyear\n1,1980,1,1,1999\n")
+    catalogue.append(Published("majors2024.csv", f"{url}/majors2024.csv"))
+    (data := folder.parent / "data").mkdir()
+    for name in ("nmc.zip", "mid.zip"):
+        shutil.copy(folder / name, data)
+    panel = load_study(load_job(JOB, {"covariates.major_power": True}), str(data)).panel
+    assert panel["major_power"].equals((panel["ccode"] == 1).astype(float))
+    assert requests == ["/majors2024.csv"]
+
+
+@pytest.mark.parametrize("unzipped", [False, True])
+def test_the_two_zips_as_a_browser_leaves_them(unzipped, cow_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "CATALOGUE", PUBLISHED)
+    nmc, mida, midb = cow_files.values()
+    archives = {
+        "NMCv7": {"NMCv7/NMC-v7-abridged.zip": zipped({"NMC-70-abridged.csv": nmc})},
+        "MID-5-Data-and-Supporting-Materials": {"MIDA 5.0.csv": mida, "MIDB 5.0.csv": midb},
+    }
+    for name, members in archives.items():
+        raw = zipped(members)
+        if unzipped:
+            zipfile.ZipFile(io.BytesIO(raw)).extractall(tmp_path / name.removeprefix("NMCv7"))
+        else:
+            (tmp_path / f"{name}.zip").write_bytes(raw)
+    hashes = [source.sha256 for source in load_study(Job(), str(tmp_path)).sources]
+    assert hashes == [hashlib.sha256(raw).hexdigest() for raw in cow_files.values()]
 
 
 def test_the_catalogue_accepts_the_published_files(data_dir):
@@ -92,7 +167,8 @@ def test_the_catalogue_accepts_the_published_files(data_dir):
     for file in PUBLISHED:
         if file.name not in ("NMC-70-abridged.csv", "majors2024.csv"):
             with open(find_in_folder(str(data_dir), file.name), "rb") as copy:
-                assert len(downloads._verified(replace(file, members=()), copy.read()))
+                unzipped = replace(file, members=(), archive_sha256=None)
+                assert len(downloads._verified(unzipped, copy.read()))
 
 
 def test_urls_are_read_and_their_credentials_hidden(server, cow_files):

@@ -55,8 +55,8 @@ def test_missing_codes_and_wins_that_swap_by_default(simulated):
         (EVENTS, {"swaps": [["A gains", "C gains"]]}, "swaps"),
         (EVENTS, {"swaps": [CLASSES[:2], CLASSES[1:]]}, "swaps"),
         (EVENTS + "1,2,1995,1995,a-gains\n", {}, "share the column pr_a_gains"),
-        (EVENTS + "1,1,1995,1995,A gains\n", {}, "row 7.*both sides"),
-        (EVENTS + "1,99,1995,1995,A gains\n", {}, "row 7.*no row in the capabilities for 1995"),
+        (EVENTS + "1,1,1995,1995,A gains\n" * 3, {}, "row 7.*both sides"),
+        (EVENTS + "1,99,1995,1995,A gains\n" * 3, {}, "row 7.*no row in the capabilities for 1995"),
         (EVENTS + "1,2,1995,1994,A gains\n", {}, "row 7.*before"),
     ],
 )

@@ -10,7 +10,8 @@ def write(tmp_path, text, name="job.toml"):
 
 
 def test_the_built_in_jobs():
-    assert set(built_in_jobs()) == {"demo", "quick", "paper", "latest", "past-only", "covariates"}
+    names = {"demo", "quick", "paper", "latest", "past-only", "covariates", "ready-made"}
+    assert set(built_in_jobs()) == names
 
 
 @pytest.mark.parametrize("name", built_in_jobs())
