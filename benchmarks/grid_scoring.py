@@ -16,8 +16,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from doe_dask import open_run
-from doe_dask.ensemble.model import score_pairs, score_year
+from doe_dask.ensemble.model import score_pairs
 from doe_dask.ensemble.year_cells import YearCells
+from doe_dask.ensemble.year_scores import score_year
 from doe_dask.store.codec import unpack
 
 

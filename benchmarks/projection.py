@@ -22,7 +22,7 @@ from distributed import Client
 import doe_dask
 from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
-from doe_dask.ensemble.model import score_year
+from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.job.input_schema import Data
 from doe_dask.job.schema import Job, Scoring

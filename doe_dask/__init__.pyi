@@ -9,8 +9,8 @@ from .api.running import evaluate_job as evaluate_job
 from .api.running import measure_importance as measure_importance
 from .api.running import replay_job as replay_job
 from .api.running import run_job as run_job
+from .api.running import screen_covariates as screen_covariates
 from .api.score import score_table as score_table
-from .api.screening import screen_covariates as screen_covariates
 from .api.show import show_dyad as show_dyad
 from .api.submitting import cancel_job as cancel_job
 from .api.submitting import job_logs as job_logs

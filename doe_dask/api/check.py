@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, states_by_year
-from doe_dask.ensemble.library import BASELINES
+from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_spans
+from doe_dask.ensemble.folds import count_repeats
+from doe_dask.ensemble.library import BASELINES, idle_candidates
 from doe_dask.forecast.history import build_history
 from doe_dask.forecast.record import refit_years
 from doe_dask.job.schema import Job
-from doe_dask.stages.costs import START_AND_REPORT, fit_cost, imputation_cost, scoring_cost
+from doe_dask.stages import costs
 from doe_dask.stages.forecasting import refit_cost
 from doe_dask.stages.imputing import DIAGNOSTIC_DRAWS
 from doe_dask.stages.session import Inputs, read_inputs
@@ -19,14 +20,27 @@ from doe_dask.store.columns import shown_classes
 from doe_dask.store.manifest import citations
 
 
-def _fit_costs(inputs: Inputs, era: Era) -> list[float]:
-    job, library, rows = inputs.job, inputs.library, len(era.training)
-    sizes = [rows - rows // job.folds] * job.folds + [rows]
-    return job.imputations * [
-        fit_cost(candidate, size, len(library.terms[candidate.features]), job.inner_folds)
-        for candidate in {**BASELINES, **library.candidates}.values()
-        for size in sizes
-    ]
+def _stages(inputs: Inputs, eras: list[Era], spans: list[Span]) -> dict[str, tuple[int, float]]:
+    """By stage: its tasks, and their CPU seconds."""
+    job, study, library = inputs.job, inputs.study, inputs.library
+    imputed = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
+    fitted = list({**BASELINES, **library.candidates}.values())
+    fits = len(eras) * job.imputations * len(fitted) * (job.folds + 1)
+    fitting = sum(costs.plan_cost(job, library, fitted, len(e.training), job.folds) for e in eras)
+    stages = {
+        "impute": (imputed, imputed * costs.study_imputation_cost(study)),
+        "fit": (fits, job.imputations * fitting + fits * costs.TASK_OVERHEAD),
+        "score": (len(spans), sum(costs.scoring_cost(job, study, library, s) for s in spans)),
+    }
+    if spans and job.scoring.draws:
+        writing = costs.DRAW_WRITING * sum(span.dyads for span in spans)
+        one = costs.draw_cost(job, study, library, spans) + writing
+        stages["draw"] = job.scoring.draws, job.scoring.draws * one
+    if eras[-1].last_year > (end := last_data_year(study)):
+        history = build_history(study)
+        refits = len(refit_years(history, end))
+        stages["forecast"] = refits, refits * refit_cost(history)
+    return stages
 
 
 def check_job(
@@ -35,28 +49,33 @@ def check_job(
     data: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Read and validate every input, and count the disputes, dyad-years and tasks. Fit nothing."""
+    """
+    Read and validate every input, and count the disputes, dyad-years and tasks. Fit nothing.
+
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file or a job.
+    data, overrides
+        As in `run_job`.
+
+    Returns
+    -------
+    dict
+        What `doe check --json` prints.
+
+    Examples
+    --------
+    >>> doe_dask.check_job("demo")["years"]
+    [1950, 1999]
+    """
     inputs = read_inputs(job, data, overrides)
-    job, study = inputs.job, inputs.study
+    job, study, library = inputs.job, inputs.study, inputs.library
     eras = plan_eras(job, study)
-    states = {year: n for era in eras for year, n in states_by_year(job, study, era).items()}
-    end = last_data_year(study)
-    n_draws = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
-    costs = {
-        "impute": [imputation_cost(job, study)] * n_draws,
-        "fit": [cost for era in eras for cost in _fit_costs(inputs, era)],
-        "score": [
-            scoring_cost(job, inputs.library, n**2 * (job.scoring.paths if year > end else 1))
-            for year, n in states.items()
-        ],
-    }
-    if eras[-1].last_year > end:
-        history = build_history(study)
-        costs["forecast"] = [refit_cost(history)] * len(refit_years(history, end))
-    classes = study.outcomes.classes
-    counts = dict(
-        zip(classes, np.bincount(study.events["outcome"], minlength=len(classes)), strict=True)
-    )
+    spans = [span for era in eras for span in plan_spans(job, study, era)]
+    stages, classes = _stages(inputs, eras, spans), study.outcomes.classes
+    counts = np.bincount(study.events["outcome"], minlength=len(classes))
+    judged = library.candidates if study.outcomes.has_winner else {}
     coverage = study.coverage.astype(object)
     return {
         "simulated": study.simulated,
@@ -65,15 +84,21 @@ def check_job(
             for source in study.sources
         ],
         "disputes": len(study.events),
-        "outcomes": {name: int(counts[name]) for name in shown_classes(study.outcomes)},
+        "outcomes": {k: int(counts[classes.index(k)]) for k in shown_classes(study.outcomes)},
         "left_out": study.left_out,
+        "repeated_events": count_repeats(study.events, study.outcomes) if job.events else 0,
         "years": [eras[0].first_year, eras[-1].last_year],
-        "dyad_years": sum(n * (n - 1) for n in states.values()),
-        "projected_years": [year for year in states if year > end],
+        "dyad_years": sum(span.dyads for span in spans),
+        "projected_years": [year for span in spans if span.projected for year in span.years],
         "covariates": coverage.where(coverage.notna(), None).to_dict("records"),
         "notes": list(study.notes),
-        "candidates": len(inputs.library.candidates),
-        "tasks": {stage: len(own) for stage, own in costs.items()},
-        "estimated_cpu_seconds": round(START_AND_REPORT + sum(map(sum, costs.values()))),
+        "candidates": len(library.candidates),
+        "not_monotone": [name for name in judged if not library.is_monotone(name)],
+        "idle_candidates": idle_candidates(job, study.outcomes),
+        "tasks": {stage: count for stage, (count, _) in stages.items()},
+        "estimated_cpu_seconds": round(
+            costs.START_AND_REPORT + sum(seconds for _, seconds in stages.values())
+        ),
+        "estimated_worker_bytes": costs.worker_bytes(job, study, library),
         "cite": citations(study.sources),
     }

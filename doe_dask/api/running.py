@@ -13,9 +13,11 @@ from doe_dask.scores.replay import Original, Replayed
 from doe_dask.stages.evaluating import (
     compute_evaluation,
     compute_importance,
+    compute_screen,
     evaluation_trials,
     importance_design,
     require_same_events,
+    screen_trials,
 )
 from doe_dask.stages.main_job import compute_scores
 from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
@@ -190,3 +192,37 @@ def measure_importance(
     return make_part(
         "importance", inputs, Placement(out, **options), compute_importance, draw_report
     )
+
+
+def screen_covariates(
+    job: str | Path | Job,
+    out: str | Path,
+    *,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """
+    Try each table of covariates, and all together, against capabilities alone: tables/screen.csv.
+
+    Parameters
+    ----------
+    job : str, Path or Job
+        The name of a built-in job, a TOML file or a job. It must have covariates.
+    out, data, overrides, **options
+        As in `run_job`.
+
+    Returns
+    -------
+    Run
+        The run, with the screen among its tables.
+
+    Examples
+    --------
+    >>> list(doe_dask.load_job("latest").screen.schemes)
+    ['dyad']
+    >>> doe_dask.screen_covariates("mine.toml", "runs/mine").table("screen.csv")  # doctest: +SKIP
+    """
+    inputs = read_inputs(job, data, overrides)
+    screen_trials(inputs)
+    return make_part("screen", inputs, Placement(out, **options), compute_screen, draw_report)

@@ -124,3 +124,21 @@ def importance(
     options = {"cluster": cluster, "workers": workers, "replace": replace}
     options |= job_options(data, settings)
     print(importance_summary(_with_progress(doe_dask.measure_importance, job, out, **options)))
+
+
+@app.command()
+def screen(
+    job: JobName,
+    out: Out,
+    data: Data = None,
+    cluster: Cluster = "local",
+    workers: Workers = None,
+    settings: Settings = None,
+    replace: Replace = False,
+) -> None:
+    """Try each table of covariates against capabilities alone, to see which ones help."""
+    from doe_dask.cli.summaries import screen_summary
+
+    options = {"cluster": cluster, "workers": workers, "replace": replace}
+    options |= job_options(data, settings)
+    print(screen_summary(_with_progress(doe_dask.screen_covariates, job, out, **options)))

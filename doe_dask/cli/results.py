@@ -5,10 +5,14 @@ from typing import Annotated
 import typer
 
 import doe_dask
+from doe_dask.cli.exchange import Codes
 from doe_dask.cli.options import Overwrite, RunFolder
 
 app = typer.Typer()
-_STATE = "A COW code, abbreviation or name."
+_STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
+Trust = Annotated[
+    list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
+]
 
 
 @app.command()
@@ -20,16 +24,23 @@ def show(
     directed: Annotated[
         bool, typer.Option("--directed/--undirected", help="Whether A is the initiator.")
     ] = True,
+    trust: Trust = None,
 ) -> None:
     """Print the scores of one pair of states."""
     from doe_dask.cli.summaries import text_table
+    from doe_dask.scores.provenance import hold_out_notice
     from doe_dask.store.layout import SIMULATED_NOTICE
 
-    scores = doe_dask.show_dyad(run, a, b, directed=directed, years=year)
+    opened = doe_dask.open_run(run)
+    scores = doe_dask.show_dyad(opened, a, b, directed=directed, years=year, trust=trust or ())
     if "simulated" in scores:
         print(SIMULATED_NOTICE)
+    print("A is {}, and B is {}.".format(*scores.attrs["sides"]))
     print("Directed: A initiates." if directed else "Undirected: either side may initiate.")
-    print(text_table(scores.drop(columns="simulated", errors="ignore")))
+    print(hold_out_notice(opened))
+    # A standard error holds all that the spread over imputations does.
+    hidden = "^(simulated|sd_)" if len(scores.filter(regex="^se_").columns) else "^simulated"
+    print(text_table(scores.drop(columns=scores.filter(regex=hidden).columns)))
 
 
 @app.command()
@@ -48,9 +59,8 @@ def score(
     ccode_a: Annotated[str | None, typer.Option(help="The column of A's codes.")] = None,
     ccode_b: Annotated[str | None, typer.Option(help="The column of B's codes.")] = None,
     year: Annotated[str | None, typer.Option(help="The column of years.")] = None,
-    trust: Annotated[
-        list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
-    ] = None,
+    codes: Codes = None,
+    trust: Trust = None,
     replace: Overwrite = False,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
@@ -58,9 +68,13 @@ def score(
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
-    result = doe_dask.score_table(run, table, out, keys=keys, trust=trust or (), replace=replace)
+    result = doe_dask.score_table(
+        run, table, out, keys=keys, codes=codes, trust=trust or (), replace=replace
+    )
     if "simulated" in result.scores:
         print(SIMULATED_NOTICE)
+    for name, state in result.settled.items():
+        print(f"{name} is {state}.")
     for column, count in result.given.items():
         print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
     for note in result.notes:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from doe_dask.ensemble.library import idle_candidates
+from doe_dask.scores.provenance import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
@@ -46,24 +48,50 @@ def _covariate(row: dict[str, Any]) -> list[str]:
     ]
 
 
+def _repeats(count: int) -> list[str]:
+    said = (
+        f"Repeated events: {count:,} rows give the outcome of another row of the same pair, in the "
+        "same or an adjoining year. Such rows always share a fold, but each is counted."
+    )
+    return [said] if count else []
+
+
+def _library_notes(not_monotone: list[str], idle: list[str]) -> list[str]:
+    notes = []
+    if not_monotone:
+        notes.append(
+            f"Not monotone: with {_some(not_monotone, 4)}, more power "
+            "can lower a state's chance of being the winner. That cannot happen in `latest`."
+        )
+    if idle:
+        notes.append(
+            f"Not used: {', '.join(idle)}, whose stage is for other outcomes. To use such a "
+            'candidate, give it stage = "all".'
+        )
+    return notes
+
+
 def check_summary(check: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{name} {count:,}" for name, count in check["outcomes"].items())
     tasks = ", ".join(f"{stage} {count:,}" for stage, count in check["tasks"].items())
     inputs = (
-        f"{each['role']}: {each['file']}" + (f" ({each['release']})" if each["release"] else "")
-        for each in check["inputs"]
+        f"{read['role']}: {read['file']}" + (f" ({read['release']})" if read["release"] else "")
+        for read in check["inputs"]
     )
     lines = [
         *([SIMULATED_NOTICE] if check["simulated"] else []),
         *_listed("Inputs:", inputs),
         f"Disputes: {check['disputes']:,} ({outcomes})",
         *_listed("Left out:", (f"{n:,}: {reason}" for reason, n in check["left_out"].items())),
+        *_repeats(check["repeated_events"]),
         *_listed("Covariates:", (line for row in check["covariates"] for line in _covariate(row))),
         *_listed("In reading the tables:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
+        *_library_notes(check["not_monotone"], check["idle_candidates"]),
         f"Tasks: {tasks}",
         f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
+        f"Estimated memory: {check['estimated_worker_bytes'] / 1e9:.1f} GB a worker",
         *_listed("Please cite:", check["cite"]),
     ]
     return "\n".join(lines)
@@ -84,15 +112,36 @@ def _summary(run: Run, failures: str, body: list[str]) -> str:
     return "\n".join(lines)
 
 
+_CHECKS = {
+    "prl_at_training_events": "{value:6.3f}  PRL of the scores at {cases:,} events",
+    "wrong_way_share": "{value:6.1%}  of {cases:,} what-ifs go the wrong way",
+    "dwarf_favourite_share": "{value:6.1%}  of initiators with a hundredth of their target's "
+    "CINC are the favourite",
+}
+
+
+def _validity(run: Run, members: pd.DataFrame) -> list[str]:
+    checks = {row["check"]: row for row in run.table(TableName.VALIDITY).to_dict("records")}
+    weighty, outcomes = members[members["weight"] > 0], run.manifest.outcomes
+    unruly = weighty.loc[~weighty["monotone"].astype(bool), "candidate"]
+    return [
+        hold_out_notice(run),
+        *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
+        *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
+        *_library_notes(list(unruly) * outcomes.has_winner, idle_candidates(run.job, outcomes)),
+    ]
+
+
 def run_summary(run: Run) -> str:
     board = run.table(TableName.LEADERBOARD)
     prl = board.set_index("candidate")["prl"]
     members = board[board["role"] == "candidate"]
     left_out = sum(run.manifest.left_out.values())
+    weights = list(members.filter(regex="^weight_")) or ["weight"]
     body = [
-        text_table(members[["candidate", "cv_loss", "prl", "weight"]]),
+        text_table(members[["candidate", "cv_loss", "prl", *weights]]),
         "",
-        f"Events: {run.table('outcomes.csv')['count'].sum():,} used, {left_out:,} left out "
+        f"Events: {run.table(TableName.OUTCOMES)['count'].sum():,} used, {left_out:,} left out "
         "(`doe check` gives the reasons).",
         "Proportional reduction in log loss (PRL) against the null model:",
         f"  {prl['super_learner_corrected']:6.3f}  super learner, bias-corrected",
@@ -103,8 +152,12 @@ def run_summary(run: Run) -> str:
     ]
     if run.job.past_only:
         body.append("These are the figures of the last refit; tables/weights.csv has them all.")
+    body += _validity(run, members)
     if run.job.scoring.universe:
-        body.append(f"Scores cover {run.years[0]} to {run.years[-1]}.")
+        draws = f", with {run.job.scoring.draws} draws" if run.job.scoring.draws else ""
+        body.append(
+            f"Scores cover {run.years[0]} to {run.years[-1]}{draws}. Their id is {run.scores_id}."
+        )
     return _summary(run, TableName.FAILURES, body)
 
 
@@ -131,3 +184,16 @@ def importance_summary(run: Run) -> str:
         "The rise in nested log loss without the variable; standard errors are clustered by dyad."
     )
     return _summary(run, TableName.IMPORTANCE_FAILURES, [text_table(table, digits=4), "", note])
+
+
+def screen_summary(run: Run) -> str:
+    table = run.table(TableName.SCREEN)[["covariates", "scheme", "gain", "gain_low", "gain_high"]]
+    helps = table.loc[table["gain_low"] > 0, "covariates"].unique()
+    body = [
+        text_table(table, digits=4),
+        "",
+        "The gain is the log loss that the covariates save on each held-out event. The intervals",
+        "are 95% for all the rows of a scheme together, so they allow for the number of tables.",
+        f"A clear gain: {', '.join(helps)}." if len(helps) else "No table shows a clear gain.",
+    ]
+    return _summary(run, TableName.SCREEN_FAILURES, body)

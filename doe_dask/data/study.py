@@ -34,6 +34,10 @@ class Outcomes:
     ordered: bool
     mirror: tuple[int, ...]
 
+    @property
+    def has_winner(self) -> bool:
+        return {"win_a", "win_b"} <= set(self.classes)
+
 
 DISPUTE_OUTCOMES = Outcomes(("win_b", "stalemate", "win_a"), ordered=True, mirror=(2, 1, 0))
 

@@ -8,29 +8,60 @@ from sklearn.base import BaseEstimator
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
-from doe_dask.ensemble.model import LoadLearner, Model, score_pairs
+from doe_dask.ensemble.folds import dyad_ids
+from doe_dask.ensemble.model import LoadLearner, Model, ensemble_answers
+from doe_dask.ensemble.questions import as_scores
 from doe_dask.features.world import Pairs, World
 
 _CINC = len(COMPONENTS)
+_SUMMED = slice(_CINC + 1)
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Values are raw, and NaN where the run's own are to be used."""
+    """
+    Values are raw, and NaN where the run's own are to be used.
+
+    A coalition is its strongest member, with the capabilities of its `partners` added.
+    """
 
     year: Ints
+    ccodes: Ints  # (cases, sides); 0 for a state that is not named
     rows: Ints  # (cases, sides): rows of the run's world, or -1 for a state that it lacks
     states: Floats  # (cases, sides, state variables)
     dyads: Floats  # (cases, dyadic covariates)
+    partners: Ints  # (cases, sides, the most of any case): rows of the world, and then -1
+
+    @classmethod
+    def of_states(cls, world: World, year: Ints, members: Ints) -> Self:
+        """As the run has them. `members` is codes by (case, side), or (case, side, member)."""
+        members = members.reshape(len(year), 2, members.shape[2] if members.ndim > 2 else 1)
+        rows = world.find(members, year[:, None, None])
+        strength = np.where(rows >= 0, world.draws[:, rows, _CINC].mean(axis=0), -np.inf)
+        order = np.lexsort((-members, -strength), axis=2)
+        members, rows = (np.take_along_axis(values, order, axis=2) for values in (members, rows))
+        states = np.full((len(year), 2, len(world.scales.states)), np.nan)
+        dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
+        return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:])
 
     def matrix(self) -> Floats:
-        return np.c_[self.year, self.rows, self.states.reshape(len(self.year), -1), self.dyads]
+        parts = self.year, self.ccodes, self.rows, self.states, self.dyads, self.partners
+        return np.hstack(
+            [part.reshape(len(part), np.prod(part.shape[1:], dtype=int)) for part in parts]
+        )
 
     @classmethod
     def from_matrix(cls, X: Floats, world: World) -> Self:
-        end = 3 + 2 * len(world.scales.states)
-        states = X[:, 3:end].reshape(len(X), 2, -1)
-        return cls(X[:, 0].astype(np.int64), X[:, 1:3].astype(np.int64), states, X[:, end:])
+        widths = [1, 2, 2, 2 * len(world.scales.states), len(world.scales.dyads)]
+        year, ccodes, rows, states, dyads, partners = np.hsplit(X, np.cumsum(widths))
+        return cls(
+            year[:, 0].astype(np.int64),
+            ccodes.astype(np.int64),
+            rows.astype(np.int64),
+            states.reshape(len(X), 2, states.shape[1] // 2),
+            dyads,
+            partners.reshape(len(X), 2, partners.shape[1] // 2).astype(np.int64),
+        )
 
     def _stored_dyads(self, world: World) -> Floats:
         a, b = world.ccode[self.rows].T
@@ -38,38 +69,57 @@ class Cases:
         known = (self.rows >= 0).all(axis=1)
         return np.where(known, np.reshape(values, (len(values), len(a))), np.nan).T
 
+    def _stored_states(self, world: World, cases: Ints | slice, draw: int) -> Floats:
+        """On the transformed scale, with each coalition's capabilities summed."""
+        values, partners = world.draws[draw, self.rows[cases]], self.partners[cases]
+        if (joined := (partners >= 0).any(axis=2)).any():
+            raw, others = world.scales.invert(values[joined]), partners[joined]
+            added = world.scales.invert(world.draws[draw, others]) * (others >= 0)[..., None]
+            raw[:, _SUMMED] += added.sum(axis=1)[:, _SUMMED]
+            values[joined, _SUMMED] = world.scales.apply(raw)[:, _SUMMED]
+        return values
+
+    def _gaps(self, world: World) -> Bools:
+        gaps = world.gaps[self.rows] & (self.rows >= 0)[..., None]
+        of_partners = world.gaps[self.partners] & (self.partners >= 0)[..., None]
+        gaps[..., _SUMMED] |= of_partners.any(axis=2)[..., _SUMMED]
+        return gaps
+
     def altered(self, world: World) -> dict[str, int]:
         """By the user's name for a column: how many given values are not the run's observed."""
-        unobserved = world.gaps[self.rows] | (self.rows < 0)[..., None]
-        own = np.where(unobserved, np.nan, world.scales.invert(world.draws[0, self.rows]))
-        given = np.c_[self.states.reshape(len(own), -1), self.dyads]
-        stored = np.c_[own.reshape(len(own), -1), self._stored_dyads(world)]
+        unobserved = self._gaps(world) | (self.rows < 0)[..., None]
+        raw = world.scales.invert(self._stored_states(world, slice(None), 0))
+        observed = np.where(unobserved, np.nan, raw)
+        given = np.c_[self.states.reshape(len(raw), -1), self.dyads]
+        stored = np.c_[observed.reshape(len(raw), -1), self._stored_dyads(world)]
         counts = (~np.isnan(given) & ~np.isclose(given, stored, rtol=1e-6)).sum(axis=0)
         names = [f"{name}_{side}" for side in "ab" for name in world.scales.names]
         names += [scale.variable.name for scale in world.scales.dyads]
         return dict(zip(names, counts.tolist(), strict=True))
 
     def imputed(self, world: World) -> Bools:
-        states = np.isnan(self.states) & world.gaps[self.rows] & (self.rows >= 0)[..., None]
+        states = np.isnan(self.states) & self._gaps(world)
         dyads = np.isnan(self.dyads) & np.isnan(self._stored_dyads(world))
         return np.asarray(states.any(axis=(1, 2)) | dyads.any(axis=1))
 
     def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
         rows, year = self.rows[cases], self.year[cases]
-        given = world.scales.apply(self.states[cases])
-        values = np.where(np.isnan(given), world.draws[draw, rows], given)
+        given, stored = (
+            world.scales.apply(self.states[cases]),
+            self._stored_states(world, cases, draw),
+        )
+        values = np.where(np.isnan(given), stored, given)
 
         # CINC is the mean share of the components, so it moves with any that the user has changed.
         totals = world.totals[draw, year - world.first_year, None, :_CINC]
-        own = world.draws[draw, rows]
-        new, old = (_log_mean_share(world.scales.invert(v), totals) for v in (values, own))
-        cinc = np.minimum(np.where(rows >= 0, own[..., _CINC] + (new - old), new), 0)
+        new, old = (_log_mean_share(world.scales.invert(v), totals) for v in (values, stored))
+        cinc = np.minimum(np.where(rows >= 0, stored[..., _CINC] + (new - old), new), 0)
         values[..., _CINC] = np.where(np.isnan(given[..., _CINC]), cinc, values[..., _CINC])
 
         dyads = self.dyads[cases]
         wanted = np.flatnonzero(np.isnan(dyads).any(axis=1))
-        stored = world.pairs(rows[wanted, 0], rows[wanted, 1], np.full(len(wanted), draw)).dyads
-        dyads[wanted] = np.where(np.isnan(dyads[wanted]), stored, dyads[wanted])
+        filled = world.pairs(rows[wanted, 0], rows[wanted, 1], np.full(len(wanted), draw)).dyads
+        dyads[wanted] = np.where(np.isnan(dyads[wanted]), filled, dyads[wanted])
 
         states = values.reshape(1, 2 * len(cases), -1)
         theirs = replace(world, year=year.repeat(2), draws=states, totals=world.totals[[draw]])
@@ -98,19 +148,41 @@ class CaseScorer(BaseEstimator):
         classes = self.model.outcomes.classes
         return [*(f"{kind}_{name}" for kind in ("pr", "sd") for name in classes), "distance"]
 
-    def _summarise(self, cases: Cases, rows: Ints, n_draws: int) -> Floats:
+    def ensemble_scores(self, cases: Cases, rows: Ints, n_draws: int) -> tuple[Floats, Floats]:
+        """These cases' scores, and those of each ensemble under each of the first imputations."""
+        dyads, questions = dyad_ids(*cases.ccodes[rows].T), self.model.questions
+        by_draw = [
+            ensemble_answers(self.model, self.load, cases.pairs(self.world, rows, draw), dyads)
+            for draw in range(n_draws)
+        ]
+        answers = [np.concatenate(to_question) for to_question in zip(*by_draw, strict=True)]
+        means = [answer.mean(axis=0) for answer in answers]
+        return as_scores(questions, means), as_scores(questions, answers)
+
+    def _by_need_of_imputations(self, cases: Cases) -> list[tuple[Ints, int]]:
+        incomplete = cases.imputed(self.world)
+        groups = (~incomplete, 1), (incomplete, len(self.world.draws))
+        return [(np.flatnonzero(rows), n_draws) for rows, n_draws in groups if rows.any()]
+
+    def probabilities(self, cases: Cases) -> Floats:
+        table = np.empty((len(cases.year), len(self.model.outcomes.classes)))
+        for rows, n_draws in self._by_need_of_imputations(cases):
+            table[rows], _ = self.ensemble_scores(cases, rows, n_draws)
+        return table
+
+    def _distance(self, cases: Cases, rows: Ints, n_draws: int) -> Floats:
         drawn = [cases.pairs(self.world, rows, draw) for draw in range(n_draws)]
-        scores = np.concatenate([score_pairs(self.model, self.load, pairs) for pairs in drawn])
-        spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * scores[0]
-        first = drawn[0]
-        world = replace(first.world, draws=np.concatenate([pairs.world.draws for pairs in drawn]))
-        distance = self.model.support.distance(world, first.a, first.b)
-        return np.c_[scores.mean(axis=0), spread, distance]
+        world = replace(
+            drawn[0].world, draws=np.concatenate([pairs.world.draws for pairs in drawn])
+        )
+        assert self.model.support
+        dyads = dyad_ids(*cases.ccodes[rows].T)
+        return self.model.support.distance(world, drawn[0].a, drawn[0].b, dyads)
 
     def transform(self, X: Floats) -> Floats:
         cases, table = Cases.from_matrix(X, self.world), np.empty((len(X), len(self.columns)))
-        incomplete = cases.imputed(self.world)
-        for rows, n_draws in ((~incomplete, 1), (incomplete, len(self.world.draws))):
-            if rows.any():
-                table[rows] = self._summarise(cases, np.flatnonzero(rows), n_draws)
+        for rows, n_draws in self._by_need_of_imputations(cases):
+            mean, scores = self.ensemble_scores(cases, rows, n_draws)
+            spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * mean
+            table[rows] = np.c_[mean, spread, self._distance(cases, rows, n_draws)]
         return table

@@ -13,6 +13,7 @@ from doe_dask.forecast.record import earliest_origin
 from doe_dask.job.schema import Job
 
 LEAST_OF_EACH_CLASS = 5
+YEARS_A_SPAN = 5  # each draw leaves a file a span, and one a year would be too many
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,21 @@ class Era:
     first_year: int
     last_year: int
     training: Ints
+
+
+@dataclass(frozen=True)
+class Span:
+    """Years of one era that are scored together."""
+
+    era: Era
+    years: tuple[int, ...]
+    dyads: int  # directed dyad-years
+    projected: bool
+
+    @property
+    def label(self) -> str:
+        first, last = self.years[0], self.years[-1]
+        return f"year {first}" if first == last else f"years {first} to {last}"
 
 
 def history_before(study: Study, year: int, min_events: int) -> Ints | None:
@@ -71,14 +87,17 @@ def plan_eras(job: Job, study: Study) -> list[Era]:
     return eras
 
 
-def states_by_year(job: Job, study: Study, era: Era) -> dict[int, int]:
-    """The number of states in each year that the era scores. Projected years keep the last."""
-    if not job.scoring.universe:
-        return {}
-    counts = study.panel.groupby("year").size()
-    end, final = int(counts.index[-1]), int(counts.iloc[-1])
-    observed = {int(year): int(n) for year, n in counts.loc[era.first_year : era.last_year].items()}
-    return observed | dict.fromkeys(range(max(era.first_year, end + 1), era.last_year + 1), final)
+def plan_spans(job: Job, study: Study, era: Era) -> list[Span]:
+    """The years that the era scores. Projected years keep the states of the data's last."""
+    counts, spans = study.panel.groupby("year").size(), dict[tuple[int, bool], dict[int, int]]()
+    end, length = int(counts.index[-1]), YEARS_A_SPAN if job.scoring.draws else 1
+    for year in range(era.first_year, era.last_year + 1) if job.scoring.universe else ():
+        if states := int(counts.get(min(year, end), 0)):
+            spans.setdefault((year // length, year > end), {})[year] = states * (states - 1)
+    return [
+        Span(era, tuple(dyads), sum(dyads.values()), projected)
+        for (_, projected), dyads in spans.items()
+    ]
 
 
 def split_after(era: Era, year: int) -> list[Era]:

@@ -2,15 +2,18 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from sklearn.model_selection import ParameterGrid
 
-from doe_dask.data.study import Study
+from doe_dask.data.study import Outcomes, Study
 from doe_dask.digest import digest
+from doe_dask.ensemble.questions import DECIDED, WINNER, is_dispute, question
 from doe_dask.errors import InputError
-from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups
-from doe_dask.features.terms import Term
+from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups, variable_signs
+from doe_dask.features.terms import Term, describe_columns
+from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Candidates, Job
 from doe_dask.learners.base import Learner, Setting
 from doe_dask.learners.imported import (
@@ -36,10 +39,19 @@ class Candidate:
     params: Setting = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)
     standardise: bool = False
+    stage: str = ""  # the one question that it is fitted to, if not to the outcome itself
 
     @property
     def imported(self) -> bool:
         return "." in self.algorithm
+
+    @property
+    def kind(self) -> type[Learner]:
+        return Imported if self.imported else learner_class(self.algorithm)
+
+    def setting(self, name: str) -> list[Any]:
+        """The values that it tries of one of the algorithm's settings."""
+        return self.grid.get(name, [self.params.get(name, _defaults(self.kind).get(name))])
 
     def settings(self) -> list[Setting]:
         prefix = "estimator__" if self.imported else ""
@@ -56,11 +68,14 @@ class Candidate:
         return Imported(estimator, self.standardise)
 
     def on(self, terms: tuple[Term, ...]) -> "Candidate":
-        """Tell an algorithm that asks which columns are A's, B's and the year."""
-        if self.imported or not hasattr(learner_class(self.algorithm)(), "roles"):
-            return self
-        roles = "".join(term.role for term in terms) or "-"
-        return replace(self, params={**self.params, "roles": roles})
+        """Tell an algorithm that asks what its columns are."""
+        asked = {k: v for k, v in describe_columns(terms).items() if k in _defaults(self.kind)}
+        return replace(self, params=self.params | asked)
+
+
+@cache
+def _defaults(kind: type[Learner]) -> Setting:
+    return kind().get_params()
 
 
 def code_digest(algorithm: str) -> str:
@@ -89,6 +104,20 @@ class Library:
     candidates: dict[str, Candidate]
     terms: dict[str, tuple[Term, ...]]  # by feature set, those of the baselines too
 
+    def is_monotone(self, name: str) -> bool:
+        """Whether no capability of A can lower this candidate's chance that A is the winner."""
+        candidate = self.candidates[name]
+        if candidate.stage == DECIDED or not any(t.sign for t in self.terms[candidate.features]):
+            return True
+        variants = candidate.learner(seed=0).variants(candidate.settings())
+        return candidate.stage == WINNER and all(learner.keeps_signs() for learner in variants)
+
+    def singles_out_states(self, name: str) -> bool:
+        """Whether a state's disputes, later ones too, can reach its own chances of stalemate."""
+        candidate = self.candidates[name]
+        sees_states = any(term.variable for term in self.terms[candidate.features])
+        return candidate.stage != WINNER and sees_states and candidate.kind.singles_out_states
+
 
 def _check_settings(candidate: Candidate) -> None:
     json.dumps([candidate.params, candidate.grid])  # TOML's dates could not be recorded
@@ -109,7 +138,8 @@ def _check_settings(candidate: Candidate) -> None:
 
 
 def _expand(group: str, declared: Candidates) -> dict[str, Candidate]:
-    shared = declared.params, declared.grid, declared.standardise
+    stage = declared.stage if declared.stage in (DECIDED, WINNER) else ""
+    shared = declared.params, declared.grid, declared.standardise, stage
     candidates = {
         group if len(declared.features) == 1 else f"{group}_{features}": Candidate(
             declared.algorithm, features, *shared
@@ -124,13 +154,47 @@ def _expand(group: str, declared: Candidates) -> dict[str, Candidate]:
 
 
 def _require_covariates_used(terms: dict[str, tuple[Term, ...]], study: Study) -> None:
-    used = {term.variable for own in terms.values() for term in own}
+    used = {term.variable for feature_set in terms.values() for term in feature_set}
     for variable in variable_groups(study)["covariates"]:
         if variable.name not in used:
             raise InputError(
                 f"no candidate uses the covariate '{variable.name}'. Add it to a feature set that "
                 "a candidate names, or take it out of the job."
             )
+
+
+def takes_part(declared: Candidates, outcomes: Outcomes) -> bool:
+    stages = ("all", DECIDED, WINNER) if is_dispute(outcomes) else ("all", "other")
+    return declared.stage in stages
+
+
+def idle_candidates(job: Job, outcomes: Outcomes) -> list[str]:
+    """Those that a job has changed or added, and that take no part with these outcomes."""
+    inherited = load_job("latest").candidates
+    return [
+        name
+        for name, declared in job.candidates.items()
+        if not takes_part(declared, outcomes) and declared != inherited.get(name)
+    ]
+
+
+def _require_fittable(candidates: dict[str, Candidate], study: Study) -> None:
+    stages = {candidate.stage for candidate in candidates.values()}
+    if not stages:
+        raise InputError("the job has no candidates for these outcomes. Add a [candidates.NAME].")
+    if len(stages) == 1 and "" not in stages:
+        [lacking] = {DECIDED, WINNER} - stages
+        raise InputError(f'no candidate has stage = "{lacking}". Add one, or one without a stage.')
+    for name, candidate in candidates.items():
+        asking = question(candidate.stage, study.outcomes)
+        rows = (asking.answered(study.events["outcome"].to_numpy()) >= 0).sum()
+        if rows > candidate.kind.max_rows:
+            raise InputError(
+                f"the candidate {name} takes at most {candidate.kind.max_rows:,} events, and there "
+                f"are {rows:,}. Leave it out with candidates.{name} = false, or narrow data.years."
+            )
+        if asking.n_answers > 2 and not candidate.imported and any(candidate.setting("monotone")):
+            raise InputError(f'the monotone candidate {name} needs stage = "winner".')
 
 
 def build_library(job: Job, study: Study) -> Library:
@@ -152,14 +216,15 @@ def build_library(job: Job, study: Study) -> Library:
             )
             if reserved or name in candidates:
                 raise InputError(f"candidates.{group}: the name '{name}' is taken; choose another.")
-            candidates[name] = candidate
-    if not candidates:
-        raise InputError("the job has no candidates. Add a [candidates.NAME] table.")
-    used = [each.features for each in (*candidates.values(), *EVALUATION_BASELINES.values())]
-    for name in set(job.features) - set(used):
+            if takes_part(declared, study.outcomes):
+                candidates[name] = candidate
+    _require_fittable(candidates, study)
+    used = [fitted.features for fitted in (*candidates.values(), *EVALUATION_BASELINES.values())]
+    for name in set(job.features).difference(*(c.features for c in job.candidates.values())):
         raise InputError(
             f"features.{name}: no candidate uses it. Name it in a candidate's features."
         )
-    terms = {name: resolve_terms(name, feature_sets[name], study) for name in dict.fromkeys(used)}
+    signs = variable_signs(job)
+    terms = {n: resolve_terms(n, feature_sets[n], study, signs) for n in dict.fromkeys(used)}
     _require_covariates_used(terms, study)
     return Library(candidates, terms)

@@ -1,10 +1,17 @@
-"""Log loss, as the paper defines it."""
+"""Log loss, as the paper defines it, and the floor under every probability."""
 
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
 
 TRIM = 1e-14
+# Users take logarithms of scores, and trees and neighbours can give an exact zero. Every table
+# judges every model with this same floor, or one that had it would seem to beat one that did not.
+FLOOR = 1e-6
+
+
+def off_the_bounds(probabilities: Floats) -> Floats:
+    return FLOOR + (1 - FLOOR * probabilities.shape[-1]) * probabilities
 
 
 def likelihoods(probabilities: Floats, y: Ints) -> Floats:

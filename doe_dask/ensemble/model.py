@@ -1,22 +1,28 @@
-"""The fitted ensembles, and the scores they give."""
+"""The fitted ensembles, and which of their members may score which pair of states."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import Outcomes
-from doe_dask.ensemble.stack import off_the_bounds
+from doe_dask.ensemble.plans import NO_ROWS, FittedPlan
+from doe_dask.ensemble.questions import Question, questions_for
 from doe_dask.ensemble.tuning import checked, over_all_classes
-from doe_dask.ensemble.year_cells import YearCells, YearDesign
 from doe_dask.errors import RunError
 from doe_dask.features.support import Support
 from doe_dask.features.terms import Term, design_matrix
-from doe_dask.features.world import Pairs, World
+from doe_dask.features.world import Pairs
 from doe_dask.learners.base import Learner
 
-LoadLearner = Callable[[str], Learner]
+ALL_EVENTS = -1  # in place of a fold: the fit that lacks none
+
+LoadLearner: TypeAlias = Callable[[str], Learner]
+# Given a feature set's terms, what predicts some rows with any learner that was fitted to them.
+Predictor: TypeAlias = Callable[[tuple[Term, ...]], Callable[[Learner], Floats]]
 
 
 @dataclass(frozen=True)
@@ -28,102 +34,125 @@ class Member:
     imputation: int
     weight: float
     learner: str  # the name it is stored under
+    stage: str = ""  # the question in which it has that weight
+    fitted_to_stage: bool = False  # or else to all the classes
+    fold: int = ALL_EVENTS  # the fold that it has not seen
 
 
 @dataclass(frozen=True)
 class Model:
-    """One ensemble a training imputation, all fitted on the same events."""
+    """
+    One ensemble a training imputation. A pair among the sorted `dyads` is scored by the members
+    that lack its fold, `folds[imputation]`, and any other pair by those fitted on all the events.
+    """
 
     outcomes: Outcomes
     terms: dict[str, tuple[Term, ...]]
     members: tuple[Member, ...]
-    support: Support
+    support: Support | None
     world: str  # the name that the scoring imputations are stored under
+    dyads: Ints = field(default_factory=lambda: NO_ROWS)
+    folds: Ints = field(default_factory=lambda: NO_ROWS)
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        return questions_for({member.stage for member in self.members}, self.outcomes)
+
+    @cached_property
+    def n_ensembles(self) -> int:
+        return 1 + max(member.imputation for member in self.members)
+
+    @cached_property
+    def by_fold(self) -> dict[tuple[int, int], list[Member]]:
+        groups: dict[tuple[int, int], list[Member]] = {}
+        for member in self.members:
+            groups.setdefault((member.imputation, member.fold), []).append(member)
+        return groups
 
 
-@dataclass(frozen=True)
-class YearScores:
-    """Arrays are (states, states) or (states, states, classes); the diagonal means nothing."""
+def members_of(fitted: FittedPlan, imputation: int, fold: int = ALL_EVENTS) -> Iterator[Member]:
+    """The candidates that have weight among the fits that lack `fold`."""
+    for asking, stack in fitted.stacks.items():
+        weights = stack.weights if fold == ALL_EVENTS else stack.weights_without(fold)
+        for name, weight in weights.items():
+            candidate, learner = fitted.plan.fitted[name], fitted.fits[name][fold].learner
+            if weight > 0:
+                place = asking.stage, bool(candidate.stage), fold
+                yield Member(name, candidate.features, imputation, weight, learner, *place)
 
-    ccode: Ints
-    probabilities: Floats
-    spread: Floats
-    distance: Floats
-    imputed: Bools
-    projected: bool
+
+def assemble(
+    ensembles: Sequence[FittedPlan], held_out_dyads: Ints | None, support: Support, world: str
+) -> Model:
+    """With `held_out_dyads`, one a training event, each pair is scored without its own events."""
+    members = [member for m, fitted in enumerate(ensembles) for member in members_of(fitted, m)]
+    dyads = folds = NO_ROWS
+    if held_out_dyads is not None:
+        dyads, first = np.unique(held_out_dyads, return_index=True)
+        folds = np.array([fitted.plan.folds[first] for fitted in ensembles])
+        for m, fitted in enumerate(ensembles):
+            for fold in np.unique(folds[m]).tolist():
+                members += members_of(fitted, m, fold)
+    plan = ensembles[0].plan
+    terms = {member.features: plan.library.terms[member.features] for member in members}
+    return Model(plan.sample.outcomes, terms, tuple(members), support, world, dyads, folds)
 
 
-def _ensemble_scores(
-    model: Model,
-    load: LoadLearner,
-    n_rows: int,
-    predictor: Callable[[tuple[Term, ...]], Callable[[Learner], Floats]],
-) -> Floats:
-    """Shape (training imputations, rows, classes), holding one feature matrix at a time."""
-    n_classes = len(model.outcomes.classes)
-    n_ensembles = 1 + max(member.imputation for member in model.members)
-    scores = np.zeros((n_ensembles, n_rows, n_classes))
-    for features, terms in model.terms.items():
-        predict = predictor(terms)
-        for member in (each for each in model.members if each.features == features):
-            learner = load(member.learner)
-            probabilities = over_all_classes(predict(learner), learner, n_classes)
-            scores[member.imputation] += member.weight * probabilities
+def _weighted(member: Member, asking: Question, predicted: Floats, learner: Learner) -> Floats:
+    if member.fitted_to_stage:
+        return member.weight * over_all_classes(predicted, learner, asking.n_answers)
+    return member.weight * asking.implied(over_all_classes(predicted, learner, len(asking.answers)))
+
+
+def _answer_held_out(
+    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, answers: Mapping[str, Floats]
+) -> None:
+    """Put the fold fits' answers in place of the full fits', for the pairs that have events."""
+    rows = np.flatnonzero(np.isin(dyads, model.dyads))
+    if not len(rows):
+        return
+    matrix = cache(lambda features: design_matrix(model.terms[features], pairs[rows]))
+    questions = {asking.stage: asking for asking in model.questions}
+    for imputation, folds in enumerate(model.folds[:, np.searchsorted(model.dyads, dyads[rows])]):
+        for fold in np.unique(folds).tolist():
+            at = np.flatnonzero(folds == fold)
+            sums = {stage: np.zeros((len(at), q.n_answers)) for stage, q in questions.items()}
+            for member in model.by_fold[imputation, fold]:
+                learner = load(member.learner)
+                predicted = learner.predict_rows(matrix(member.features)[at])
+                sums[member.stage] += _weighted(member, questions[member.stage], predicted, learner)
+            for stage, total in sums.items():
+                answers[stage][imputation, rows[at]] = total
+
+
+def ensemble_answers(
+    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, predictor: Predictor | None = None
+) -> list[Floats]:
+    """
+    For each of the model's questions, probabilities of shape (ensembles, pairs, answers).
+
+    `dyads` says who each pair is. Without a `predictor`, they are scored plainly, row by row.
+    """
+
+    def by_row(terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
+        matrix = design_matrix(terms, pairs)
+        return lambda learner: learner.predict_rows(matrix)
+
+    questions = {asking.stage: asking for asking in model.questions}
+    answers = {
+        stage: np.zeros((model.n_ensembles, len(pairs), asking.n_answers))
+        for stage, asking in questions.items()
+    }
+    complete = [member for m in range(model.n_ensembles) for member in model.by_fold[m, ALL_EVENTS]]
+    for features, terms in model.terms.items():  # one feature matrix at a time
+        if members := [member for member in complete if member.features == features]:
+            predict = (predictor or by_row)(terms)
+        for member in members:
+            learner, asking = load(member.learner), questions[member.stage]
+            weighted = _weighted(member, asking, predict(learner), learner)
+            answers[member.stage][member.imputation] += weighted
+    _answer_held_out(model, load, pairs, dyads, answers)
     try:
-        for ensemble in scores:
-            ensemble[:] = off_the_bounds(checked(ensemble))
+        return [checked(probabilities) for probabilities in answers.values()]
     except ValueError as error:
         raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
-    return scores
-
-
-def score_pairs(model: Model, load: LoadLearner, pairs: Pairs) -> Floats:
-    """The plain way, row by row: shape (training imputations, pairs, classes)."""
-
-    def predictor(terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
-        matrix = design_matrix(terms, pairs)
-        return lambda learner: learner.predict_proba(matrix)
-
-    return _ensemble_scores(model, load, len(pairs), predictor)
-
-
-def score_year(
-    model: Model, load: LoadLearner, world: World, year: int
-) -> tuple[YearScores, YearScores]:
-    """Directed and undirected scores, with their spread over ensembles and imputations."""
-    cells = YearCells(world, year)
-    scores = _ensemble_scores(
-        model, load, len(cells.pairs), lambda terms: YearDesign(terms, cells).predict
-    )
-    mirror = list(model.outcomes.mirror)
-
-    def from_b_side(grid: Floats) -> Floats:
-        return grid.transpose(1, 0, 2)[..., mirror]
-
-    mean = scores.mean(axis=0)[cells.position].mean(axis=0)
-    squares, undirected_squares = np.zeros_like(mean), np.zeros_like(mean)
-    for ensemble in scores:
-        for at in cells.position:
-            deviation = ensemble.take(at, axis=0) - mean
-            squares += deviation**2
-            undirected_squares += ((deviation + from_b_side(deviation)) / 2) ** 2
-    # A complete dyad has one score an ensemble, however many scoring imputations repeat it.
-    count = len(scores) * len(cells.position)
-    distinct = np.where(cells.imputed, count, len(scores))[..., None]
-    correction = np.where(distinct > 1, distinct / np.maximum(distinct - 1, 1), np.nan) / count
-
-    ccode, distance = world.ccode[cells.rows], model.support.distances(world, cells.rows)
-    imputed = cells.imputed & (not world.projected)
-    directed = YearScores(
-        ccode, mean, np.sqrt(squares * correction), distance, imputed, world.projected
-    )
-    either_order = np.fmin(correction, correction.transpose(1, 0, 2))
-    undirected = YearScores(
-        ccode,
-        (mean + from_b_side(mean)) / 2,
-        np.sqrt(undirected_squares * either_order),
-        np.maximum(distance, distance.T),
-        imputed | imputed.T,
-        world.projected,
-    )
-    return directed, undirected

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,44 +15,50 @@ from doe_dask.ensemble.tuning import Fit
 from doe_dask.ensemble.weights import optimal_weights
 from doe_dask.errors import RunError
 
-# Users take logarithms of scores, and trees and neighbours can give an exact zero.
-FLOOR = 1e-6
-
-
-def off_the_bounds(probabilities: Floats) -> Floats:
-    return FLOOR + (1 - FLOOR * probabilities.shape[-1]) * probabilities
+Weights: TypeAlias = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A candidate that failed in any fold, or in the full fit, is in neither mapping."""
+    """The candidates' out-of-fold answers to one question. A row whose `y` is -1 is not asked."""
 
     out_of_fold: dict[str, Floats]
-    weights: dict[str, float]
+    y: Ints
+    folds: Ints
+
+    @cached_property
+    def likelihoods(self) -> Floats:
+        """Shape (rows that are asked, candidates)."""
+        asked = self.y >= 0
+        return likelihoods(np.array(list(self.out_of_fold.values()))[:, asked], self.y[asked]).T
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self._optimal(self.likelihoods)
+
+    def weights_without(self, fold: int) -> Weights:
+        """For the fits that lack this fold: its outcomes do not choose their weights either."""
+        return self._optimal(self.likelihoods[self.folds[self.y >= 0] != fold])
+
+    def _optimal(self, rows: Floats) -> Weights:
+        weights = optimal_weights(rows) if len(rows) else np.eye(rows.shape[1])[0]
+        return dict(zip(self.out_of_fold, weights.tolist(), strict=True))
 
     def combine(self, probabilities: Mapping[str, Floats]) -> Floats:
         weighted = [w * probabilities[name] for name, w in self.weights.items() if w > 0]
         return np.sum(weighted, axis=0)
 
 
-def out_of_fold(fits: Sequence[Fit], folds: Ints, n_classes: int) -> Floats:
+def out_of_fold(fits: Sequence[Fit], folds: Ints) -> Floats:
     """Each row's prediction from the fit that held it out. The fits come in the folds' order."""
-    probabilities = np.empty((len(folds), n_classes))
-    for (_, held_out), fit in zip(splits(folds), fits, strict=True):
-        probabilities[held_out] = fit.probabilities
-    return probabilities
+    order = np.concatenate([held_out for _, held_out in splits(folds)])
+    return np.concatenate([np.asarray(fit.probabilities) for fit in fits])[np.argsort(order)]
 
 
-def weigh(fits: Mapping[str, Sequence[Fit]], y: Ints, folds: Ints, n_classes: int) -> Stack:
-    """`fits` holds, for each candidate, a fit a fold and then the full fit."""
-    predictions = {
-        name: out_of_fold(own[:-1], folds, n_classes)
-        for name, own in fits.items()
-        if not any(fit.error for fit in own)
-    }
-    if not predictions:
-        errors = Counter((name, f.error) for name, own in fits.items() for f in own if f.error)
-        lines = [f"  {name} ({count} fits): {error}" for (name, error), count in errors.items()]
-        raise RunError("\n".join(["every candidate failed:", *lines]))
-    weights = optimal_weights(likelihoods(np.array(list(predictions.values())), y).T)
-    return Stack(predictions, dict(zip(predictions, weights.tolist(), strict=True)))
+def without_failures(fits: Mapping[str, Sequence[Fit]], what: str = "candidate") -> list[str]:
+    """The candidates that failed in no fold, nor in the full fit. There must be one."""
+    if working := [name for name in fits if not any(fit.error for fit in fits[name])]:
+        return working
+    errors = Counter((name, fit.error) for name in fits for fit in fits[name] if fit.error)
+    lines = [f"  {name} ({count} fits): {error}" for (name, error), count in errors.items()]
+    raise RunError("\n".join([f"every {what} failed:", *lines]))

@@ -16,8 +16,8 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from doe_dask.arrays import Floats, Ints
 from doe_dask.digest import derive_seed
 from doe_dask.ensemble.folds import random_folds, splits
-from doe_dask.ensemble.losses import log_loss
-from doe_dask.ensemble.stack import off_the_bounds, weigh
+from doe_dask.ensemble.losses import log_loss, off_the_bounds
+from doe_dask.ensemble.stack import Stack, out_of_fold, without_failures
 from doe_dask.ensemble.tuning import Fit, checked, fit_candidate
 from doe_dask.learners.base import Learner, Setting, require, require_count
 from doe_dask.learners.imported import Imported
@@ -110,16 +110,17 @@ class SuperLearner(Learner):
         pending: dict[str, list[Any]] = {}
         for name, estimator, *grid in self.candidates or _default_candidates():
             for fold, rows in enumerate(held_out):
-                own = derive_seed(seed, name, fold)
-                prepared = _prepared(estimator, grid[0] if grid else {}, own)
-                call = submit(_fit_split, *prepared, X, y, rows, seed=own, **options)
+                fit_seed = derive_seed(seed, name, fold)
+                prepared = _prepared(estimator, grid[0] if grid else {}, fit_seed)
+                call = submit(_fit_split, *prepared, X, y, rows, seed=fit_seed, **options)
                 pending.setdefault(name, []).append(call)
         results = {
             name: [call() if self.client is None else call.result() for call in calls]
             for name, calls in pending.items()
         }
-        fits = {name: [fit for fit, _ in own] for name, own in results.items()}
-        stack = weigh(fits, y, folds, len(self.classes_))
+        fits = {name: [fit for fit, _ in results[name]] for name in results}
+        predicted = {name: out_of_fold(fits[name][:-1], folds) for name in without_failures(fits)}
+        stack = Stack(predicted, y, folds)
         self.failures_ = {name: fit.error for name in fits for fit in fits[name] if fit.error}
         self.weights_ = {name: stack.weights.get(name, 0.0) for name in fits}
         self.cv_loss_ = {name: float(log_loss(p, y)) for name, p in stack.out_of_fold.items()}

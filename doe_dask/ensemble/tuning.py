@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.ensemble.folds import random_folds
+from doe_dask.ensemble.folds import make_folds
 from doe_dask.ensemble.losses import log_loss
 from doe_dask.learners.base import Learner, Setting
 
@@ -39,12 +39,23 @@ def checked(probabilities: Floats) -> Floats:
 
 
 def _best_setting(
-    learner: Learner, settings: Sequence[Setting], X: Floats, y: Ints, n_folds: int, seed: int
+    learner: Learner,
+    settings: Sequence[Setting],
+    X: Floats,
+    y: Ints,
+    groups: Ints | None,
+    n_folds: int,
+    seed: int,
 ) -> Setting:
     classes, codes = np.unique(y, return_inverse=True)
     if len(settings) == 1 or len(classes) == 1:
         return settings[0]
-    held_out = learner.tuning_predictions(X, codes, settings, random_folds(codes, n_folds, seed))
+    folds = make_folds(codes, groups, n_folds, seed)
+    if not folds.any():
+        return settings[0]
+    if groups is not None and "out_of_bag" in learner.get_params(deep=False):
+        learner = clone(learner).set_params(out_of_bag=False)  # a bag would split the groups
+    held_out = learner.tuning_predictions(X, codes, settings, folds)
     return settings[int(np.nanargmin(log_loss(held_out, codes)))]
 
 
@@ -58,10 +69,15 @@ def fit_candidate(
     n_classes: int,
     inner_folds: int,
     seed: int,
+    groups: Ints | None = None,
 ) -> tuple[Fit, Learner | None]:
-    """Tune and fit on `X` and `y`, then predict rows whose outcomes it is never given."""
+    """
+    Tune and fit on `X` and `y`, then predict rows whose outcomes it is never given.
+
+    The folds for tuning keep each of the `groups` whole.
+    """
     try:
-        setting = _best_setting(learner, settings, X, y, inner_folds, seed)
+        setting = _best_setting(learner, settings, X, y, groups, inner_folds, seed)
         model = clone(learner).set_params(**setting).fit(X, y)
         # With nothing held out, a few training rows still show whether it can predict at all.
         predicted = checked(model.predict_proba(X_held_out if len(X_held_out) else X[:10]))

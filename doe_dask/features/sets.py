@@ -1,12 +1,13 @@
 """From a feature set, as a job declares it, to its terms."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from doe_dask.data.study import COMPONENTS, Study, Variable
 from doe_dask.errors import InputError
 from doe_dask.features.scales import CAPABILITIES, CINC
 from doe_dask.features.terms import Term
-from doe_dask.job.schema import FeatureSet
+from doe_dask.job.schema import FeatureSet, Job
 from doe_dask.wording import nearest
 
 _COMPONENTS = FeatureSet(columns=["capabilities", "covariates"])
@@ -25,13 +26,15 @@ BUILT_IN = {
     "shares": _SHARES,
     "shares_year": _SHARES.model_copy(update=_WITH_YEAR),
     "shares_by_year": _SHARES.model_copy(update=_BY_YEAR),
+    "log_shares_year": FeatureSet(log_shares=["capabilities"], columns=["covariates"], year=True),
+    "cinc_year": FeatureSet(columns=["cinc"], year=True),
 }
 
 
 def variable_groups(study: Study) -> dict[str, list[Variable]]:
     """Every name a job may list, and the variables it stands for."""
-    covariates = [*study.country_covariates, *(each.variable for each in study.dyad_covariates)]
-    singles = {each.name: [each] for each in (*CAPABILITIES, CINC, *covariates)}
+    covariates = [*study.country_covariates, *(dyadic.variable for dyadic in study.dyad_covariates)]
+    singles = {variable.name: [variable] for variable in (*CAPABILITIES, CINC, *covariates)}
     return {**singles, "capabilities": list(CAPABILITIES), "covariates": covariates}
 
 
@@ -80,19 +83,40 @@ def _require_totals(names: list[str], study: Study, where: str) -> None:
             )
 
 
-def resolve_terms(name: str, declared: FeatureSet, study: Study) -> tuple[Term, ...]:
+def variable_signs(job: Job) -> dict[str, int]:
+    """1 for what can only help the side that has it, and -1 for what can only hurt it."""
+    declared = {
+        name: column.sign
+        for table in job.covariates.values()
+        for name, column in table.columns.items()
+        if column.sign
+    }
+    return {variable.name: 1 for variable in (*CAPABILITIES, CINC)} | declared
+
+
+def _signed(term: Term, signs: Mapping[str, int]) -> Term:
+    sign = 0 if term.operation == "level" else signs.get(term.variable, 0)
+    return replace(term, sign=-sign if term.side == "b" else sign)
+
+
+def resolve_terms(
+    name: str, declared: FeatureSet, study: Study, signs: Mapping[str, int]
+) -> tuple[Term, ...]:
     """A's columns, B's, those of the pair, and then time."""
     where = f"features.{name}"
     columns = named_variables(declared.columns, study, f"{where}.columns")
     shares = _state_numbers(declared.shares, study, f"{where}.shares", amounts=True)
+    log_shares = _state_numbers(declared.log_shares, study, f"{where}.log_shares", amounts=True)
     ratios = _state_numbers(declared.ratios, study, f"{where}.ratios", amounts=True)
     differences = _state_numbers(declared.differences, study, f"{where}.differences", amounts=False)
     _require_totals(shares, study, f"{where}.shares")
+    _require_totals(log_shares, study, f"{where}.log_shares")
 
     terms = []
     for side in sorted(set(declared.sides)):
         terms += [t for v in columns if v.name in study.panel for t in _value_terms(v, side)]
         terms += [Term("share", variable, side) for variable in shares]
+        terms += [Term("log_share", variable, side) for variable in log_shares]
     terms += [t for v in columns if v.name not in study.panel for t in _value_terms(v, "pair")]
     terms += [Term("difference", variable, "pair") for variable in differences]
     terms += [Term("ratio", variable, "pair") for variable in ratios]
@@ -105,4 +129,4 @@ def resolve_terms(name: str, declared: FeatureSet, study: Study) -> tuple[Term, 
         terms += [Term("postwar_trend", degree=power) for power in (0, 1, 2, 3)]
     if declared.year or declared.year_interactions:
         terms.append(Term("year"))
-    return tuple(terms)
+    return tuple(_signed(term, signs) for term in terms)

@@ -1,18 +1,33 @@
 """How far a dyad-year lies from the events that the ensemble learned from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_chunked
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_chunked
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 
+_MOST_FOR_RADIUS = 2000  # a quantile of so many events is exact enough, and the cost stays linear
+
 
 def _coordinates(world: World, rows: Ints) -> Floats:
     return np.c_[world.draws[:, rows, : len(COMPONENTS)].mean(axis=0), world.year[rows]]
+
+
+def _nearest(points: Floats, dyads: Ints, events: Floats, unseen: Ints) -> Floats:
+    """From each point to an event. `unseen` has each event's dyad, from which it is hidden."""
+
+    def least(distances: Floats, start: int) -> Floats:
+        if len(unseen):
+            distances[dyads[start : start + len(distances), None] == unseen] = np.inf
+        return distances.min(axis=1)
+
+    chunks = pairwise_distances_chunked(points, events, reduce_func=least, working_memory=64)
+    return np.concatenate(list(chunks))
 
 
 @dataclass(frozen=True)
@@ -21,41 +36,45 @@ class Support:
     The training events in the space of both sides' standardised components and the year.
 
     Distances are in units of `radius`, within which 95% of the events have an event of another
-    dyad. So a distance above 1 is one that the training data rarely had to bridge.
+    dyad. So a distance above 1 is one that the training data rarely had to bridge. Given the
+    events' `dyads`, a pair's own do not count: a distance of zero would give them away.
     """
 
     a: Floats
     b: Floats
     scale: Floats
     radius: float
+    dyads: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
-    def fit(cls, world: World, a: Ints, b: Ints, dyad: Ints) -> Self:
+    def fit(cls, world: World, a: Ints, b: Ints, dyads: Ints, *, hold_out: bool) -> Self:
         sides = _coordinates(world, a), _coordinates(world, b)
         spread = np.vstack(sides).std(axis=0)
         scale = np.where(spread > 0, spread, 1.0)
         scale[-1] *= np.sqrt(2)  # both sides carry the year, which should count once
-
-        def to_other_dyads(distances: Floats, start: int) -> Floats:
-            own = dyad[start : start + len(distances), None] == dyad
-            return np.where(own, np.inf, distances).min(axis=1)
-
         points = np.hstack([side / scale for side in sides])
-        chunks = pairwise_distances_chunked(points, reduce_func=to_other_dyads, working_memory=64)
-        radius = np.quantile(np.concatenate(list(chunks)), 0.95, method="higher")
-        return cls(sides[0] / scale, sides[1] / scale, scale, float(radius))
+        some = slice(None, None, -(-len(points) // _MOST_FOR_RADIUS))
+        radius = np.quantile(
+            _nearest(points[some], dyads[some], points, dyads), 0.95, method="higher"
+        )
+        hidden = dyads if hold_out else dyads[:0]
+        return cls(sides[0] / scale, sides[1] / scale, scale, float(radius), hidden)
 
-    def distance(self, world: World, a: Ints, b: Ints) -> Floats:
-        """From each pair of rows to its nearest event."""
+    def distance(self, world: World, a: Ints, b: Ints, dyads: Ints) -> Floats:
+        """From each pair of rows, which is the dyad in `dyads`, to its nearest event."""
         points = np.hstack([_coordinates(world, rows) / self.scale for rows in (a, b)])
-        return pairwise_distances_argmin_min(points, np.hstack([self.a, self.b]))[1] / self.radius
+        return _nearest(points, dyads, np.hstack([self.a, self.b]), self.dyads) / self.radius
 
-    def distances(self, world: World, rows: Ints) -> Floats:
-        """Shape (states, states): from each directed pair to its nearest event."""
+    def distances(self, world: World, rows: Ints, dyads: Ints) -> Floats:
+        """From each directed pair to its nearest event. `dyads` is (states, states), as this is."""
         states = _coordinates(world, rows) / self.scale
         to_a, to_b = (
-            np.array([((events - state) ** 2).sum(axis=1) for state in states], np.float32)
-            for events in (self.a, self.b)
+            cdist(states, events, "sqeuclidean").astype(np.float32) for events in (self.a, self.b)
         )
         squared = np.array([(to_b + row).min(axis=1) for row in to_a])
+        has_events = np.isin(dyads, self.dyads)
+        for i in np.flatnonzero(has_events.any(axis=1)):
+            j = np.flatnonzero(has_events[i])
+            hidden = dyads[i, j, None] == self.dyads
+            squared[i, j] = np.where(hidden, np.inf, to_b[j] + to_a[i]).min(axis=1)
         return np.sqrt(squared, dtype=float) / self.radius

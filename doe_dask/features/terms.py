@@ -1,7 +1,7 @@
 """One column of a feature matrix: what it is, and how it is computed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from doe_dask.arrays import Floats
 from doe_dask.features.world import Pairs
 
 LAST_YEAR_OF_WAR = 1945
+# Added to a share before its logarithm is taken. Above this, microstates would all look alike.
+LEAST_SHARE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Term:
     side: str = ""
     degree: int = 0  # the level of an indicator, or the power of a trend
     times_year: bool = False
+    sign: int = 0  # 1 if more of the column can only help A to win, and -1 if it can only help B
 
     @property
     def role(self) -> str:
@@ -27,6 +30,19 @@ class Term:
         if self.side in ("a", "b") and not self.times_year:
             return self.side
         return "y" if self.operation == "year" else "-"
+
+
+def describe_columns(terms: Sequence[Term]) -> dict[str, object]:
+    """The settings through which a learner may ask what its columns are."""
+    position = {term: j for j, term in enumerate(terms)}
+    of_b = {j: replace(t, side="b", sign=-t.sign) for t, j in position.items() if t.side == "a"}
+    return {
+        "roles": "".join(term.role for term in terms) or "-",
+        "signs": "".join("-0+"[term.sign + 1] for term in terms) or "0",
+        "twins": [
+            [j, position[twin]] for j, twin in of_b.items() if twin.sign and twin in position
+        ],
+    }
 
 
 def _fraction(part: Floats, whole: Floats, if_none: float) -> Floats:
@@ -42,14 +58,17 @@ def _column(term: Term, pairs: Pairs) -> Floats:
             return (pairs.value(variable, side) == term.degree).astype(float)
         case "share":
             return _fraction(pairs.amount(variable, side), pairs.total(variable), 0.0)
+        case "log_share":
+            share = _fraction(pairs.amount(variable, side), pairs.total(variable), 0.0)
+            return np.log(share + LEAST_SHARE)
         case "difference":
             return pairs.value(variable, "a") - pairs.value(variable, "b")
         case "ratio":
-            own = pairs.amount(variable, "a")
-            return _fraction(own, own + pairs.amount(variable, "b"), 0.5)
+            of_a = pairs.amount(variable, "a")
+            return _fraction(of_a, of_a + pairs.amount(variable, "b"), 0.5)
         case "log_ratio":
-            own = pairs.value(variable, "a")
-            return own - np.logaddexp(own, pairs.value(variable, "b"))
+            of_a = pairs.value(variable, "a")
+            return of_a - np.logaddexp(of_a, pairs.value(variable, "b"))
         case "year":
             return pairs.year.astype(float)
         case "trend":

@@ -1,6 +1,7 @@
 """The completed inputs: every state-year under each of several imputations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import CODE_LIMIT, DyadColumn
 from doe_dask.features.scales import Scales
 from doe_dask.impute.dyads import DyadImputer
+from doe_dask.impute.methods import impute_inputs
+from doe_dask.impute.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,24 @@ class World:
 
     def incomplete(self, rows: Ints) -> Bools:
         return np.asarray(self.gaps[rows].any(axis=1))
+
+    def only(self, imputation: int) -> Self:
+        """Under one of its imputations, which are counted round and round."""
+        at = imputation % len(self.draws)
+        one = slice(at, at + 1)
+        return replace(
+            self,
+            draws=self.draws[one],
+            totals=self.totals[one],
+            dyad_imputers=self.dyad_imputers[one],
+        )
+
+    def imputed_anew(self, method: str, seed: int) -> Self:
+        """Under one fresh imputation."""
+        variables = tuple(scale.variable for scale in self.scales.states)
+        panel = Panel(self.ccode, self.year, np.where(self.gaps, np.nan, self.draws[0]), variables)
+        values, dyad_imputers = impute_inputs(panel, self.dyad_columns, method, seed)
+        return replace(self.only(0), draws=values[None], dyad_imputers=(dyad_imputers,))
 
     def find(self, ccode: Ints, year: Ints) -> Ints:
         """The row of each state-year, or -1."""

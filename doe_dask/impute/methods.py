@@ -1,10 +1,16 @@
 """Complete a panel: the capabilities first, then each covariate given what is complete."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.data.study import DyadColumn
+from doe_dask.digest import derive_seed
 from doe_dask.errors import InputError
 from doe_dask.impute import bootstrap_em, state_space
+from doe_dask.impute.dyads import DyadImputer, fit_dyad_imputer
 from doe_dask.impute.panel import Panel
 from doe_dask.impute.series import CAPABILITIES, SeriesLayout, standardise
 
@@ -43,6 +49,17 @@ def impute_panel(panel: Panel, method: str, seed: int) -> Floats:
             drawn = draw(layout, column, np.hstack([capabilities, related]), rng)
             np.copyto(column, drawn.clip(low, high), where=gaps[:, index])
     return values[np.argsort(order)]
+
+
+def impute_inputs(
+    panel: Panel, dyad_columns: Sequence[DyadColumn], method: str, seed: int
+) -> tuple[Floats, tuple[DyadImputer, ...]]:
+    """`impute_panel`, and what fills each dyadic covariate's gaps given that completed panel."""
+    completed = replace(panel, values=impute_panel(panel, method, seed))
+    return completed.values, tuple(
+        fit_dyad_imputer(column, completed, derive_seed(seed, column.variable.name))
+        for column in dyad_columns
+    )
 
 
 def _check(panel: Panel, method: str) -> None:

@@ -22,6 +22,7 @@ class FeatureSet(JobSection):
 
     columns: list[str] = []
     shares: list[str] = []
+    log_shares: list[str] = []
     differences: list[str] = []
     ratios: list[str] = []
     sides: list[Literal["a", "b"]] = Field(default=["a", "b"], min_length=1)
@@ -37,8 +38,8 @@ class Candidates(JobSection):
     algorithm: str
     features: list[str] = Field(min_length=1)
     # "decided" and "winner" are the two questions of a dispute, and "other" stands for any
-    # outcomes but a dispute's three. Without a stage, the candidate takes part in all.
-    stage: Literal["decided", "winner", "other"] | None = None
+    # outcomes but a dispute's three.
+    stage: Literal["all", "decided", "winner", "other"] = "all"
     params: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
@@ -107,6 +108,11 @@ class Job(JobSection):
     importance: Importance = Importance()
     screen: Screen = Screen()
     williamson: Williamson = Williamson()
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether a pair is scored by the fits that lack its fold. Past-only scores need not be."""
+        return self.scoring.hold_out == "dyad" and self.past_only is None
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

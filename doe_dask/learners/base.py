@@ -1,7 +1,9 @@
 """What every algorithm shares, with the plain way to tune and to score a grid."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from math import inf
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +18,35 @@ from doe_dask.learners.grid import StateGrid
 Setting = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Price:
+    """At 1,400 rows and 13 features on the machine of docs/performance.md, for one of `count`."""
+
+    fit: float  # seconds
+    grid: float  # microseconds to score a cell of a grid
+    row: float  # and to score a row
+    count: str = ""  # the setting that says how many trees or nets there are
+    shared: tuple[str, ...] = ()  # settings whose values all come from one fit
+    growth: float = 1.0  # the power of the number of rows
+    pair_bytes: int = 0  # memory for each two rows
+
+
 class Learner(ClassifierMixin, BaseEstimator):
     """
     A classifier whose fitted attributes are all numbers or numeric arrays, so that it is stored
     without pickling. Subclasses see float64 features and class codes 0..K-1, each present, K >= 2.
     """
+
+    summary: ClassVar[str] = "A scikit-learn classifier."  # for readers of the report
+    price: ClassVar[Price] = Price(0.1, 10, 10)
+    max_rows: ClassVar[float] = inf
+    # Whether it is flexible enough to learn one state's record from that state's capabilities.
+    singles_out_states: ClassVar[bool] = True
+    takes_pair_columns: ClassVar[bool] = False  # in a `StateGrid`, at the speed of a grid
+
+    def keeps_signs(self) -> bool:
+        """Whether the higher of two classes always moves as the setting `signs` says."""
+        return False
 
     def check_params(self) -> None:
         """Raise ValueError for a setting that no data could make valid."""
@@ -41,6 +67,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self.check_params()
         features, labels = validate_data(self, X, y, **self._accepted())
+        require(len(labels) <= self.max_rows, "the rows", f"at most {self.max_rows:,}", len(labels))
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) > 1:
@@ -50,10 +77,11 @@ class Learner(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Probabilities of shape (rows, classes)."""
         check_is_fitted(self)
-        features = validate_data(self, X, reset=False, **self._accepted())
-        if len(self.classes_) == 1:
-            return np.ones((len(features), 1))
-        return self._predict(features)
+        return self.predict_rows(validate_data(self, X, reset=False, **self._accepted()))
+
+    def predict_rows(self, X: Floats) -> Floats:
+        """`predict_proba` without its checks, which cost more than a few rows do."""
+        return np.ones((len(X), 1)) if len(self.classes_) == 1 else self._predict(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -8,13 +8,11 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, log_expit, logit
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, require, require_positive, standardisation
+from doe_dask.learners.base import Learner, Price, require, require_positive, standardisation
 from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.period_logits import YEAR_EFFECTS
 
-MAX_ROWS = 20_000
 BATCH_ROWS = 256
-# Prior variances of the year's own effect, and the years over which each part of it fades.
-YEAR_EFFECTS = ((0.15, 3.0), (0.5, 30.0))
 SIDE_MEMORIES = (3.0, 30.0)
 
 
@@ -31,6 +29,10 @@ class KernelLogit(Learner):
     `roles` has a letter a column: "a" or "b" for a side's, "y" for the year, "-" for any other.
     A job fills it in; without it, all columns are taken as one side's.
     """
+
+    summary = "A logit with smooth effects of the year and of each side's profile at that time."
+    price = Price(0.07, 0.5, 35, growth=2, pair_bytes=7)
+    max_rows = 20_000
 
     def __init__(
         self,
@@ -83,7 +85,6 @@ class KernelLogit(Learner):
             yield 1 + self._fading(year, YEAR_EFFECTS) + self._line_kernel(Z) + sides
 
     def _fit(self, X: Floats, y: Ints) -> None:
-        require(len(X) <= MAX_ROWS, "the number of rows", f"at most {MAX_ROWS:,}", len(X))
         valid = self.roles is None or (len(self.roles) == X.shape[1] and self.roles.count("y") < 2)
         require(valid, "roles", "a letter for each column, with at most one y", self.roles)
         self.centre_, self.scale_ = standardisation(X)

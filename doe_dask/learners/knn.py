@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, Setting, require_count, standardisation
+from doe_dask.learners.base import Learner, Price, Setting, require_count, standardisation
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.knn_kernel import vote_shares
 
@@ -18,6 +18,9 @@ class NearestNeighbours(Learner):
 
     Rows whose squared distance is within 0.01% of the k-th are tied with it, and all of them vote.
     """
+
+    summary = "How the most similar events ended."
+    price = Price(0.003, 1.2, 8, shared=("k",), growth=2)
 
     def __init__(self, k: int = 100) -> None:
         self.k = k

@@ -4,12 +4,17 @@ import numpy as np
 from sklearn.utils import Tags
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner
+from doe_dask.learners.base import Learner, Price
 from doe_dask.learners.grid import StateGrid
 
 
 class ClassShares(Learner):
     """Predicts each class's share of the training rows, whatever the features."""
+
+    summary = "How often each outcome happened, whoever the states and whatever the year."
+    price = Price(0.0, 0.01, 0.01)
+    singles_out_states = False
+    takes_pair_columns = True
 
     def _fit(self, X: Floats, y: Ints) -> None:
         self.shares_ = np.bincount(y) / len(y)

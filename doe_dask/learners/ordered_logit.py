@@ -6,7 +6,7 @@ from sklearn.utils import Tags
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import RunError
-from doe_dask.learners.base import Learner, standardisation
+from doe_dask.learners.base import Learner, Price, standardisation
 from doe_dask.learners.grid import StateGrid
 
 MAX_STEPS = 200
@@ -24,6 +24,10 @@ class OrderedLogit(Learner):
     Estimates and their standard errors are on the scale of the given columns. A constant or
     collinear column has no coefficient of its own, so its standard error is infinite.
     """
+
+    summary = "An ordered logit, with the outcomes in their order."
+    price = Price(0.003, 0.05, 0.1)
+    singles_out_states = False
 
     def _fit(self, X: Floats, y: Ints) -> None:
         centre, basis, identified = _whitening(X)

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, require_positive
+from doe_dask.learners.base import Learner, Price, require_positive
+from doe_dask.learners.grid import StateGrid
 
 
 class RecentShares(Learner):
@@ -13,6 +14,10 @@ class RecentShares(Learner):
     and the year predicted, and `prior` events' worth of weight goes to the overall shares. Years
     beyond the training years are predicted as the nearest of them is.
     """
+
+    summary = "How often each outcome happened in nearby years."
+    price = Price(0.001, 0.01, 0.1)
+    singles_out_states = False
 
     def __init__(self, half_life: float = 5.0, prior: float = 1.0) -> None:
         self.half_life = half_life
@@ -32,6 +37,10 @@ class RecentShares(Learner):
         weights = 0.5 ** (np.abs(years[:, None] - self.years_) / self.half_life)
         counts = weights @ self.counts_ + self.prior * self.counts_.sum(axis=0) / self.counts_.sum()
         return (counts / counts.sum(axis=1, keepdims=True))[position]
+
+    def _predict_grid(self, grid: StateGrid) -> Floats:
+        by_side = self._predict(grid.b)[None] if grid.from_b[-1] else self._predict(grid.a)[:, None]
+        return np.broadcast_to(by_side, (*grid.shape, len(self.classes_)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

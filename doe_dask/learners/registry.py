@@ -10,6 +10,8 @@ ALGORITHMS = {
     "recent_shares": "recent_shares:RecentShares",
     "ordered_logit": "ordered_logit:OrderedLogit",
     "kernel_logit": "kernel_logit:KernelLogit",
+    "contest": "period_logits:Contest",
+    "pair_logit": "period_logits:PairLogit",
     "c50": "c50:C50",
     "svm": "svm.rbf_svm:RbfSvm",
     "knn": "knn:NearestNeighbours",

@@ -1,138 +1,111 @@
-"""The user's table as cases for a stored model to score."""
+"""A run's stored models, asked about pairs that its stores do not hold."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.data.capabilities import COW_MISSING
-from doe_dask.data.study import COMPONENTS, Variable
-from doe_dask.data.tables import Table
-from doe_dask.data.tables.keys import dyad_columns, has_dyad_columns
-from doe_dask.data.variables import read_variable
+from doe_dask.arrays import Floats
+from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.features.world import World
-from doe_dask.job.input_schema import Column, Keys
-from doe_dask.job.schema import Job
+from doe_dask.errors import InputError
+from doe_dask.store import layout
+from doe_dask.store.codec import unpack
+from doe_dask.store.columns import IF_DECIDED, if_decided
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
-
-_CAPABILITIES = (*COMPONENTS, "cinc")
 
 
-def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
-    """The table's values of a variable, on the raw scale; all NaN if it has no such column."""
-    if table.find(header) is None:
-        return np.full(len(table), np.nan)
-    if variable.name in _CAPABILITIES:
-        values = table.numbers(header, missing=COW_MISSING)
-        table.refuse(values < 0, header, "is negative; give the raw value, in COW's units")
-        if variable.name == "cinc":
-            table.refuse((values == 0) | (values > 1), header, "is not a share above 0 and up to 1")
-        return values
-    key, declared = next(
-        (f"covariates.{name}.columns.{variable.name}", own.columns[variable.name])
-        for name, own in job.covariates.items()
-        if variable.name in own.columns
-    )
-    if variable.kind != "categorical":
-        spec = Column(type=declared.type, transform=declared.transform, missing=declared.missing)
-        return read_variable(table, header, spec, key).by_row
-    text = table.text(header, missing=declared.missing)
-    level = pd.Index(variable.levels).get_indexer(text)
-    known = ", ".join(map(repr, variable.levels))
-    table.refuse((level < 0) & text.notna().to_numpy(), header, f"is not one of {known}")
-    return np.where(level < 0, np.nan, level)
+class StoredModels:
+    """The models of a run, each for the years of its era, loaded when they are first asked for."""
+
+    def __init__(self, run: Run, trust: Sequence[str] = ()) -> None:
+        if run.archived:
+            raise InputError(
+                f"{run.store} is an archive, which holds scores but no model. For coalitions and "
+                "what-ifs, name the run folder, or make one by giving the archive to `doe run`."
+            )
+        self._eras = json.loads(run.read(layout.MODEL_INDEX))
+        self.first_year, self.last_year = self._eras[0]["first_year"], self._eras[-1]["last_year"]
+
+        @cache
+        def load(name: str) -> Any:
+            return unpack(run.read(layout.model_path(name)), trust)
+
+        self._load = load
+
+    def by_era(self, year: np.ndarray) -> Iterator[tuple[np.ndarray, CaseScorer]]:
+        """The positions in `year` that each model scores."""
+        for era in self._eras:
+            if len(
+                rows := np.flatnonzero((year >= era["first_year"]) & (year <= era["last_year"]))
+            ):
+                model = self._load(era["model"])
+                yield rows, CaseScorer(model, self._load(model.world), self._load)
 
 
-def _world_rows(table: Table, world: World, year: Ints, keys: Keys) -> Ints:
-    if not has_dyad_columns(table, keys):
-        return np.full((len(table), 2), -1)
-    headers = dyad_columns(table, keys)
-    a, b = (table.codes(header) for header in headers)
-    table.refuse(a == b, headers[1], "is the same state as side A")
-    return np.c_[world.find(a, year), world.find(b, year)]
+def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
+    """With that column after the other probabilities, if the outcomes have winners."""
+    if outcomes.has_winner:
+        after = max(j for j, name in enumerate(scores.columns) if name.startswith("pr_")) + 1
+        scores.insert(after, IF_DECIDED.name, if_decided(scores))
+    return scores
 
 
-def _require_inputs(table: Table, cases: Cases, world: World, run: Run, keys: Keys) -> None:
-    """Refuse a row with a value that neither the table nor the run has."""
-    year_header = keys.year or "year"
-    headers = dyad_columns(table, keys) if has_dyad_columns(table, keys) else 2 * (year_header,)
-    lacking = {
-        (name, f"{name}_{side}", headers[s]): (
-            np.isnan(cases.states[:, s, j]),
-            cases.rows[:, s] < 0,
-        )
-        for s, side in enumerate("ab")
-        for j, name in enumerate(world.scales.names)
-        if name != "cinc"
-    }
-    for given, column in zip(cases.dyads.T, world.dyad_columns, strict=True):
-        name = column.variable.name
-        lacking[name, name, year_header] = np.isnan(given), cases.rows.min(axis=1) < 0
-    covered = (
-        run.table(TableName.COVERAGE).set_index("column")
-        if run.has_table(TableName.COVERAGE)
-        else None
-    )
-    for (name, header, key), (blank, unknown) in lacking.items():
-        problem = (
-            "is not a state of the run in that year"
-            if key != year_header
-            else "is in a row that names no two states of the run"
-        )
-        table.refuse(blank & unknown, key, f"{problem}; correct it, or give the row's {header}")
-        if (
-            covered is not None
-            and name in covered.index
-            and pd.notna(covered.at[name, "last_year"])
-        ):
-            source, first, last = covered.loc[name, ["table", "first_year", "last_year"]]
-            carried = run.job.covariates[source].carry_forward
-            outside = (cases.year < first) | ((cases.year > last) & (not carried))
-            problem = f"is outside the years of {name}, {first} to {last}; give the row's {header}"
-            table.refuse(blank & outside, year_header, problem)
+def case_labels(run: Run) -> dict[str, str]:
+    """The columns that a case gets. Standard errors are not among them: draws keep no models."""
+    labels = {c.name: c.label for c in run.columns if not c.name.startswith("se_")}
+    labels |= {IF_DECIDED.name: IF_DECIDED.label} if run.manifest.outcomes.has_winner else {}
+    return labels | ({"simulated": layout.SIMULATED_NOTICE} if run.manifest.simulated else {})
 
 
-def read_cases(table: Table, world: World, run: Run, keys: Keys) -> Cases:
-    job, year = run.job, table.years(keys.year or "year")
-    table.refuse(~np.isin(year, world.year), keys.year or "year", "is a year without capabilities")
-    states = [
-        [_column(table, f"{s.variable.name}_{side}", s.variable, job) for s in world.scales.states]
-        for side in "ab"
-    ]
-    dyads = [_column(table, s.variable.name, s.variable, job) for s in world.scales.dyads]
-    cases = Cases(
-        year,
-        _world_rows(table, world, year, keys),
-        np.array(states).transpose(2, 0, 1),
-        np.array(dyads).reshape(len(dyads), len(table)).T,
-    )
-    _require_inputs(table, cases, world, run, keys)
-    return cases
-
-
-def what_if_warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
+def case_frame(run: Run, scorer: CaseScorer, cases: Cases, transformed: Floats) -> pd.DataFrame:
+    """What the scorer made of the cases, with the columns of the run's stores."""
     world = scorer.world
-    used = {term.variable for terms in scorer.model.terms.values() for term in terms}
-    used |= set(COMPONENTS) if "cinc" in used else set()
-    raw = world.scales.invert(world.draws[0])
-    columns = [
-        (name, f"{name}_{side}", cases.states[:, s, j], raw[:, j])
-        for s, side in enumerate("ab")
-        for j, name in enumerate(world.scales.names)
-    ]
-    for given, own in zip(cases.dyads.T, world.dyad_columns, strict=True):
-        columns.append((own.variable.name, own.variable.name, given, np.r_[own.values, own.absent]))
-    for name, header, given, known in columns:
-        low, high = np.nanmin(known), np.nanmax(known)
-        beyond = ~np.isclose(given.clip(low, high), given, equal_nan=True)
-        if beyond.any():
-            yield f"{header} has values outside the run's, {low:g} to {high:g}; check its units."
-        if table.find(header) and name not in used:
-            yield f"{header} changes nothing, since no candidate that has weight uses it."
-    for name in world.scales.names:
-        for suffix in ("", "1", "2", "_1", "_2", "a", "b"):
-            if unused := table.find(name + suffix):
-                yield f"{unused} is not used. To use it, call it {name}_a or {name}_b."
+    frame = pd.DataFrame(transformed, columns=scorer.columns).assign(
+        imputed=cases.imputed(world) & (not world.projected),
+        projected=world.projected,
+        simulated=True,
+    )
+    return frame[[name for name in case_labels(run) if name in frame]]
+
+
+def _either_initiator(ours: pd.DataFrame, theirs: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
+    """From both orders of the same pairs. A spread does not follow from those, and is left out."""
+    both = ours.drop(columns=[f"sd_{name}" for name in outcomes.classes])
+    for name, other in zip(outcomes.classes, outcomes.mirror, strict=True):
+        both[f"pr_{name}"] = (ours[f"pr_{name}"] + theirs[f"pr_{outcomes.classes[other]}"]) / 2
+    return both.assign(**{n: np.maximum(ours[n], theirs[n]) for n in ("imputed", "distance")})
+
+
+def coalition_scores(
+    run: Run,
+    side_a: Sequence[int],
+    side_b: Sequence[int],
+    years: Sequence[int],
+    *,
+    directed: bool,
+    trust: Sequence[str],
+) -> Iterator[pd.DataFrame]:
+    """A row for each of these years in which all the members are states."""
+    members = np.zeros((2, max(len(side_a), len(side_b))), np.int64)
+    members[0, : len(side_a)], members[1, : len(side_b)] = side_a, side_b
+    for rows, scorer in StoredModels(run, trust).by_era(np.array(years)):
+        year = np.array(years)[rows]
+        year = year[(scorer.world.find(members[members > 0], year[:, None]) >= 0).all(axis=1)]
+        if not len(year):
+            continue
+        frames = []
+        for sides in (members, members[::-1])[: 2 - directed]:
+            cases = Cases.of_states(scorer.world, year, np.tile(sides, (len(year), 1, 1)))
+            keys = pd.DataFrame(cases.ccodes, columns=["ccode_a", "ccode_b"]).assign(year=year)
+            frames.append(
+                keys.join(case_frame(run, scorer, cases, scorer.transform(cases.matrix())))
+            )
+        yield (
+            frames[0]
+            if directed
+            else _either_initiator(frames[0], frames[1], run.manifest.outcomes)
+        )

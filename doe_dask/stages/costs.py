@@ -1,84 +1,123 @@
-"""Estimates of CPU seconds, which order the tasks, time the progress bar and inform `doe check`."""
+"""Estimates of CPU seconds and memory, for ordering tasks, the progress bar and `doe check`."""
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from math import isnan, prod
 
-from doe_dask.data.study import Study
+from doe_dask.data.study import COMPONENTS, DyadColumn, Study
+from doe_dask.ensemble.eras import Span
 from doe_dask.ensemble.library import Candidate, Library
+from doe_dask.ensemble.questions import WINNER
+from doe_dask.ensemble.resampling import MOST_FOLDS
 from doe_dask.job.schema import Job
-from doe_dask.learners.registry import learner_class
 
 TASK_OVERHEAD = 0.012
 START_AND_REPORT = 12
-_ROWS, _FEATURES = 1400, 13
-_SHARE_WITH_WEIGHT = 0.5
+DRAW_WRITING = 4e-7  # for each dyad-year
+_ROWS, _FEATURES = 1400, 13  # at which the learners' prices hold
+_SHARE_WITH_WEIGHT = 0.6
 _SHARE_WITH_GAPS = 0.2
+_CALL = 6e-5  # what it costs a learner to predict anything at all
 
 
-@dataclass(frozen=True)
-class _Price:
-    """At 1,400 rows and 13 features on the machine of docs/performance.md, for one of `count`."""
-
-    fit: float  # seconds
-    grid: float  # microseconds to score a cell of a grid
-    row: float  # and to score a row
-    count: str = ""  # the setting that says how many trees or nets there are
-    shared: tuple[str, ...] = ()  # settings whose values all come from one fit
-    growth: float = 1.0  # the power of the number of rows
-
-
-_PRICES = {
-    "class_shares": _Price(0.0, 0.01, 0.01),
-    "recent_shares": _Price(0.001, 0.1, 0.1),
-    "ordered_logit": _Price(0.003, 0.05, 0.1),
-    "kernel_logit": _Price(0.07, 0.5, 35, growth=2),
-    "c50": _Price(0.0015, 0.003, 0.06, "trials", ("trials",), growth=1.3),
-    "svm": _Price(0.009, 0.4, 10, shared=("C",), growth=2),
-    "knn": _Price(0.003, 1.2, 8, shared=("k",), growth=2),
-    "cart": _Price(0.005, 0.02, 0.05, shared=("max_depth", "cp")),
-    "forest": _Price(0.0004, 0.002, 0.05, "n_trees", ("smoothing",), growth=1.2),
-    "nets": _Price(0.0015, 0.01, 0.17, "n_nets"),
-    "xgboost": _Price(0.0011, 0.002, 0.05, "n_rounds", ("n_rounds",), growth=0.6),
-}
-_UNKNOWN = _Price(0.1, 10, 10)
-
-
-@cache
-def _defaults(algorithm: str) -> dict[str, Any]:
-    return learner_class(algorithm)().get_params() if algorithm in _PRICES else {}
-
-
-def _setting(candidate: Candidate, name: str) -> list[Any]:
-    default = _defaults(candidate.algorithm).get(name, 1)
-    return candidate.grid.get(name, [candidate.params.get(name, default)])
+def _count(candidate: Candidate) -> int:
+    """How many trees or nets it has."""
+    name = candidate.kind.price.count
+    return max(candidate.setting(name)) if name else 1
 
 
 def fit_cost(candidate: Candidate, rows: int, features: int, inner_folds: int) -> float:
-    price = _PRICES.get(candidate.algorithm, _UNKNOWN)
-    one = price.fit * max(_setting(candidate, price.count)) * (rows / _ROWS) ** price.growth
-    fits, settings = 1, 1
-    for name, values in candidate.grid.items():
-        settings *= len(values)
-        fits *= 1 if name in price.shared else len(values)
-    out_of_bag = _setting(candidate, "out_of_bag")[0] is True
-    tuning = 0 if settings == 1 else fits * (1 if out_of_bag else inner_folds)
-    return TASK_OVERHEAD + one * (1 + tuning) * (max(features, 3) / _FEATURES) ** 0.6
+    price = candidate.kind.price
+    one = price.fit * _count(candidate) * (rows / _ROWS) ** price.growth
+    fits = prod(len(values) for name, values in candidate.grid.items() if name not in price.shared)
+    out_of_bag = candidate.setting("out_of_bag")[0] is True
+    tuning = 0 if len(candidate.settings()) == 1 else fits * (1 if out_of_bag else inner_folds)
+    return one * (1 + tuning) * (max(features, 3) / _FEATURES) ** 0.6
 
 
-def imputation_cost(job: Job, study: Study) -> float:
-    columns = 4 + len(study.country_covariates)
-    return TASK_OVERHEAD + 6e-6 * len(study.panel) * columns + 0.6 * len(study.dyad_covariates)
+def plan_cost(
+    job: Job, library: Library, candidates: Sequence[Candidate], rows: int, folds: int
+) -> float:
+    """To fit each candidate in each fold, and then on all the rows."""
+    return sum(
+        fit_cost(candidate, size, len(library.terms[candidate.features]), job.inner_folds)
+        for candidate in candidates
+        for size in [rows - rows // folds] * folds + [rows]
+    )
 
 
-def scoring_cost(job: Job, library: Library, dyads: int) -> float:
-    microseconds = 0.3
+def imputation_cost(rows: int, variables: int, dyad_columns: Sequence[DyadColumn]) -> float:
+    return TASK_OVERHEAD + 4e-6 * rows * (variables - 3) + 0.4 * len(dyad_columns)
+
+
+def study_imputation_cost(study: Study) -> float:
+    variables = len(COMPONENTS) + 1 + len(study.country_covariates)
+    return imputation_cost(len(study.panel), variables, study.dyad_covariates)
+
+
+def _cell_cost(library: Library, study: Study | None) -> float:
+    """For one ensemble to score one pair of the study's grids or, without a study, one row."""
+    microseconds = 0.0
+    # A table that lists only some pairs, as one of contiguity does, leaves the rest a usual value.
+    sparse = {
+        column.variable.name
+        for column in (study.dyad_covariates if study else ())
+        if column.variable.kind != "numeric" or not isnan(column.absent)
+    }
     for candidate in library.candidates.values():
-        price = _PRICES.get(candidate.algorithm, _UNKNOWN)
-        of_pair = [term for term in library.terms[candidate.features] if term.side == "pair"]
-        by_row = any(term.operation not in ("value", "level") for term in of_pair)
-        each = price.row if by_row else price.grid + 0.1 * price.row * bool(of_pair)
-        microseconds += _SHARE_WITH_WEIGHT * each * max(_setting(candidate, price.count))
-    cells = dyads * (1 + _SHARE_WITH_GAPS * ((job.scoring.imputations or job.imputations) - 1))
-    writing = 4 * TASK_OVERHEAD + 4e-6 * dyads
-    return writing + 1e-6 * microseconds * cells * job.imputations
+        price, terms = candidate.kind.price, library.terms[candidate.features]
+        of_pair = [
+            term for term in terms if term.side == "pair" and not candidate.kind.takes_pair_columns
+        ]
+        dense = study is None or any(term.variable not in sparse for term in of_pair)
+        cell = price.row if dense else price.grid + 0.1 * price.row * bool(of_pair)
+        microseconds += _SHARE_WITH_WEIGHT * cell * _count(candidate)
+    return 1e-6 * microseconds
+
+
+def _calls_cost(job: Job, library: Library, ensembles: int, blocks: int) -> float:
+    """What a year costs however few its pairs."""
+    calls = blocks + job.folds * job.holds_out
+    return _CALL * calls * ensembles * _SHARE_WITH_WEIGHT * len(library.candidates)
+
+
+def scoring_cost(job: Job, study: Study, library: Library, span: Span) -> float:
+    imputations = job.scoring.imputations or job.imputations
+    repeats = job.scoring.paths if span.projected else 1 + _SHARE_WITH_GAPS * (imputations - 1)
+    inputs = 2e-7 * len(study.dyad_covariates)
+    scoring = repeats * (job.imputations * (_cell_cost(library, study) + 1.5e-7) + inputs)
+    by_dyad = scoring + 2e-6 + 6e-10 * len(span.era.training) + 1.5e-7 * job.scoring.draws
+    by_year = 3 * TASK_OVERHEAD + _calls_cost(job, library, job.imputations, imputations + 2)
+    return by_dyad * span.dyads + by_year * len(span.years)
+
+
+def draw_cost(job: Job, study: Study, library: Library, spans: Sequence[Span]) -> float:
+    candidates, folds = list(library.candidates.values()), min(job.folds, MOST_FOLDS)
+    rows = {span.era.name: len(span.era.training) for span in spans}.values()
+    fitting = (1 + job.holds_out) * sum(plan_cost(job, library, candidates, n, folds) for n in rows)
+    by_dyad = _cell_cost(library, study) + 2e-7 * (1 + len(study.dyad_covariates))
+    scoring = sum(by_dyad * span.dyads + 0.002 * len(span.years) for span in spans)
+    return study_imputation_cost(study) + fitting + scoring
+
+
+def checking_cost(job: Job, library: Library, events: int, what_ifs: int) -> float:
+    repeats = 1 + _SHARE_WITH_GAPS * ((job.scoring.imputations or job.imputations) - 1)
+    return 0.3 + (events * repeats + 2 * what_ifs) * job.imputations * _cell_cost(library, None)
+
+
+def worker_bytes(job: Job, study: Study, library: Library) -> int:
+    """The most memory that one worker process needs, its imports included."""
+    events, states = len(study.events), int(study.panel.groupby("year").size().max())
+    fitting = max(
+        candidate.kind.price.pair_bytes * (events / (4 if candidate.stage == WINNER else 1)) ** 2
+        + events * (6000 + 200 * len(library.terms[candidate.features]))
+        for candidate in library.candidates.values()
+    )
+    imputations = job.scoring.imputations or job.imputations
+    repeats = max(1 + 0.5 * (imputations - 1), job.scoring.paths * job.scoring.project)
+    columns = max(len(terms) for terms in library.terms.values())
+    cells = states**2 * repeats * job.scoring.universe
+    scoring = cells * (160 * job.imputations + 24 * columns) + 40 * states * events
+    inputs = 8 * study.panel.size * imputations + sum(
+        32 * len(c.keys) for c in study.dyad_covariates
+    )
+    return int(450e6 + inputs + max(fitting, scoring))

@@ -1,17 +1,18 @@
 """A task an imputation."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from doe_dask.arrays import Floats
 from doe_dask.data.study import DyadColumn, Study
 from doe_dask.digest import derive_seed
 from doe_dask.features.scales import Scales
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.impute.diagnostics import hide_cells, overimputation_table, without_cells
-from doe_dask.impute.dyads import fit_dyad_imputer
-from doe_dask.impute.methods import impute_panel
+from doe_dask.impute.methods import impute_inputs
 from doe_dask.impute.panel import Panel
 from doe_dask.job.schema import Job
 from doe_dask.runtime.runner import Runner
@@ -20,47 +21,53 @@ from doe_dask.stages.costs import imputation_cost
 from doe_dask.store.files import Store
 
 DIAGNOSTIC_DRAWS = 9
+_Gappy = tuple[Panel, tuple[DyadColumn, ...]]
 
 
 def _impute(store: Store, inputs: str, method: str, seed: int) -> Output:
     panel, dyad_columns = fetch(store, inputs)
-    values = impute_panel(panel, method, seed)
-    completed = Panel(panel.ccode, panel.year, values, panel.variables)
-    imputers = tuple(
-        fit_dyad_imputer(column, completed, derive_seed(seed, column.variable.name))
-        for column in dyad_columns
-    )
-    return Output((values[np.isnan(panel.values)], imputers))
+    values, dyad_imputers = impute_inputs(panel, dyad_columns, method, seed)
+    return Output((values[np.isnan(panel.values)], dyad_imputers))
 
 
-@dataclass(frozen=True)
-class Imputer:
-    job: Job
-    study: Study
-    runner: Runner
-    stage: str = "impute"
-
-    def _draw(
-        self, panel: Panel, dyad_columns: tuple[DyadColumn, ...], purpose: str, count: int
-    ) -> tuple[np.ndarray, tuple]:
-        method, inputs = self.job.imputer, share(self.runner.store, (panel, dyad_columns))
-        tasks = []
-        for index in range(count):
-            args = inputs, method, derive_seed(self.job.seed, "impute", purpose, index)
-            name = f"{purpose} imputation {index + 1}"
-            tasks.append(Task(name, _impute, args, imputation_cost(self.job, self.study)))
-        results = self.runner.run(self.stage, tasks)
+def _complete(
+    job: Job, runner: Runner, inputs: Sequence[_Gappy], purpose: str, count: int
+) -> list[tuple[Floats, Any]]:
+    """For each of the inputs, its completed panels and their dyadic imputers, in one fan-out."""
+    tasks = []
+    for gappy in inputs:
+        shared, cost = share(runner.store, gappy), imputation_cost(*gappy[0].values.shape, gappy[1])
+        seeds = [derive_seed(job.seed, "impute", purpose, index) for index in range(count)]
+        tasks.append(
+            [
+                Task(f"{purpose} imputation {number}", _impute, (shared, job.imputer, seed), cost)
+                for number, seed in enumerate(seeds, 1)
+            ]
+        )
+    done, completed = runner.run("impute", (task for group in tasks for task in group)), []
+    for (panel, _), group in zip(inputs, tasks, strict=True):
+        fills, dyad_imputers = zip(*(done[task.key].value for task in group), strict=True)
         draws = np.repeat(panel.values[None], count, axis=0)
-        draws[:, np.isnan(panel.values)] = [results[task.key].value[0] for task in tasks]
-        return draws, tuple(results[task.key].value[1] for task in tasks)
+        draws[:, np.isnan(panel.values)] = fills
+        completed.append((draws, dyad_imputers))
+    return completed
 
-    def world(self, purpose: str, count: int) -> World:
-        """Each `purpose` gets imputations of its own."""
-        study, scales = self.study, Scales.from_study(self.study)
-        panel = scales.panel(study)
-        draws, dyad_imputers = self._draw(panel, study.dyad_covariates, purpose, count)
+
+def impute_worlds(
+    job: Job, runner: Runner, studies: Sequence[Study], purpose: str, count: int
+) -> list[World]:
+    """A world for each study. Each `purpose` gets imputations of its own."""
+    all_scales = [Scales.from_study(study) for study in studies]
+    inputs = [
+        (s.panel(study), study.dyad_covariates)
+        for s, study in zip(all_scales, studies, strict=True)
+    ]
+    completed, worlds = _complete(job, runner, inputs, purpose, count), []
+    for study, scales, (panel, _), (draws, dyad_imputers) in zip(
+        studies, all_scales, inputs, completed, strict=True
+    ):
         totals = yearly_totals(study.panel[scales.names].to_numpy(float), panel.year)
-        return World(
+        world = World(
             scales=scales,
             ccode=panel.ccode,
             year=panel.year,
@@ -71,10 +78,14 @@ class Imputer:
             dyad_columns=study.dyad_covariates,
             dyad_imputers=dyad_imputers,
         )
+        worlds.append(world)
+    return worlds
 
-    def diagnostics(self) -> pd.DataFrame:
-        """How well the imputer recovers observed values that are hidden from it."""
-        panel = Scales.from_study(self.study).panel(self.study)
-        hidden = hide_cells(panel, derive_seed(self.job.seed, "hide"))
-        draws, _ = self._draw(without_cells(panel, hidden), (), "diagnostic", DIAGNOSTIC_DRAWS)
-        return overimputation_table(panel, hidden, draws)
+
+def imputer_diagnostics(job: Job, runner: Runner, study: Study) -> pd.DataFrame:
+    """How well the imputer recovers observed values that are hidden from it."""
+    panel = Scales.from_study(study).panel(study)
+    hidden = hide_cells(panel, derive_seed(job.seed, "hide"))
+    gappy = without_cells(panel, hidden), ()
+    [(draws, _)] = _complete(job, runner, [gappy], "diagnostic", DIAGNOSTIC_DRAWS)
+    return overimputation_table(panel, hidden, draws)

@@ -1,7 +1,14 @@
-"""The main job: impute, cross-validate, weigh, fit and score."""
+"""The main job: impute, cross-validate, weigh, fit, score, and check the scores."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Ints
+from doe_dask.digest import derive_seed
+from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, split_after
 from doe_dask.ensemble.leaderboard import (
     failures_table,
@@ -10,52 +17,100 @@ from doe_dask.ensemble.leaderboard import (
     weights_table,
 )
 from doe_dask.ensemble.library import BASELINES
-from doe_dask.ensemble.plans import Plan
+from doe_dask.ensemble.model import Model
+from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
+from doe_dask.runtime.tasks import Output, Task
+from doe_dask.stages.costs import checking_cost
 from doe_dask.stages.data_tables import data_tables
-from doe_dask.stages.fitting import Fitter
+from doe_dask.stages.fitting import Fitter, fit_plans
 from doe_dask.stages.forecasting import project_world
-from doe_dask.stages.imputing import Imputer
-from doe_dask.stages.scoring import assemble, keep, score_universe
+from doe_dask.stages.imputing import impute_worlds, imputer_diagnostics
+from doe_dask.stages.models import build_model, fetch_model, learners_code, save_models, save_part
+from doe_dask.stages.scoring import score_universe
 from doe_dask.stages.session import Inputs, Session
+from doe_dask.store.files import Store
 from doe_dask.store.table_names import TableName
+from doe_dask.validation.validity import (
+    WHAT_IFS,
+    Tally,
+    null_predictions,
+    scored_events,
+    scores_at,
+    validity_table,
+    wrong_way_what_ifs,
+)
 
 
 def training_plans(inputs: Inputs, eras: list[Era]) -> list[Plan]:
-    candidates, terms = inputs.library.candidates, inputs.library.terms
+    sample = EventSample.of(inputs.job, inputs.study)
     return [
-        Plan(("run", era.name), imputation, era.training, candidates, terms, BASELINES)
+        Plan(("run", era.name), imputation, sample, era.training, inputs.library, BASELINES)
         for era in eras
         for imputation in range(inputs.job.imputations)
     ]
 
 
-def compute_scores(session: Session) -> None:
-    job, study, writer = session.job, session.study, session.writer
-    imputer = Imputer(job, study, session.runner)
-    training = imputer.world("training", job.imputations)
-    scoring = imputer.world("scoring", job.scoring.imputations or job.imputations)
-    tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
-    tables[TableName.OVERIMPUTATION] = imputer.diagnostics()
+def _check(
+    store: Store, name: str, events: Ints, years: tuple[int, int], count: int, seed: int
+) -> Output:
+    model, load, world = fetch_model(store, name)
+    scorer = CaseScorer(model, world, load)
+    return Output((scores_at(scorer, events), wrong_way_what_ifs(scorer, years, count, seed)))
 
-    eras = plan_eras(job, study)
-    fitter = Fitter(job, study, training, writer.store)
-    fitted = fitter.fit(session.runner, "fit", training_plans(session, eras))
+
+def _validity(
+    session: Session, fitted: Sequence[tuple[Era, Model, list[FittedPlan]]], dwarfs: list[Tally]
+) -> pd.DataFrame:
+    job, study, tasks = session.job, session.study, []
+    rows = [scored_events(job, study, era) for era, _, _ in fitted]
+    for (era, model, _), events in zip(fitted, rows, strict=True):
+        keys = study.events[["year", "ccode_a", "ccode_b"]].to_numpy(np.int64)[events]
+        count, seed = -(-WHAT_IFS // len(fitted)), derive_seed(job.seed, "what-ifs", era.name)
+        args = save_part(session.writer, model), keys, (era.first_year, era.last_year), count, seed
+        cost = checking_cost(job, session.library, len(keys), count)
+        tasks.append(
+            Task("the validity checks", _check, args, cost, code=learners_code(session.library))
+        )
+    done = session.runner.run("check", tasks)
+    scores, what_ifs = zip(*(done[task.key].value for task in tasks), strict=True)
+    null = [
+        null_predictions(ensembles, len(events), job.holds_out)
+        for (_, _, ensembles), events in zip(fitted, rows, strict=True)
+    ]
+    at_events = np.concatenate(rows), np.concatenate(scores), np.concatenate(null)
+    return validity_table(job, study, *at_events, [Tally(*t) for t in what_ifs], dwarfs)
+
+
+def compute_scores(session: Session) -> None:
+    job, study, writer, runner = session.job, session.study, session.writer, session.runner
+    [training] = impute_worlds(job, runner, [study], "training", job.imputations)
+    [scoring] = impute_worlds(
+        job, runner, [study], "scoring", job.scoring.imputations or job.imputations
+    )
+    tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
+    tables[TableName.OVERIMPUTATION] = imputer_diagnostics(job, runner, study)
+
+    eras, fitter = plan_eras(job, study), Fitter(study, training, writer.store, job.holds_out)
+    fitted = fit_plans(runner, "fit", [(fitter, plan) for plan in training_plans(session, eras)])
     by_era = [fitted[at : at + job.imputations] for at in range(0, len(fitted), job.imputations)]
-    tables[TableName.WEIGHTS] = weights_table(fitted, study)
+    tables[TableName.WEIGHTS] = weights_table(fitted)
     tables[TableName.LEADERBOARD] = leaderboard(tables[TableName.WEIGHTS])
     tables[TableName.FAILURES] = failures_table(fitted)
     tables[TableName.OUT_OF_FOLD] = out_of_fold_table(by_era[-1], study)
-    for name, table in tables.items():
-        writer.add_table(name, table)
 
-    world = keep(writer, scoring)
-    models = [assemble(writer, study, own, training, world) for own in by_era]
+    world = save_part(writer, scoring)
+    models = [build_model(session, ensembles, training, world) for ensembles in by_era]
     scored = list(zip(eras, models, strict=True))
     if (end := last_data_year(study)) < eras[-1].last_year:
-        projected = keep(writer, project_world(session, scoring))
+        projected = save_part(writer, project_world(session, scoring))
         scored = [
             (part, replace(model, world=projected) if part.first_year > end else model)
             for era, model in scored
             for part in split_after(era, end)
         ]
-    score_universe(session, scored)
+    dwarfs = score_universe(session, save_models(writer, scored), (world, scoring))
+    tables[TableName.VALIDITY] = _validity(
+        session, list(zip(eras, models, by_era, strict=True)), dwarfs
+    )
+    for name, table in tables.items():
+        writer.add_table(name, table)

@@ -26,7 +26,7 @@ IF_DECIDED = ScoreColumn("pr_win_a_if_decided", "float64", "Probability: A wins,
 
 
 def has_winner(outcomes: Outcomes) -> bool:
-    return {"win_a", "win_b"} <= set(outcomes.classes)
+    return outcomes.has_winner
 
 
 def if_decided(scores: pd.DataFrame) -> pd.Series:
@@ -48,7 +48,7 @@ def probability_columns(outcomes: Outcomes) -> list[ScoreColumn]:
 def value_columns(outcomes: Outcomes, *, with_errors: bool = False) -> list[ScoreColumn]:
     """What a new run stores after the keys. Standard errors come with draws."""
     classes = shown_classes(outcomes)
-    estimated = [*classes, *(["win_a_if_decided"] if has_winner(outcomes) else [])]
+    estimated = [*classes, *(["win_a_if_decided"] if outcomes.has_winner else [])]
     return [
         *probability_columns(outcomes),
         ScoreColumn("imputed", "bool", "An input of this dyad-year was missing and is imputed"),

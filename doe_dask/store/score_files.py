@@ -11,32 +11,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from doe_dask.arrays import Ints
-from doe_dask.data.study import Outcomes
-from doe_dask.ensemble.model import YearScores
-from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn, value_columns
+from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
 COMPRESSOR = numcodecs.Zlib(level=1)
 
 
-def parquet_bytes(scores: YearScores, year: int, outcomes: Outcomes, simulated: bool) -> bytes:
-    i, j = np.nonzero(~np.eye(len(scores.ccode), dtype=bool))
-    values = {
-        "ccode_a": scores.ccode[i],
-        "ccode_b": scores.ccode[j],
-        "year": np.full(len(i), year),
-        "imputed": scores.imputed[i, j],
-        "projected": np.full(len(i), scores.projected),
-        "distance": scores.distance[i, j],
-    }
-    for k, name in enumerate(outcomes.classes):
-        values[f"pr_{name}"] = scores.probabilities[i, j, k]
-        values[f"sd_{name}"] = scores.spread[i, j, k]
-    columns = [*KEY_COLUMNS, *value_columns(outcomes)]
-    table = pa.table({column.name: values[column.name].astype(column.dtype) for column in columns})
+def parquet_bytes(
+    values: Mapping[str, np.ndarray], columns: Sequence[ScoreColumn], simulated: bool
+) -> bytes:
+    table = pa.table({c.name: values[c.name].astype(c.dtype) for c in (*KEY_COLUMNS, *columns)})
     if simulated:
-        table = table.append_column("simulated", pa.array(np.ones(len(i), bool)))
+        table = table.append_column("simulated", pa.array(np.ones(len(table), bool)))
     buffer = io.BytesIO()
     pq.write_table(table, buffer, use_dictionary=[column.name for column in KEY_COLUMNS])
     return buffer.getvalue()
@@ -47,12 +34,12 @@ def _fill(column: ScoreColumn) -> Any:
 
 
 def zarr_chunks(
-    rows: pd.DataFrame, position: int, ccodes: Ints, outcomes: Outcomes
+    rows: pd.DataFrame, position: int, ccodes: Ints, columns: Sequence[ScoreColumn]
 ) -> dict[str, bytes]:
     """One whole chunk a variable for the year at `position`, so that no two tasks share one."""
     i, j = (np.searchsorted(ccodes, rows[side]) for side in ("ccode_a", "ccode_b"))
     chunks = {}
-    for column in value_columns(outcomes):
+    for column in columns:
         grid = np.full((len(ccodes), len(ccodes)), _fill(column), column.dtype)
         grid[i, j] = rows[column.name]
         chunks[f"{ZARR}/{column.name}/{position}.0.0"] = bytes(COMPRESSOR.encode(grid))
@@ -104,12 +91,9 @@ def zarr_group(
 
 
 def zarr_metadata(
-    years: Ints, ccodes: Ints, outcomes: Outcomes, simulated: bool
+    years: Ints, ccodes: Ints, columns: Sequence[ScoreColumn], simulated: bool
 ) -> dict[str, bytes]:
     axes = {"year": years, "ccode_a": ccodes, "ccode_b": ccodes}
-    arrays = [
-        ZarrArray(c.name, c.dtype, _fill(c), {"long_name": c.label})
-        for c in value_columns(outcomes)
-    ]
+    arrays = [ZarrArray(c.name, c.dtype, _fill(c), {"long_name": c.label}) for c in columns]
     title = "Directed Dispute Outcome Expectations scores"
     return zarr_group(ZARR, title, simulated, axes, arrays, (1, len(ccodes), len(ccodes)))

@@ -8,13 +8,13 @@ import pandas as pd
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
+from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.library import (
     NULL_MODEL,
     SUPER_LEARNER,
 )
 from doe_dask.ensemble.losses import row_losses
-from doe_dask.ensemble.plans import event_dyads
 from doe_dask.store.table_names import TableName
 from doe_dask.validation.metrics import (
     brier_scores,
@@ -35,16 +35,16 @@ def _measures(predictions: dict[str, Floats], rows: Ints, study: Study) -> Itera
     losses = {model: row_losses(p, y) for model, p in predictions.items()}
     null, ensemble = losses[NULL_MODEL].mean(axis=0), losses[SUPER_LEARNER].mean(axis=0)
     for model, probabilities in predictions.items():
-        own = losses[model].mean(axis=0)
-        prl, se = reduction_in_loss(own, null, dyads)
+        loss = losses[model].mean(axis=0)
+        prl, se = reduction_in_loss(loss, null, dyads)
         by_repeat = 1 - losses[model].mean(axis=1) / losses[NULL_MODEL].mean(axis=1)
         row = {
             "model": model,
             "prl": prl,
             "se": se,
-            "loss": own.mean(),
-            "ensemble_gain": (own - ensemble).mean(),
-            "ensemble_gain_se": clustered_se(own - ensemble, dyads),
+            "loss": loss.mean(),
+            "ensemble_gain": (loss - ensemble).mean(),
+            "ensemble_gain_se": clustered_se(loss - ensemble, dyads),
             "brier": brier_scores(probabilities, y).mean(),
             "prl_min": by_repeat.min(),
             "prl_max": by_repeat.max(),
@@ -93,14 +93,14 @@ def _predictions_table(results: Sequence[Nested], study: Study) -> pd.DataFrame:
 def evaluation_tables(results: Sequence[Nested], study: Study) -> dict[str, pd.DataFrame]:
     measures, calibration = [], []
     for scheme in dict.fromkeys(result.trial.scheme for result in results):
-        own = [result for result in results if result.trial.scheme == scheme]
-        stacked = {m: np.array([each.predictions[m] for each in own]) for m in own[0].predictions}
-        rows = own[0].trial.rows
+        repeats = [result for result in results if result.trial.scheme == scheme]
+        stacked = {m: np.array([r.predictions[m] for r in repeats]) for m in repeats[0].predictions}
+        rows = repeats[0].trial.rows
         measures += [{"scheme": scheme, **row} for row in _measures(stacked, rows, study)]
         calibration.append(_calibration(stacked, rows, study).assign(scheme=scheme))
     return {
         TableName.EVALUATION: pd.DataFrame(measures),
         TableName.EVALUATION_CALIBRATION: pd.concat(calibration),
         TableName.EVALUATION_PREDICTIONS: _predictions_table(results, study),
-        TableName.EVALUATION_FAILURES: failures_table([f for each in results for f in each.fitted]),
+        TableName.EVALUATION_FAILURES: failures_table([f for r in results for f in r.fitted]),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import Learner, Setting, require, require_count
+from doe_dask.learners.base import Learner, Price, Setting, require, require_count
 from doe_dask.learners.c50.boost import boost
 from doe_dask.learners.c50.committee import Committee
 from doe_dask.learners.c50.ranked_rows import RankedRows
@@ -26,6 +26,9 @@ class C50(Learner):
 
     As in R, rulesets and boosted models can give a class probability zero.
     """
+
+    summary = "Quinlan's C5.0 decision trees or rules, which may be boosted."
+    price = Price(0.0015, 0.003, 0.06, "trials", ("trials",), growth=1.3)
 
     def __init__(
         self,

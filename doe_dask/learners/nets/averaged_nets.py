@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, Setting, require, require_count, standardisation
+from doe_dask.learners.base import Learner, Price, Setting, require, require_count, standardisation
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.nets.lanes import LANES, in_blocks
 from doe_dask.learners.nets.nets_kernel import fit_nets, score_pairs
@@ -23,6 +23,9 @@ class AveragedNets(Learner):
     class. It minimises the summed squared error against the class indicators plus `decay` times
     the sum of squared weights, biases included. The averaged outputs are scaled to sum to one.
     """
+
+    summary = "The average of several small neural networks."
+    price = Price(0.0015, 0.01, 0.17, "n_nets")
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.errors import InputError
-from doe_dask.learners.base import Learner, Setting, require, require_count, standardisation
+from doe_dask.learners.base import Learner, Price, Setting, require, require_count, standardisation
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.svm.class_pairs import (
     BLOCK_ROWS,
@@ -32,6 +32,9 @@ class RbfSvm(Learner):
     Each pair's sigmoid is fitted on cross-validated decision values, whose folds `random_state`
     draws, and the pairs' probabilities are then coupled. At most `MAX_ROWS` training rows.
     """
+
+    summary = "A support vector machine with a radial kernel."
+    price = Price(0.009, 0.4, 10, shared=("C",), growth=2)
 
     def __init__(self, sigma: float = 0.2, C: float = 1.0, random_state: int | None = None) -> None:
         self.sigma = sigma

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Setting, require, require_count
+from doe_dask.learners.base import Price, Setting, require, require_count
 from doe_dask.learners.trees.tree_learner import Tree, TreeLearner, group_settings
 
 
@@ -18,7 +18,12 @@ class BoostedTrees(TreeLearner):
     Softmax boosting from the class shares, with one tree for each class in each round.
 
     The settings are XGBoost's; `colsample` is the fraction of the features that a tree may use.
+    With `monotone` there must be two classes, and the higher moves as `signs` says: a job fills
+    that in with "+", "-" or "0" for each column.
     """
+
+    summary = "Small decision trees, each of which corrects those before it."
+    price = Price(0.0011, 0.002, 0.05, "n_rounds", ("n_rounds",), growth=0.6)
 
     def __init__(
         self,
@@ -29,6 +34,8 @@ class BoostedTrees(TreeLearner):
         subsample: float = 1.0,
         colsample: float = 1.0,
         reg_lambda: float = 1.0,
+        monotone: bool = False,
+        signs: str | None = None,
         random_state: int | None = None,
     ) -> None:
         self.n_rounds = n_rounds
@@ -38,6 +45,8 @@ class BoostedTrees(TreeLearner):
         self.subsample = subsample
         self.colsample = colsample
         self.reg_lambda = reg_lambda
+        self.monotone = monotone
+        self.signs = signs
         self.random_state = random_state
 
     def check_params(self) -> None:
@@ -51,8 +60,12 @@ class BoostedTrees(TreeLearner):
             given = getattr(self, name)
             valid = isinstance(given, Real) and 0 <= float(given) < inf
             require(valid, name, "a number of at least 0", given)
+        require(isinstance(self.monotone, bool), "monotone", "true or false", self.monotone)
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
+
+    def keeps_signs(self) -> bool:
+        return self.monotone
 
     def _train(self, X: Floats, y: Ints) -> Any:
         """An XGBoost booster whose margins are to be added to the log class shares."""
@@ -72,6 +85,15 @@ class BoostedTrees(TreeLearner):
             "seed": int(np.random.SeedSequence(self.random_state).generate_state(1)[0]),
             "nthread": 1,
         }
+        if self.monotone:
+            require(len(start) == 2, "the classes of monotone trees", "two", len(start))
+            signs = tuple("-0+".index(sign) - 1 for sign in self.signs or "0" * X.shape[1])
+            params |= {
+                "objective": "binary:logistic",
+                "num_class": 1,
+                "monotone_constraints": signs,
+            }
+            start = np.diff(start)
         data = xgboost.DMatrix(X, y, base_margin=np.tile(start, (len(y), 1)), nthread=1)
         return xgboost.train(params, data, self.n_rounds)
 
@@ -82,9 +104,9 @@ class BoostedTrees(TreeLearner):
         self.intercept_ = _log_shares(y)
         trees = []
         for nodes, code in zip(model["trees"], model["tree_info"], strict=True):
-            tree, offset = _read_tree(nodes, code, len(self.classes_))
+            tree, offset = _read_tree(nodes, code + self.monotone, len(self.classes_))
             trees.append(tree)
-            self.intercept_[code] += offset
+            self.intercept_[code + self.monotone] += offset
         self._store(trees)
 
     def _link(self, sums: Floats) -> Floats:
@@ -97,6 +119,8 @@ class BoostedTrees(TreeLearner):
     ) -> Floats:
         import xgboost
 
+        if any(model.monotone for model in self.variants(settings)):
+            return super().tuning_predictions(X, y, settings, folds)
         held_out = np.zeros((len(settings), len(y), y.max() + 1))
         groups = group_settings(self, settings, free=["n_rounds"])
         for fold in np.unique(folds):

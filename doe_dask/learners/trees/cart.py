@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Setting, require, require_count
+from doe_dask.learners.base import Price, Setting, require, require_count
 from doe_dask.learners.trees.growth import Grower, GrownTree
 from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
 
@@ -25,6 +25,9 @@ class Cart(ShareLearner):
     `tune_by_splits` tunes as caret's rpart2 does: each depth below the greatest on offer is judged
     by the deepest tree pruned back to that many *splits*. Fitting always treats it as a depth.
     """
+
+    summary = "One decision tree."
+    price = Price(0.005, 0.02, 0.05, shared=("max_depth", "cp"))
 
     def __init__(
         self,

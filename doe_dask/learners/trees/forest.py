@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Setting, require, require_count
+from doe_dask.learners.base import Price, Setting, require, require_count
 from doe_dask.learners.trees.growth import Grower, GrownTree
 from doe_dask.learners.trees.growth_kernel import add_out_of_bag, draw_bootstrap
 from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
@@ -20,8 +20,11 @@ class RandomForest(ShareLearner):
     Each node tries `mtry` features: by default the square root of their number, and at most all.
     A leaf holds at least `min_leaf` bootstrap draws. `smoothing` adds to each node that many
     pseudo-rows with its parent's shares. With `out_of_bag`, tuning predicts each row by the trees
-    that did not draw it and ignores the inner folds, so also any grouping of rows they express.
+    that did not draw it and ignores the inner folds; where those group rows, a job turns it off.
     """
+
+    summary = "The average of many decision trees, each grown on a resample of the events."
+    price = Price(0.0004, 0.002, 0.05, "n_trees", ("smoothing",), growth=1.2)
 
     def __init__(
         self,

@@ -1,0 +1,191 @@
+"""Draws: the ensemble refitted on half of the dyads, and the spread of its scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.data.study import Outcomes
+from doe_dask.ensemble.folds import dyad_ids
+from doe_dask.ensemble.library import Library
+from doe_dask.ensemble.losses import FLOOR
+from doe_dask.ensemble.model import ALL_EVENTS, LoadLearner, Model, members_of
+from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut
+from doe_dask.ensemble.questions import WINNER, Question, joint
+from doe_dask.ensemble.tuning import Fit
+from doe_dask.ensemble.year_cells import YearCells
+from doe_dask.ensemble.year_scores import YearScores, cell_answers
+from doe_dask.features.terms import design_matrix
+from doe_dask.features.world import Pairs, World
+from doe_dask.learners.base import Learner
+
+MOST_FOLDS = 5  # for a half's weights
+
+ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
+
+
+def _fit_here(plan: Plan, pairs: Pairs, learners: dict[str, Learner]) -> FittedPlan:
+    """The whole plan in this process. Its full fits are added to `learners`."""
+    sample, cuts, fits = plan.sample, plan.cuts(), dict[str, list[Fit]]()
+    matrix = cache(lambda features: design_matrix(plan.library.terms[features], pairs))
+    for name, candidate in plan.fitted.items():
+        X, fits[name] = matrix(candidate.features), []
+        for index, cut in enumerate(cuts):
+            seed = plan.seed(candidate, index)
+            fit, learner = fit_cut(candidate, X, cut, sample.outcomes, sample.inner_folds, seed)
+            fits[name].append(replace(fit, learner=f"{plan.name} {name}"))
+        if learner is not None:
+            learners[f"{plan.name} {name}"] = learner
+    return FittedPlan(plan, fits)
+
+
+def refit_on_halves(
+    name: tuple[str | int, ...],
+    sample: EventSample,
+    training: Ints,
+    in_first_half: Bools,
+    library: Library,
+    pairs: Pairs,
+    *,
+    hold_out: bool,
+) -> tuple[Model, LoadLearner]:
+    """
+    The ensemble of the first half of the dyads, which `sample.groups` names. With `hold_out`, that
+    half's own pairs are scored by the ensemble of the second.
+
+    A half's events each count twice. The priors and penalties then weigh against the data as they
+    do in the full fit, and the refit strays from the full fit as far as that does from its mean.
+    """
+    assert sample.groups is not None
+    sample, learners = (
+        replace(sample, n_folds=min(sample.n_folds, MOST_FOLDS)),
+        dict[str, Learner](),
+    )
+    first, second = training[in_first_half[training]], training[~in_first_half[training]]
+    members = []
+    for fold, rows in ((ALL_EVENTS, first), (0, second))[: 1 + hold_out]:
+        fitted = _fit_here(Plan((*name, fold), 0, sample, rows.repeat(2), library), pairs, learners)
+        members += [replace(member, fold=fold) for member in members_of(fitted, 0)]
+    dyads = np.unique(np.asarray(sample.groups)[first] if hold_out else first[:0])
+    terms = {member.features: library.terms[member.features] for member in members}
+    folds = np.zeros((1, len(dyads)), np.int64)
+    return Model(
+        sample.outcomes, terms, tuple(members), None, "", dyads, folds
+    ), learners.__getitem__
+
+
+def uncentred_year(model: Model, load: LoadLearner, world: World, year: int) -> list[Floats]:
+    """For each question, the log odds of its later answers to its first: (answers - 1, A, B)."""
+    cells = YearCells(replace(world, gaps=np.zeros_like(world.gaps)), year)
+    logs = [
+        np.log(np.maximum(answers[0].T, FLOOR), dtype=np.float32)
+        for answers in cell_answers(model, load, cells)
+    ]
+    return [(log[1:] - log[0])[:, cells.position[0]].astype(np.float16) for log in logs]
+
+
+def _shares(log_odds: Floats, shift: Floats | float = 0.0) -> Floats:
+    odds = np.exp(log_odds.astype(np.float32) + shift)
+    first = 1 / (1 + odds.sum(axis=0, keepdims=True))
+    return np.concatenate([first, odds * first])
+
+
+def _centring_shifts(model: Model, scores: YearScores, means: Sequence[Floats]) -> list[Floats]:
+    """
+    What to add to every draw's log odds, so that the draws' `means` move to a year's `scores`.
+
+    A shift for each pair could rank a weaker state above a stronger one. So on who wins, all the
+    pairs that one model scores, those that are not held out, share one shift.
+    """
+    ccode, shifts = scores.ccode, []
+    shared = ~np.isin(dyad_ids(ccode[:, None], ccode), model.dyads) & (ccode[:, None] != ccode)
+    for asking, mean in zip(model.questions, means, strict=True):
+        target = np.moveaxis(asking.implied(scores.probabilities), -1, 0)
+        log_ratio = np.log(target / mean)
+        if asking.stage == WINNER and shared.any():
+            overall = target[:, shared].mean(axis=1) / mean[:, shared].mean(axis=1)
+            log_ratio[:, shared] = np.log(overall)[:, None]
+        shifts.append((log_ratio[1:] - log_ratio[0]).astype(np.float32))
+    return shifts
+
+
+def _mean_answers(draws: Sequence[ReadDraw]) -> list[list[Floats]]:
+    """By year and question."""
+    sums = [[_shares(log_odds) for log_odds in year] for year in draws[0]()]
+    for read in draws[1:]:
+        for totals, year in zip(sums, read(), strict=True):
+            for total, log_odds in zip(totals, year, strict=True):
+                total += _shares(log_odds)
+    return [[total / len(draws) for total in totals] for totals in sums]
+
+
+def centred(questions: Sequence[Question], year: list[Floats], shifts: list[Floats]) -> Floats:
+    """One draw's probabilities in one year, of shape (A, B, classes)."""
+    answers = [np.moveaxis(_shares(*pair), 0, -1) for pair in zip(year, shifts, strict=True)]
+    return joint(questions, answers)
+
+
+def _estimates(probabilities: Floats, outcomes: Outcomes) -> Floats:
+    """
+    All that has a standard error, of shape (2, estimates, A, B): directed and undirected, each
+    class and then, if there are winners, A's chance given that one side wins.
+    """
+    classes = outcomes.classes
+    values = np.empty((2, len(classes) + outcomes.has_winner, *probabilities.shape[:2]), np.float32)
+    values[0, : len(classes)] = np.moveaxis(probabilities, -1, 0)
+    for k, other in enumerate(outcomes.mirror):
+        values[1, k] = (values[0, k] + values[0, other].T) / 2
+    if outcomes.has_winner:
+        win_a, win_b = values[:, classes.index("win_a")], values[:, classes.index("win_b")]
+        values[:, -1] = win_a / (win_a + win_b)
+    return values
+
+
+class _Spread:
+    """The running standard deviation of arrays, one at a time, by Welford's method."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.mean: Floats | float = 0.0
+        self.squares: Floats | float = 0.0
+
+    def add(self, values: Floats) -> None:
+        self.count += 1
+        before = values - self.mean
+        self.mean += before / self.count
+        self.squares += before * (values - self.mean)
+
+    def deviation(self) -> Floats:
+        return np.sqrt(np.maximum(self.squares, 0) / (self.count - 1))
+
+
+def _rounded(values: Floats, bits: int) -> Floats:
+    """To so many significant bits, since digits that are only noise do not compress."""
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(np.rint(mantissa * 2**bits), exponent - bits)
+
+
+def with_errors(
+    model: Model, years: Sequence[tuple[YearScores, YearScores]], draws: Sequence[ReadDraw]
+) -> tuple[list[tuple[YearScores, YearScores]], list[list[Floats]]]:
+    """The directed and undirected scores with their standard errors, and the centring shifts."""
+    means, spreads, completed = _mean_answers(draws), [_Spread() for _ in years], []
+    shifts = [
+        _centring_shifts(model, year[0], mean) for year, mean in zip(years, means, strict=True)
+    ]
+    for read in draws:
+        for spread, log_odds, shift in zip(spreads, read(), shifts, strict=True):
+            spread.add(_estimates(centred(model.questions, log_odds, shift), model.outcomes))
+    for both, spread in zip(years, spreads, strict=True):
+        errors = spread.deviation()
+        if model.outcomes.has_winner:  # the same in both orders, but for rounding
+            errors[1, -1] = (errors[1, -1] + errors[1, -1].T) / 2
+        directed, undirected = (
+            replace(scores, spread=_rounded(scores.spread, 16), errors=_rounded(error, 8))
+            for scores, error in zip(both, np.moveaxis(errors, 1, -1), strict=True)
+        )
+        completed.append((directed, undirected))
+    return completed, shifts

@@ -1,0 +1,221 @@
+"""The user's table as cases for a stored model to score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from doe_dask.arrays import Floats, Ints
+from doe_dask.data.capabilities import COW_MISSING
+from doe_dask.data.codes import read_states, state_columns
+from doe_dask.data.states import find_state, state_label
+from doe_dask.data.study import COMPONENTS, Variable
+from doe_dask.data.tables import Table, cells
+from doe_dask.data.tables.keys import has_dyad_columns
+from doe_dask.data.variables import read_variable
+from doe_dask.ensemble.cases import Cases, CaseScorer
+from doe_dask.errors import InputError
+from doe_dask.features.world import World
+from doe_dask.job.input_schema import CodeSystem, Column, Keys
+from doe_dask.job.schema import Job
+from doe_dask.scores.what_if import StoredModels
+from doe_dask.store.run import Run
+from doe_dask.store.table_names import TableName
+
+_CAPABILITIES = (*COMPONENTS, "cinc")
+
+
+def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
+    """The table's values of a variable, on the raw scale; all NaN if it has no such column."""
+    if table.find(header) is None:
+        return np.full(len(table), np.nan)
+    if variable.name in _CAPABILITIES:
+        values = table.numbers(header, missing=COW_MISSING)
+        table.refuse(values < 0, header, "is negative; give the raw value, in COW's units")
+        if variable.name == "cinc":
+            table.refuse((values == 0) | (values > 1), header, "is not a share above 0 and up to 1")
+        return values
+    key, declared = next(
+        (f"covariates.{name}.columns.{variable.name}", source.columns[variable.name])
+        for name, source in job.covariates.items()
+        if variable.name in source.columns
+    )
+    if variable.kind != "categorical":
+        spec = Column(type=declared.type, transform=declared.transform, missing=declared.missing)
+        return read_variable(table, header, spec, key).by_row
+    text = table.text(header, missing=declared.missing)
+    level = pd.Index(variable.levels).get_indexer(text)
+    known = ", ".join(map(repr, variable.levels))
+    table.refuse((level < 0) & text.notna().to_numpy(), header, f"is not one of {known}")
+    return np.where(level < 0, np.nan, level)
+
+
+def _state_headers(table: Table, keys: Keys, codes: CodeSystem | None) -> tuple[str, ...]:
+    """Empty if the table names no states, as one that gives every input need not."""
+    try:
+        return state_columns(table, keys, codes)
+    except InputError:
+        if codes or has_dyad_columns(table, keys):
+            raise
+        return ()
+
+
+def _by_cow_name(table: Table, header: str, states: pd.DataFrame, settled: dict[str, str]) -> Ints:
+    """Codes, abbreviations and names, as `doe show` takes them."""
+    cell, spellings = pd.factorize(table.frame[header])
+    ccodes = []
+    for position, spelled in enumerate(spellings):
+        try:
+            ccodes.append(int(spelled) if spelled.isdecimal() else find_state(states, spelled))
+        except InputError as error:
+            table.refuse(cell == position, header, f"cannot be read: {str(error).rstrip('.')}")
+        if not spelled.isdecimal():
+            settled[spelled] = state_label(states, ccodes[-1])
+    return np.array(ccodes)[cell]
+
+
+def _members(
+    table: Table, run: Run, year: Ints, keys: Keys, codes: CodeSystem | None
+) -> tuple[Ints, dict[str, str]]:
+    """COW's codes by (row, side, member), with 0 for none, and what names were taken for."""
+    if not (headers := _state_headers(table, keys, codes)):
+        return np.zeros((len(table), 2, 1), np.int64), {}
+    parts = {}
+    for header in headers:
+        cell, spellings = pd.factorize(cells.as_text(table.cells(header)).fillna(""))
+        parts[header] = cell, [[part.strip() for part in text.split("+")] for text in spellings]
+    distinct = [listed for _, lists in parts.values() for listed in lists]
+    lettered = any(character.isalpha() for listed in distinct for character in "".join(listed))
+    by_name = lettered and codes in (None, "cow") and has_dyad_columns(table, keys)
+    members, settled = np.zeros((len(table), 2, max(map(len, distinct))), np.int64), {}
+    for k in range(members.shape[2]):
+        # A side that has no kth member repeats its first, and that is struck out again below.
+        kth = {
+            h: np.array([m[k % len(m)] for m in lists])[cell] for h, (cell, lists) in parts.items()
+        }
+        named = (
+            replace(table, frame=pd.DataFrame(kth)) if by_name or members.shape[2] > 1 else table
+        )
+        if by_name:
+            states = run.table(TableName.STATES)
+            found = tuple(_by_cow_name(named, header, states, settled) for header in headers)
+        else:
+            read = read_states(
+                named, headers, year, codes or ("cow" if run.manifest.simulated else None)
+            )
+            read.refuse()
+            found, settled = read.ccodes, settled | read.settled
+        for side, (cell, lists) in enumerate(parts.values()):
+            members[:, side, k] = found[side] * np.array([len(m) > k for m in lists])[cell]
+    everyone = np.sort(members.reshape(len(table), -1), axis=1)
+    twice = ((np.diff(everyone, axis=1) == 0) & (everyone[:, 1:] > 0)).any(axis=1)
+    table.refuse(twice, headers[1], "is in a row that names the same state twice")
+    return members, settled
+
+
+def _require_inputs(
+    table: Table, cases: Cases, world: World, run: Run, keys: Keys, headers: Sequence[str]
+) -> None:
+    """Refuse a row with a value that neither the table nor the run has."""
+    year_header = keys.year or "year"
+    headers = headers or 2 * (year_header,)
+    lacking = {
+        (name, f"{name}_{side}", headers[s]): (
+            np.isnan(cases.states[:, s, j]),
+            cases.rows[:, s] < 0,
+        )
+        for s, side in enumerate("ab")
+        for j, name in enumerate(world.scales.names)
+        if name != "cinc"
+    }
+    for given, column in zip(cases.dyads.T, world.dyad_columns, strict=True):
+        name = column.variable.name
+        lacking[name, name, year_header] = np.isnan(given), cases.rows.min(axis=1) < 0
+    covered = (
+        run.table(TableName.COVERAGE).set_index("column")
+        if run.has_table(TableName.COVERAGE)
+        else None
+    )
+    for (name, header, key), (blank, unknown) in lacking.items():
+        problem = (
+            "is not a state of the run in that year"
+            if key != year_header
+            else "is in a row that names no two states of the run"
+        )
+        table.refuse(blank & unknown, key, f"{problem}; correct it, or give the row's {header}")
+        if (
+            covered is not None
+            and name in covered.index
+            and pd.notna(covered.at[name, "last_year"])
+        ):
+            source, first, last = covered.loc[name, ["table", "first_year", "last_year"]]
+            carried = run.job.covariates[source].carry_forward
+            outside = (cases.year < first) | ((cases.year > last) & (not carried))
+            problem = f"is outside the years of {name}, {first} to {last}; give the row's {header}"
+            table.refuse(blank & outside, year_header, problem)
+
+
+def read_cases(
+    table: Table, world: World, run: Run, keys: Keys, codes: CodeSystem | None = None
+) -> tuple[Cases, dict[str, str]]:
+    """The table's rows, and the states that its names were taken for."""
+    job, year = run.job, table.years(keys.year or "year")
+    table.refuse(~np.isin(year, world.year), keys.year or "year", "is a year without capabilities")
+    members, settled = _members(table, run, year, keys, codes)
+    headers = _state_headers(table, keys, codes)
+    absent = (members > 0) & (world.find(members, year[:, None, None]) < 0)
+    for side, header in enumerate(headers):
+        joined = (members[:, side] > 0).sum(axis=1) > 1
+        problem = "has a member that is not a state of the run in that year"
+        table.refuse(joined & absent[:, side].any(axis=1), header, problem)
+    states = [
+        [_column(table, f"{s.variable.name}_{side}", s.variable, job) for s in world.scales.states]
+        for side in "ab"
+    ]
+    dyads = [_column(table, s.variable.name, s.variable, job) for s in world.scales.dyads]
+    cases = replace(
+        Cases.of_states(world, year, members),
+        states=np.array(states).transpose(2, 0, 1),
+        dyads=np.array(dyads).reshape(len(dyads), len(table)).T,
+    )
+    _require_inputs(table, cases, world, run, keys, headers)
+    return cases, settled
+
+
+def cases_by_model(
+    table: Table, run: Run, keys: Keys, codes: CodeSystem | None, trust: Sequence[str]
+) -> Iterator[tuple[Ints, CaseScorer, Cases, dict[str, str]]]:
+    """For each of the run's models: the rows that it scores, itself, and `read_cases` of them."""
+    models, header = StoredModels(run, trust), keys.year or "year"
+    year, first, last = table.years(header), models.first_year, models.last_year
+    outside = (year < first) | (year > last)
+    table.refuse(outside, header, f"is outside the run's scoring years, {first} to {last}")
+    for rows, scorer in models.by_era(year):
+        yield rows, scorer, *read_cases(table.where(rows), scorer.world, run, keys, codes)
+
+
+def what_if_warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
+    world = scorer.world
+    used = {term.variable for terms in scorer.model.terms.values() for term in terms}
+    used |= set(COMPONENTS) if "cinc" in used else set()
+    raw = world.scales.invert(world.draws[0])
+    columns = [
+        (name, f"{name}_{side}", cases.states[:, s, j], raw[:, j])
+        for s, side in enumerate("ab")
+        for j, name in enumerate(world.scales.names)
+    ]
+    for given, dyadic in zip(cases.dyads.T, world.dyad_columns, strict=True):
+        name = dyadic.variable.name
+        columns.append((name, name, given, np.r_[dyadic.values, dyadic.absent]))
+    for name, header, given, known in columns:
+        low, high = np.nanmin(known), np.nanmax(known)
+        beyond = ~np.isclose(given.clip(low, high), given, equal_nan=True)
+        if beyond.any():
+            yield f"{header} has values outside the run's, {low:g} to {high:g}; check its units."
+        if table.find(header) and name not in used:
+            yield f"{header} changes nothing, since no candidate that has weight uses it."
+    for name in world.scales.names:
+        for suffix in ("", "1", "2", "_1", "_2", "a", "b"):
+            if unused := table.find(name + suffix):
+                yield f"{unused} is not used. To use it, call it {name}_a or {name}_b."

@@ -1,0 +1,85 @@
+"""Importance: how much worse the ensemble does when it is refitted without a variable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from doe_dask.data.study import COMPONENTS, Study
+from doe_dask.ensemble.folds import event_dyads
+from doe_dask.ensemble.library import Library
+from doe_dask.errors import InputError
+from doe_dask.features.sets import named_variables, variable_groups
+from doe_dask.features.terms import Term
+from doe_dask.job.schema import Importance
+from doe_dask.validation.metrics import clustered_se
+from doe_dask.validation.nested import Nested, ensemble_losses
+
+YEAR = "year"
+
+
+@dataclass(frozen=True)
+class Drop:
+    group: str
+    side: str
+    variables: frozenset[str]
+
+    def removes(self, term: Term) -> bool:
+        if YEAR in self.variables and (term.times_year or not term.variable):
+            return True
+        on_side = self.side == "both" or term.side in (self.side, "pair")
+        return term.variable in self.variables and on_side
+
+    def applied(self, library: Library) -> Library:
+        kept = {
+            name: tuple(term for term in terms if not self.removes(term))
+            for name, terms in library.terms.items()
+        }
+        return replace(library, terms=kept)
+
+
+def plan_drops(settings: Importance, study: Study, library: Library) -> list[Drop]:
+    covariates = [variable.name for variable in variable_groups(study)["covariates"]]
+    groups = settings.groups or {name: [name] for name in (*COMPONENTS, *covariates, YEAR)}
+    used = [term for c in library.candidates.values() for term in library.terms[c.features]]
+    drops = []
+    for group, names in groups.items():
+        listed = [name for name in names if name != YEAR]
+        variables = named_variables(listed, study, f"importance.groups.{group}")
+        dropped = frozenset({variable.name for variable in variables} | ({YEAR} & set(names)))
+        has_sides = YEAR not in dropped and all(name in study.panel for name in dropped)
+        sided = [Drop(group, side, dropped) for side in (settings.sides if has_sides else ["both"])]
+        if settings.groups and not any(drop.removes(term) for drop in sided for term in used):
+            raise InputError(f"importance.groups.{group}: no candidate uses these variables.")
+        drops += [drop for drop in sided if any(map(drop.removes, used))]
+    if not drops:
+        raise InputError("no candidate uses any variable, so there is nothing to drop.")
+    return drops
+
+
+def libraries_to_compare(library: Library, drops: Sequence[Drop]) -> list[Library]:
+    """The full library, and then what each drop leaves of it."""
+    # CINC holds every component, so it would hand back what is dropped. No ensemble here has it.
+    if any(drop.variables & set(COMPONENTS) for drop in drops):
+        library = Drop("cinc", "both", frozenset({"cinc"})).applied(library)
+    return [library, *(drop.applied(library) for drop in drops)]
+
+
+def importance_table(
+    drops: Sequence[Drop], results: Sequence[Sequence[Nested]], study: Study
+) -> pd.DataFrame:
+    """`results` has the repeats of each of the `libraries_to_compare`."""
+    full, *reduced = (ensemble_losses(repeats, study) for repeats in results)
+    trial = results[0][0].trial
+    return pd.DataFrame(
+        {
+            "variable": drop.group,
+            "side": drop.side,
+            "loss_increase": (losses - full).mean(),
+            "se": clustered_se(losses - full, event_dyads(study.events)[trial.rows]),
+            "loss": losses.mean(),
+            "full_loss": full.mean(),
+            "scheme": trial.scheme,
+        }
+        for drop, losses in zip(drops, reduced, strict=True)
+    )
