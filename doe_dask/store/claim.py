@@ -93,22 +93,23 @@ class Claim:
             if number == self.number - 1 and (holder := _holder(store, path)):
                 raise _in_use(store, holder)
         self.path = f"{CLAIMS}/{self.number}" + ("" if can_create else f"-{uuid.uuid4().hex}")
-        if not (store.create(self.path, self._beat()) if can_create else self._bid(earlier)):
+        if not can_create:
+            store.write(self.path, self._beat())
+        created = not can_create or store.create(self.path, self._beat())
+        if not created or not (store.local or self._stands_alone(earlier)):
             raise _in_use(store, "another run, which started at the same moment")
         _abandoned.discard((store.url, self.path))
 
-    def _bid(self, earlier: Collection[str]) -> bool:
-        """Write, then look. Of two bidders the later sees the earlier, so both cannot win."""
-        self.store.write(self.path, self._beat())
+    def _stands_alone(self, earlier: Collection[str]) -> bool:
+        """Of two that write and then look, the later sees the earlier, so both cannot win."""
         new = _claims(self.store).keys() - earlier
         if new == {self.path}:
             return True
         self.store.remove([self.path])
         if self.path not in new:
             raise InputError(
-                f"{self.store} neither honours create-only writes nor lists a new file at once, so "
-                "two runs could write to it together. Give --out another store, and copy the "
-                "finished folder here."
+                f"{self.store} does not list a new file at once, so two runs could write to it "
+                "together. Give --out another store, and copy the finished folder here."
             )
         return False
 
