@@ -12,12 +12,13 @@ from tests.faults import gate
 from tests.faults.harness import TINY, Bench
 
 
-def spend_no_time_on_figures(monkeypatch):
-    def draw(run):
-        save_report(run, {REPORT: f"The report on {run.manifest.parts}".encode()})
+def draw_plain_report(run):
+    save_report(run, {REPORT: f"The report on {run.manifest.parts}".encode()})
 
+
+def spend_no_time_on_figures(monkeypatch):
     for module in ("running", "forecasts"):
-        monkeypatch.setattr(f"doe_dask.api.{module}.draw_report", draw)
+        monkeypatch.setattr(f"doe_dask.api.{module}.draw_report", draw_plain_report)
 
 
 @pytest.fixture(scope="session")
