@@ -54,6 +54,7 @@ class Comparison:
     simulated: bool
     scores_id: str
     held_out: bool
+    reading_notes: list[str]  # what was taken for granted in reading the table
     warnings: list[str]
 
 
@@ -97,6 +98,7 @@ def compare(run: Run, study: Specification, refit: Refit, listener: Listener) ->
         simulated=run.manifest.simulated,
         scores_id=run.scores_id,
         held_out=held_out,
+        reading_notes=sample.reading_notes,
         warnings=warnings + ([] if held_out else [hold_out_notice(run)]),
     )
 

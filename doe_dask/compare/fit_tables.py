@@ -70,7 +70,8 @@ def as_text(results: Sequence[Comparison]) -> str:
     headers = [header for header, _ in _FIGURES.values()]
     table = pd.DataFrame(rows, [result.study.title for result in results], headers).to_string()
     warnings = [f"Warning, {warning}" for warning in _warnings(results)]
-    lines = [*_notices(results), table, _READING, " ".join(_method(results)), *warnings]
+    reading = dict.fromkeys(note for result in results for note in result.reading_notes)
+    lines = [*_notices(results), table, _READING, " ".join(_method(results)), *reading, *warnings]
     return "\n".join(lines) + "\n"
 
 

@@ -49,6 +49,7 @@ class Sample:
     sides: Sides
     left_out: dict[str, int]  # rows, by the first reason that holds
     projected_rows: int
+    reading_notes: list[str]
     notes: list[str]
 
 
@@ -56,7 +57,9 @@ def select_sample(run: Run, study: Specification) -> Sample:
     formulas, sides = _formulas(study), Sides(study.directed, study.initiator_probability)
     draws = _draws(run, study)
     table, keys = read_table(study.table), Keys(**study.model_dump(include=set(Keys.model_fields)))
-    scores = attach_scores(run, table, sides, keys, study.lag, derived=True, details=False)
+    scores = attach_scores(
+        run, table, sides, keys, study.lag, derived=True, details=False, codes=study.codes
+    )
     # Only the scores: a formula's `distance` or `imputed` is the user's own column.
     variables = Variables(table, scores.frame.filter(regex="^(log_)?pr_"))
     expressions = dict.fromkeys(e for formula in formulas.values() for e in formula.expressions)
@@ -87,6 +90,7 @@ def select_sample(run: Run, study: Specification) -> Sample:
         return Regression(design, values, moves, curve)
 
     unmatched = [f"Without scores in {table.name}, {cause}." for cause in scores.unmatched]
+    names = [f"{name!r} is taken for {state}." for name, state in scores.dyads.settled.items()]
     return Sample(
         regressions={
             "cinc": regression(formulas["cinc"], None),
@@ -101,6 +105,7 @@ def select_sample(run: Run, study: Specification) -> Sample:
         sides=sides,
         left_out=left_out,
         projected_rows=int(scores.projected[rows].sum()),
+        reading_notes=[*table.notes, *names],
         notes=scores.notes + (unmatched if "no scores" in left_out else []),
     )
 

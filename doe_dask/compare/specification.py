@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from doe_dask.compare.regressions import ESTIMATORS
 from doe_dask.data.tables.locations import display_name, is_url, read_bytes
 from doe_dask.errors import InputError
+from doe_dask.job.input_schema import CodeSystem
 from doe_dask.wording import nearest
 
 
@@ -28,6 +29,7 @@ class Specification(BaseModel):
     cluster_by: str | None = None
     lag: int = 0
     initiator_probability: float | str | None = None
+    codes: CodeSystem | None = None
     ccode_a: str | None = None
     ccode_b: str | None = None
     year: str | None = None

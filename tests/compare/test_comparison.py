@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict
 
+from benchmarks import published_models
 from doe_dask import InputError, compare_models, compare_studies, write_comparisons
 from doe_dask.runtime import runner
 from tests.scores.runs import make_run
@@ -93,6 +94,14 @@ def test_both_models_use_the_same_rows(compare, rows):
     assert (got.n, got.aic_doe, got.prl_doe) == (alone.n, alone.aic_doe, alone.prl_doe)
 
 
+def test_states_may_have_other_codes(compare, rows):
+    iso = {2: "USA", 20: "CAN", 200: "GBR", 220: "FRA", 365: "RUS", 710: "CHN", 740: "JPN"}
+    table = rows[rows.ccode_a.isin(iso) & rows.ccode_b.isin(iso) & (rows.year > 1991)]
+    recoded = table.assign(ccode_a=table.ccode_a.map(iso), ccode_b=table.ccode_b.map(iso))
+    got, wanted = compare(table=recoded, codes="iso3"), compare(table=table)
+    pd.testing.assert_frame_equal(got.coefficients, wanted.coefficients)
+
+
 def test_a_cluster_gives_the_same_answer_and_a_small_problem_starts_none(
     compare, client, monkeypatch
 ):
@@ -166,15 +175,10 @@ def test_a_simulated_run_is_called_so(demo_run, tmp_path):
 
 
 def test_the_published_cinc_model_of_uzonyi_souva_and_golder(data_dir, tmp_path):
-    table = data_dir / "UGSreplication.dta"
-    rows = pd.read_stata(table)
+    rows = pd.read_stata(data_dir / "UGSreplication.dta")
     states = np.unique(rows[["ccode1", "ccode2"]]).astype(int)
     run = make_run(tmp_path, states=states, years=range(1946, 2001))
-    controls = """cowrecipx ~ acc1nomvx + personal1w + single1w + military1w + hybrid1w + other1w
-        + dynastic1w + nondynastic1w + interregnaw + interregnademw + majmaj + minmaj + majmin
-        + allies + s_wt_glo + s_ld_1 + s_ld_2 + contig400 + terr1 + regime1 + policy1 + other1"""
-    formulas = {"cinc": f"{controls} + powerratio", "doe": f"{controls} + pr_win_a + pr_win_b"}
-    got = compare_models(run, table, directed=True, random_folds=True, **formulas)
+    got = published_models.rerun(run, "Reciprocation", data_dir, random_folds=True)
     assert (got.n, round(got.aic_cinc, 2)) == (1667, 2007.98)
     assert got.prl_cinc == pytest.approx(0.128, abs=0.003)
 

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.stats import t
 
-from doe_dask import InputError, compare_models
+from doe_dask import InputError, archive_scores, compare_models
 from doe_dask.store.draws import draws_by_year
 
 KEYS = ["ccode_a", "ccode_b", "year"]
@@ -41,6 +41,14 @@ def test_draws_widen_the_curve_and_any_model_that_has_scores(compare, drawn_run)
     got = compare(*formulas, run=drawn_run, model="oprobit", against="pr_win_a", draws=3)
     assert got.draws == 3 and (got.coefficients["se_draws"] > 0).all()
     assert (got.curve["se"] > got.curve["se_plain"]).all() and len(got.curve) == 25 * 4
+
+
+@pytest.mark.parametrize("draws", [0, 5])
+def test_an_archive_gives_what_its_run_does(compare, drawn_run, tmp_path, draws):
+    archive_scores(drawn_run, tmp_path / "deposit.zip", draws=bool(draws))
+    got, wanted = compare(run=tmp_path / "deposit.zip"), compare(run=drawn_run, draws=draws)
+    pd.testing.assert_frame_equal(got.coefficients, wanted.coefficients, rtol=1e-4)
+    assert (got.draws, got.scores_id) == (draws, wanted.scores_id)
 
 
 def test_a_draw_on_which_a_term_is_undefined_is_reported(compare, drawn_run):
