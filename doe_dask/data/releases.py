@@ -5,7 +5,7 @@ import pandas as pd
 
 from doe_dask.data import citations
 from doe_dask.data.study import COMPONENTS, Source, dyad_keys
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.table import Table, plain
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates, UserTable
 
@@ -25,6 +25,10 @@ _NMC_EXTENTS = {  # rows and last year
     "NMC 7.0": (17_121, 2022),
 }
 _MID_ROWS = {"MID 4.01": (2_586, 6_132), "MID 5.0": (2_436, 5_883), "GML 2.1": (2_199, 5_300)}
+_MAJOR_POWERS_HEADERS = {
+    *("stateabb", "ccode", "version"),
+    *("styear", "stmonth", "stday", "endyear", "endmonth", "endday"),
+}
 _ROLES = {
     "data.capabilities": ("capabilities (NMC)", COMPONENTS),
     "data.disputes": ("disputes (MIDA)", ("outcome", "styear")),
@@ -86,7 +90,7 @@ def other_source(role: str, table: Table, spec: UserTable | None = None) -> Sour
     if _is_contiguity(table):
         release = f"COW Direct Contiguity {_version(table)}".strip() + ", closest type of a year"
         citation = citations.CONTIGUITY
-    elif ready_made == "major_power":
+    elif ready_made == "major_power" or {*map(plain, table.frame)} == _MAJOR_POWERS_HEADERS:
         is_earlier = _version(table) == "2016"
         release = f"COW major powers {_version(table)}".strip()
         citation = citations.STATE_SYSTEM_2016 if is_earlier else citations.STATE_SYSTEM_2024

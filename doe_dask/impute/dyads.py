@@ -155,7 +155,7 @@ def _training_rows(
     column: DyadColumn, ccode: Ints, year: Ints, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     """Pairs of rows, sorted by year, for which the column is observed."""
-    if np.isnan(column.absent):
+    if np.isnan(column.absent) and column.layout == "rows":
         a, b, when = split_keys(column.keys[~np.isnan(column.values)])
         index = pd.Index(year.astype(np.int64) * CODE_LIMIT + ccode)
         row_a, row_b = (index.get_indexer(when * CODE_LIMIT + side) for side in (a, b))

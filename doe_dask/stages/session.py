@@ -39,9 +39,10 @@ def read_inputs(
     resolved = load_job(job, overrides)
     study = load_study(resolved, str(data or os.environ.get("DOE_DATA", "")) or None)
     if len(study.events) < 2 * resolved.folds:
+        causes = "".join(f"\n  {n:,} left out: {cause}" for cause, n in study.left_out.items())
         raise InputError(
             f"{len(study.events)} events are too few for {resolved.folds} folds. "
-            "Lower 'folds', or widen data.years."
+            f"Lower 'folds', or widen data.years.{causes}"
         )
     if study.events["outcome"].nunique() < 2:
         raise InputError("every event has the same outcome, so there is nothing to learn.")
