@@ -67,10 +67,14 @@ def stored_result(store: Store, key: str) -> Result | None:
     return result if store.holds(result.files) else None
 
 
-def share(store: Store, value: Any, folder: str = "work/inputs") -> str:
-    """Put an input where tasks can fetch it. Scattered data would die with its worker."""
+def share(store: Store, value: Any) -> str:
+    """
+    Put an input where tasks can fetch it. Scattered data would die with its worker.
+
+    It waits among the new results, and is dropped when they are published.
+    """
     name = digest(value, source_digest(*classes_in(value)))
-    path, content = f"{folder}/{name}.npz", pack(value)
+    path, content = f"inputs/{name}.npz", pack(value)
     if store.read(path) != content:
         store.write(path, content)
     return path

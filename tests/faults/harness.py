@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 import doe_dask
+from doe_dask.listener import Listener
 from tests.faults import gate
 
 TINY = Path(__file__).with_name("tiny.toml")
@@ -32,7 +33,8 @@ def wait_for(condition, what):
 
 def score_files(folder):
     """As other programs would find them: every byte of the Parquet and Zarr stores."""
-    paths = [path for path in Path(folder).glob("scores*/**/*") if path.is_file()]
+    stores = ("scores", "scores.zarr", "draws.zarr")
+    paths = [path for store in stores for path in Path(folder, store).rglob("*") if path.is_file()]
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
@@ -46,6 +48,18 @@ def assert_same_scores(folder, reference):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+class Interrupting(Listener):
+    def __init__(self, stage):
+        self.stage, self.current = stage, None
+
+    def stage_started(self, stage, *counts):
+        self.current = stage
+
+    def stage_finished(self):
+        if self.current == self.stage:
+            raise KeyboardInterrupt
 
 
 class Command:

@@ -24,6 +24,23 @@ def test_a_finished_run_is_left_alone(bench, finished, run_here):
     assert (finished / "run.json").read_bytes() == before
 
 
+def test_a_finished_run_keeps_no_copy_of_its_inputs_or_results(undisturbed):
+    assert not undisturbed.store.sizes("work/staged")
+    assert not undisturbed.store.sizes("inputs")
+
+
+def test_a_failed_fit_is_tried_again(bench, finished, run_here, monkeypatch):
+    def fail(*_):
+        raise NameError("in code that no key covers")
+
+    extra = {"candidates.extra": {"algorithm": "class_shares", "features": ["components"]}}
+    with monkeypatch.context() as patch:
+        patch.setattr("doe_dask.learners.null.ClassShares._fit", fail)
+        assert not run_here(extra).table("failures.csv").empty
+    monkeypatch.setattr("doe_dask.store.manifest.code_fingerprint", lambda: "mended")
+    assert run_here(extra).table("failures.csv").empty
+
+
 def test_an_added_candidate_is_the_only_one_fitted(bench, finished, run_here, tmp_path):
     run_here(EXTRA)
     computed = bench.computed()

@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 
 import doe_dask
 from doe_dask.cli import app
-from doe_dask.listener import Listener
-from tests.faults.harness import STAGES, assert_same_scores
+from tests.faults.harness import STAGES, Interrupting, assert_same_scores
 
 pytestmark = pytest.mark.slow
 
@@ -55,18 +54,6 @@ def test_a_full_disk(bench, run_here, undisturbed, small_disk):
     assert len(stored) > 20
     assert not stored & {key for _, _, key in bench.entries("started")}
     assert not list(bench.out.rglob(".partial-*"))
-
-
-class Interrupting(Listener):
-    def __init__(self, stage):
-        self.stage, self.current = stage, None
-
-    def stage_started(self, stage, *counts):
-        self.current = stage
-
-    def stage_finished(self):
-        if self.current == self.stage:
-            raise KeyboardInterrupt
 
 
 def cut_short(path):
