@@ -163,6 +163,14 @@ def test_every_type_of_column_reaches_stata_with_its_values(tmp_path):
     assert got.iloc[1].fillna("").tolist() == ["", "", "", 0, "", 1, "", 0.25]
 
 
+@pytest.mark.parametrize(("kind", "read"), [("dta", pd.read_stata), ("parquet", pd.read_parquet)])
+def test_a_sheet_s_days_and_moments_stay_one_column_of_times(tmp_path, kind, read):
+    moments = pd.to_datetime(["1990-01-02 00:00", "1990-01-02 03:30"])
+    pd.DataFrame({"id": [1, 2], "at": moments}).to_excel(tmp_path / "in.xlsx", index=False)
+    extend(tmp_path / "in.xlsx", tmp_path / f"out.{kind}")
+    assert read(tmp_path / f"out.{kind}")["at"].tolist() == moments.tolist()
+
+
 def test_a_chosen_sheet_does_not_hide_that_the_output_is_the_input(tmp_path):
     with pytest.raises(InputError, match="never overwritten"):
         check_output(f"{tmp_path}/in.csv", source=f"{tmp_path}/in.csv#decimal=comma")

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,8 @@ def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
     def readable(cell: Any) -> Any:
         if isinstance(cell, calamine.CellError):  # of Excel's errors, only #N/A means a gap
             return None if cell.value == "#N/A" else cell.value
+        if isinstance(cell, date):  # a moment at midnight comes as a day, in a column of moments
+            return datetime.fromisoformat(cell.isoformat())
         return int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 1e15 else cell
 
     rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
