@@ -237,14 +237,12 @@ def test_every_line_shows_on_a_dark_page(reader, projected_run, theme):
     reader.command("Emulation.setAutoDarkModeOverride", enabled=theme == "forced")
     reader.open(projected_run)
     reader.each("#pair-plot .legend [data-kind=area]", "element.remove()")
-    for sample in reader.browser.find_elements(
-        "css selector", "#pair-plot .legend [data-kind=line]"
-    ):
-        box = sample.rect
-        clip = {"x": box["x"], "y": box["y"] - 4, "width": 26, "height": 8, "scale": 1}
-        shot = reader.command("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        pixels = imread(io.BytesIO(base64.b64decode(shot["data"])))[..., :3]
-        luminance = pixels**2.2 @ [0.2126, 0.7152, 0.0722]
+    reader.each("#pair-plot", "element.scrollIntoView({block: 'center'})")
+    screen = imread(io.BytesIO(reader.browser.get_screenshot_as_png()))[..., :3]
+    samples = reader.each("#pair-plot .legend [data-kind=line]", "element.getBoundingClientRect()")
+    assert len(samples) == 4
+    for x, y in ((round(box["x"]), round(box["y"])) for box in samples):
+        luminance = screen[y - 4 : y + 4, x : x + 26] ** 2.2 @ [0.2126, 0.7152, 0.0722]
         assert np.median(luminance) < 0.05
         assert (luminance.max() + 0.05) / (np.median(luminance) + 0.05) > 3  # WCAG's for graphics
 
