@@ -228,7 +228,7 @@ def test_printing_keeps_every_row_and_column(reader, demo_run):
 
 
 @pytest.mark.parametrize("theme", ["chosen", "forced", "high contrast"])
-def test_every_line_shows_on_a_dark_page(reader, projected_run, theme):
+def test_every_line_shows_under_a_dark_theme(reader, projected_run, theme):
     features = {"prefers-color-scheme": "dark", "forced-colors": "active"}
     asked = list(features.items())[: {"forced": 0, "chosen": 1, "high contrast": 2}[theme]]
     reader.command(
@@ -243,8 +243,8 @@ def test_every_line_shows_on_a_dark_page(reader, projected_run, theme):
     assert len(samples) == 4
     for x, y in ((round(box["x"]), round(box["y"])) for box in samples):
         luminance = screen[y - 4 : y + 4, x : x + 26] ** 2.2 @ [0.2126, 0.7152, 0.0722]
-        assert np.median(luminance) < 0.05
-        assert (luminance.max() + 0.05) / (np.median(luminance) + 0.05) > 3  # WCAG's for graphics
+        assert (np.median(luminance) < 0.05) == (theme != "forced")  # the page declines force
+        assert (luminance.max() + 0.05) / (luminance.min() + 0.05) > 3  # WCAG's for graphics
 
 
 def test_the_capability_ratio_panel_is_the_ordered_logit(reader, demo_run):

@@ -153,7 +153,7 @@ function drawSubplot(plot, index, box) {
 
 // Gives the <svg>, and for each subplot its group and where an x lies in it.
 function drawPlot(plot, width) {
-  const columns = Math.max(1, Math.min(plot.columns, Math.floor(width / NARROWEST_SUBPLOT)));
+  const columns = Math.max(1, Math.min(plot.columns, plot.subplots.length, Math.floor(width / NARROWEST_SUBPLOT)));
   const box = layOut(plot, width / columns);
   const title = wrapped(plot.title, width, 600).map((line, n) => label(0, 14 + 16 * n, line, bold));
   const legend = drawLegend(plot, width, 18 * title.length);
@@ -176,7 +176,7 @@ function plotter(holder, onDrawn = () => {}) {
   let [shown, width] = [undefined, 0];
   function draw(plot) {
     [shown, width] = [plot, holder.clientWidth];
-    const drawn = plot && drawPlot(plot, width);
+    const drawn = plot && drawPlot(plot, Math.max(width, NARROWEST_SUBPLOT));
     holder.replaceChildren(...(drawn ? [drawn.element] : []));
     if (drawn) onDrawn(drawn);
   }

@@ -15,6 +15,13 @@ from doe_dask.store.table_names import TableName
 
 _BESIDE = ("super_learner", "year_only", "recent_shares", "capability_ratio")
 _HOSTILITY = {2: "a threat of force", 3: "a display of force", 4: "the use of force", 5: "war"}
+_READING = (
+    "The super learner is a weighted average of several models. Log loss measures how surprised a "
+    "model is by what happened, and its proportional reduction (PRL) is counted from a model that "
+    "knows only how often each outcome occurs: 0% is no better, and 100% is perfect. Outcomes can "
+    "change with the era, so only the super learner's margin over the year alone is evidence that "
+    "the other inputs matter."
+)
 
 
 def _definition(run: Run) -> str:
@@ -58,7 +65,8 @@ def _sources(run: Run) -> str:
         f"come from {strength}, and the outcomes from {outcomes}."
     )
     if run.job.covariates:
-        text += f" Further covariates come from the tables {listed(run.job.covariates)}."
+        columns = [column for table in run.job.covariates.values() for column in table.columns]
+        text += f" The models also see {listed(columns)}."
     return text
 
 
@@ -120,7 +128,7 @@ def _nested(run: Run) -> list[Block]:
     if run.job.past_only:
         caution = "Only the test forward in time resembles past-only scores: others see the future."
         blocks.append(Caution(caution))
-    return blocks
+    return [*blocks, _READING]
 
 
 def _cross_validated(run: Run) -> list[Block]:
@@ -142,24 +150,13 @@ def _cross_validated(run: Run) -> list[Block]:
     )
     if run.job.past_only:
         text += " These are the figures of the last refit, cross-validated within its history."
-    return [Stats(stats, "Reduction in log loss, cross-validated"), text]
+    return [Stats(stats, "Reduction in log loss, cross-validated"), _READING, text]
 
 
 def _skill(run: Run) -> list[Block]:
     if run.has_table(TableName.EVALUATION):
-        figures = _nested(run)
-    elif run.has_table(TableName.LEADERBOARD):
-        figures = _cross_validated(run)
-    else:
-        return []
-    reading = (
-        "The super learner is a weighted average of several models. Log loss measures how "
-        "surprised a model is by what happened, and its proportional reduction (PRL) is counted "
-        "from a model that knows only how often each outcome occurs: 0% is no better, and 100% is "
-        "perfect. Outcomes can change with the era, so only the super learner's margin over the "
-        "year alone is evidence that the other inputs matter."
-    )
-    return [figures[0], reading, *figures[1:]]
+        return _nested(run)
+    return _cross_validated(run) if run.has_table(TableName.LEADERBOARD) else []
 
 
 def section(run: Run) -> Section | None:

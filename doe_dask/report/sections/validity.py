@@ -63,6 +63,20 @@ def _guarantee(board: pd.DataFrame) -> Block:
     )
 
 
+def _later_news(run: Run, board: pd.DataFrame) -> list[Block]:
+    if run.job.past_only or "weight_decided" not in board:
+        return []
+    if not len(names := board.loc[board["singles_out_states"].eq(True), "candidate"]):
+        return []
+    return [
+        Caution(
+            "The chance of stalemate may carry news of a state's later disputes, which would "
+            "mislead a model of onset. These candidates can learn one state's record: "
+            f"{listed(map(model_label, names))}."
+        )
+    ]
+
+
 def _checks(run: Run) -> TableBlock:
     rows = []
     for check, value, cases in run.table(TableName.VALIDITY)[
@@ -83,7 +97,8 @@ def _checks(run: Run) -> TableBlock:
 def section(run: Run) -> Section | None:
     blocks: list[Block] = []
     if run.has_table(TableName.LEADERBOARD) and has_winner(run.manifest.outcomes):
-        blocks.append(_guarantee(run.table(TableName.LEADERBOARD)))
+        board = run.table(TableName.LEADERBOARD)
+        blocks += [_guarantee(board), *_later_news(run, board)]
     if run.has_table(TableName.VALIDITY):
         blocks.append(_checks(run))
     return Section("Validity", blocks) if blocks else None
