@@ -16,6 +16,12 @@ settings.load_profile("seeded")
 
 SLOW_FIXTURES = {"data_dir", "demo_run", "doe"}
 LONGEST_FIRST = ("tests/cluster/", "tests/faults/", "tests/test_benchmarks.py", "tests/stages/")
+# These start Linux servers, or stop processes by signals that Windows does not have.
+collect_ignore = ["cluster", "faults"] if sys.platform == "win32" else []
+
+
+def pytest_report_header():
+    return [f"not run on Windows: tests/{folder}" for folder in collect_ignore]
 
 
 def pytest_addoption(parser):

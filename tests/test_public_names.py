@@ -2,11 +2,24 @@
 
 import contextlib
 import doctest
+import inspect
 import re
 
 import pytest
 
 import doe_dask
+
+
+@pytest.mark.parametrize("name", [name for name in doe_dask.__all__ if not name.endswith("Error")])
+def test_the_docstring_explains_every_parameter_and_has_an_example(name):
+    public = getattr(doe_dask, name)
+    text = inspect.getdoc(public) or ""
+    section = re.search(r"^Parameters\n-+\n(.*?)(?=^\w+\n---|\Z)", text, flags=re.M | re.S)
+    assert section, "no section Parameters"
+    explained = re.findall(r"^(\S[^:\n]*).*\n +\S", section[1], flags=re.M)
+    assert set(re.findall(r"\w+", " ".join(explained))) >= set(inspect.signature(public).parameters)
+    examples = doctest.DocTestParser().get_examples(text)
+    assert [example for example in examples if not example.options.get(doctest.SKIP)]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from tests.scores.runs import rscript
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 READERS = {
-    "csv": pd.read_csv,
+    "csv": lambda path: pd.read_csv(path, float_precision="round_trip"),
     "dta": pd.read_stata,
     "parquet": pd.read_parquet,
 }

@@ -50,6 +50,7 @@ class BoostedTrees(TreeLearner):
         self.random_state = random_state
 
     def check_params(self) -> None:
+        _require_xgboost()
         require_count("n_rounds", self.n_rounds)
         require_count("max_depth", self.max_depth)
         for name in ("learning_rate", "subsample", "colsample"):
@@ -138,6 +139,17 @@ class BoostedTrees(TreeLearner):
                     shares = booster.predict(rows, iteration_range=(0, model.n_rounds))
                     held_out[index][np.ix_(test, present)] = shares
         return held_out / held_out.sum(axis=2, keepdims=True)
+
+
+def _require_xgboost() -> None:
+    """Before any fit, or the run would go on without this candidate and give other scores."""
+    try:
+        import xgboost  # noqa: F401
+    except (ImportError, ValueError) as error:  # XGBoost's own error is a ValueError
+        raise ValueError(
+            "XGBoost cannot be loaded. On a Mac, run `brew install libomp`, or install doe-dask "
+            "with Python 3.12 or later. Elsewhere, importing xgboost in Python shows the cause."
+        ) from error
 
 
 def _log_shares(y: Ints) -> Floats:

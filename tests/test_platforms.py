@@ -1,0 +1,56 @@
+"""What goes wrong only on macOS or Windows, brought about on any machine."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import doe_dask
+from doe_dask.atomic import atomic_file
+
+WITHOUT_XGBOOST = Path(__file__).parent / "faults" / "tiny.toml"
+
+
+@pytest.fixture
+def no_openmp(tmp_path, monkeypatch):
+    """XGBoost fails as it is imported, as on a Mac that lacks libomp."""
+    (tmp_path / "xgboost.py").write_text("raise ValueError('libxgboost could not be loaded')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "xgboost", raising=False)
+
+
+def test_only_a_job_that_names_xgboost_needs_it(no_openmp, tmp_path):
+    with pytest.raises(doe_dask.InputError, match=r"candidates\.xgboost: .*brew install libomp"):
+        doe_dask.run_job("demo", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    assert doe_dask.check_job(WITHOUT_XGBOOST)["candidates"] == 3
+
+
+def test_boosted_scores_are_read_and_recomputed_without_xgboost(demo_run, no_openmp):
+    stored = demo_run.scores(directed=True, years=[1990]).head(5)
+    again = doe_dask.score_table(demo_run, stored[["ccode_a", "ccode_b", "year"]])
+    assert again["pr_win_a"].tolist() == pytest.approx(stored["pr_win_a"].tolist(), abs=1e-5)
+
+
+def test_a_file_that_a_scanner_holds_for_a_moment_is_replaced(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(13, "Access is denied")] * 2, os.replace
+
+    def held(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", held)
+    (tmp_path / "scores").write_bytes(b"old")
+    with atomic_file(tmp_path / "scores") as file:
+        file.write(b"new")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"scores": b"new"}
+
+
+def test_a_run_folder_can_be_copied_to_windows(demo_run):
+    root = Path(demo_run.store.url)
+    paths = [path.relative_to(root).as_posix() for path in root.rglob("*")]
+    assert not [path for path in paths if set(path) & set('<>:"\\|?*') or path.endswith(".")]
+    assert len({path.lower() for path in paths}) == len(paths)
+    assert max(map(len, paths)) <= 120  # of 260, which leaves the rest for the user's folders
