@@ -1,4 +1,8 @@
-"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+"""
+Progress on standard error: a bar on a terminal, and a line now and then in a log.
+
+`doe status` finds these lines in a pod's log by their wording.
+"""
 
 import sys
 import time
@@ -11,7 +15,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from doe_dask.listener import Listener
 
-_LOG_EVERY_SECONDS = 30
+_FIRST_LOG_SECONDS, _LOG_EVERY_SECONDS = 10, 30
 
 
 def _clock(seconds: float) -> str:
@@ -25,17 +29,19 @@ class _Display(Listener):
     def stage_started(self, stage: str, tasks: int, reused: int, cost: float) -> None:
         self.stage, self.tasks, self.cost = stage, tasks, cost
         self.done, self.spent = 0, 0.0
-        self.start = self.logged = time.monotonic()
+        self.start = time.monotonic()
+        self.log_at = self.start + _FIRST_LOG_SECONDS
         self.notice(f"{stage}: {tasks:,} tasks to do, {reused:,} already done")
         self.row = self.bar.add_task(stage, total=cost, state="starting")
 
     def task_finished(self, cost: float) -> None:
         self.done, self.spent, now = self.done + 1, self.spent + cost, time.monotonic()
-        left = (now - self.start) * max(self.cost / self.spent - 1, 0)
-        state = f"{self.done:,}/{self.tasks:,} tasks, about {_clock(left)} left"
+        share = min(self.spent / self.cost, 1) if self.spent else self.done / self.tasks
+        left = _clock((now - self.start) * (1 / share - 1))
+        state = f"{int(100 * share)}% done, {self.done:,}/{self.tasks:,} tasks, about {left} left"
         self.bar.update(self.row, completed=self.spent, state=state)
-        if self.bar.disable and now - self.logged > _LOG_EVERY_SECONDS:
-            self.logged = now
+        if self.bar.disable and now > self.log_at:
+            self.log_at = now + _LOG_EVERY_SECONDS
             self.notice(f"{self.stage}: {state}")
 
     def stage_finished(self) -> None:

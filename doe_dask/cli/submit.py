@@ -21,6 +21,10 @@ def _text(metavar: str, meaning: str) -> Any:
 @app.command()
 def submit(
     job: JobName,
+    arguments: Annotated[
+        list[str] | None,
+        Argument(metavar="[-- OPTIONS]", help="Further options of --command.", show_default=False),
+    ] = None,
     out: Annotated[
         str | None, _text("RUN", "A URL, or a folder on the volume; by default runs/NAME.")
     ] = None,
@@ -39,7 +43,16 @@ def submit(
     memory: Annotated[str, _text("SIZE", "Of each worker pod, and of the runner.")] = "4Gi",
     namespace: Namespace = None,
     name: Annotated[str | None, _text("TEXT", "By default doe-JOB.")] = None,
-    command: Annotated[str, _text("run|evaluate|importance", "What to do with the job.")] = "run",
+    command: Annotated[
+        str, _text("NAME", "run, evaluate, importance, forecast or screen.")
+    ] = "run",
+    deadline: Annotated[float, _text("HOURS", "The job is stopped after so long.")] = 12,
+    pod_patch: Annotated[
+        str | None, _text("FILE", "YAML to merge into every pod, such as tolerations.")
+    ] = None,
+    wait: Annotated[
+        bool, Option("--wait", help="Follow the job to its end, and exit with its status.")
+    ] = False,
     settings: Settings = None,
     replace: Replace = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the manifests.")] = False,
@@ -48,23 +61,44 @@ def submit(
     from doe_dask.job.loading import parse_overrides
 
     places = {"out": out, "data": data, "volume": volume, "env_secret": env_secret}
-    pods = {"image": image, "workers": workers, "cpu": cpu, "memory": memory}
-    task = {"namespace": namespace, "name": name, "command": command, "replace": replace}
+    pods = {
+        "image": image,
+        "workers": workers,
+        "cpu": cpu,
+        "memory": memory,
+        "pod_patch": pod_patch,
+    }
+    task: dict[str, Any] = {
+        "namespace": namespace,
+        "name": name,
+        "command": command,
+        "replace": replace,
+    }
+    task |= {"arguments": arguments, "deadline": deadline}
     options = {key: value for key, value in {**places, **pods, **task}.items() if value is not None}
     overrides = parse_overrides(settings or [])
     answer = doe_dask.submit_job(job, overrides=overrides, dry_run=dry_run, **options)
-    print(answer)
-    if not dry_run:
-        which = answer + (f" --namespace {namespace}" if namespace else "")
+    print(answer, flush=True)
+    if dry_run:
+        return
+    which = answer + (f" --namespace {namespace}" if namespace else "")
+    if not wait:
         print(f"Submitted. See that it starts: doe status {which}", file=sys.stderr)
+        return
+    print(f"Submitted. Ctrl-C leaves it running; to stop it: doe cancel {which}", file=sys.stderr)
+    for line in doe_dask.job_logs(answer, namespace=namespace, follow=True):
+        print(line, end="", file=sys.stderr, flush=True)
+    ended = doe_dask.job_status(answer, namespace=namespace)
+    print(ended, file=sys.stderr)
+    raise typer.Exit(1 if ended.exit_status is None else ended.exit_status)
 
 
 @app.command()
 def status(name: Name, namespace: Namespace = None) -> None:
-    """Print the state of a submitted job."""
+    """Print the state of a submitted job, its progress, and what holds it up."""
     found = doe_dask.job_status(name, namespace=namespace)
-    print(f"{name}: {found.state}, worker pods running: {found.workers}", *found.problems, sep="\n")
-    if found.state in ("Failed", "Lost"):
+    print(found)
+    if found.state == "Failed":
         print("Finished work is kept; the same `doe submit` resumes it.", file=sys.stderr)
 
 

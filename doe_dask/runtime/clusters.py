@@ -17,7 +17,7 @@ from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
 from doe_dask.errors import InputError, RunError
-from doe_dask.runtime import own_cluster
+from doe_dask.runtime import dask_settings
 from doe_dask.wording import nearest, without_credentials
 
 _BYTES_A_WORKER = 2**30
@@ -60,7 +60,7 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 @contextmanager
 def _local(workers: int | None) -> Iterator[Client]:
-    with dask.config.set(own_cluster.CONFIG), _without_main_module(), ExitStack() as stack:
+    with dask.config.set(dask_settings.CONFIG), _without_main_module(), ExitStack() as stack:
         with _ctrl_c_deferred():
             cluster = LocalCluster(
                 n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_A_WORKER - 1)),
@@ -69,7 +69,7 @@ def _local(workers: int | None) -> Iterator[Client]:
                 host="127.0.0.1",
                 security=True,
                 dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": own_cluster.HTTP_ADDRESS},
+                scheduler_kwargs={"dashboard_address": dask_settings.HTTP_ADDRESS},
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(cluster)
@@ -82,7 +82,7 @@ def _slurm(workers: int | None) -> Iterator[Client]:
     from doe_dask.runtime.slurm import slurm_cluster
 
     with (
-        dask.config.set(own_cluster.CONFIG),
+        dask.config.set(dask_settings.CONFIG),
         slurm_cluster(workers) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -7,12 +7,12 @@ import time
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from doe_dask.errors import InputError, RunError
 from doe_dask.listener import Listener
 from doe_dask.runtime import tasks as worker_side
-from doe_dask.runtime.batches import Batch, Call, in_batches
 from doe_dask.runtime.clusters import check_cluster, connect, replace_lost_workers
 from doe_dask.runtime.tasks import (
     PROBES,
@@ -44,6 +43,42 @@ WORTH_A_CLUSTER_SECONDS = 20  # starting worker processes takes several
 _QUIET_SECONDS = 10
 _INLINE_BYTES = 2**16
 _Finished = queue.SimpleQueue[tuple[Future, Any]]
+# Long enough that the scheduler's few milliseconds for a batch do not count.
+LONGEST_BATCH_SECONDS = 2.0
+
+
+class Call(NamedTuple):
+    key: Hashable
+    name: str
+    item: Any
+    cost: float = 1.0  # estimated CPU seconds
+    kind: str = ""  # calls of a kind share compiled code
+
+
+Batch = list[Call]
+
+
+def in_batches(calls: list[Call], threads: int) -> list[Batch]:
+    """
+    First one call of each kind, so that workers compile different kernels; then the longest first.
+
+    A batch holds half of a thread's share of what is left, so batches shrink and the workers end
+    together even if the estimates are poor. They stop shrinking at an eighth of its whole share.
+    """
+    by_cost = sorted(calls, key=lambda call: -call.cost)
+    pioneers = {call.kind: call.key for call in reversed(by_cost)}
+    batches = [[call] for call in by_cost if pioneers[call.kind] == call.key]
+    left = total = sum(call.cost for call in calls)
+    room = 0.0
+    for call in by_cost:
+        if pioneers[call.kind] != call.key:
+            if call.cost >= room:
+                batches.append([])
+                room = min(LONGEST_BATCH_SECONDS, max(left / 2, total / 8) / threads)
+            batches[-1].append(call)
+            room -= call.cost
+        left -= call.cost
+    return batches
 
 
 def _entry_point() -> Callable[..., tuple[str, Any]]:
@@ -204,7 +239,8 @@ class Runner:
         """`function(data, call.item)` by `call.key`, on workers that pass the `check`."""
         if not calls:
             return {}
-        client, finished = self.client, _Finished()
+        client: Any = self.client
+        finished = _Finished()
         running: dict[Future, Batch] = {}
         setbacks: Counter[object] = Counter()
         results = {}
@@ -220,8 +256,8 @@ class Runner:
                 if len(content) > _INLINE_BYTES and absent:
                     # Sent once, and as a task, since scattered data would die with its worker.
                     shared = client.submit(bytes, content, pure=False)
-                items = ([(call.name, call.item) for call in batch] for batch in batches)
-                payloads = [pickle.dumps(partial(_work_through, function, own)) for own in items]
+                named = ([(call.name, call.item) for call in batch] for batch in batches)
+                payloads = [pickle.dumps(partial(_work_through, function, work)) for work in named]
                 entry = partial(self._entry, pickle.dumps(check))
                 futures = client.map(entry, payloads, data=shared or content, key="doe", pure=False)
             for future, batch in zip(futures, batches, strict=True):

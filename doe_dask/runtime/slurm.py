@@ -3,15 +3,18 @@
 import logging
 import math
 import os
+import re
 import shlex
 import shutil
 import subprocess
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any
 
 import dask
@@ -19,14 +22,145 @@ from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed import Scheduler, SchedulerPlugin, Security
 
 from doe_dask.errors import InputError, RunError
-from doe_dask.runtime import own_cluster
+from doe_dask.runtime import dask_settings
 
 DEFAULT_WORKERS = 8
-# Jobs in a row, for each that is wanted, that may end without a worker ever calling in.
-FALSE_STARTS = 3
-_REFUSALS = 15  # polls, about ten minutes, for which sbatch may refuse to replace the last job
 _GIB_A_CORE = 3
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 2, 60
+# These three count submissions for each job that is wanted.
+FALSE_STARTS = 3  # in a row, that may end without a worker ever calling in
+MOST_IN_A_WINDOW = 3
+MOST_IN_ALL = 100
+WINDOW_SECONDS = 300
+UNLISTED_SECONDS = 600  # for which a job that squeue does not list may still be waiting to start
+_REFUSALS = 15  # polls, about ten minutes, for which Slurm may fail while there is no worker
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "COMPLETING", "DEADLINE"),
+    *("FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
+
+
+class SlurmRefusal(RunError):
+    """One of Slurm's commands failed. The message is its own."""
+
+
+@dataclass
+class _SlurmJob:
+    name: str  # which its workers' names start with
+    id: str
+    cluster: str  # empty for the one that Slurm's commands address by default
+    submitted: float
+    last_heard: float
+    ended: bool = False
+
+
+def _slurm(program: str, cluster: str, *arguments: str, script: str = "") -> str:
+    # A user's SQUEUE_PARTITION or SCANCEL_STATE would hide jobs from us.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
+    done = subprocess.run(
+        command, input=script, capture_output=True, text=True, env=env, start_new_session=True
+    )
+    if done.returncode:
+        raise SlurmRefusal(done.stderr.strip())
+    return done.stdout
+
+
+def _states(cluster: str) -> dict[str, str]:
+    options = "--me", "--all", "--states=all", "--noheader", "--format=%i %T"
+    return dict(re.findall(r"^(\d+) (\w+)", _slurm("squeue", cluster, *options), re.MULTILINE))
+
+
+def _cancel(jobs: Collection[_SlurmJob]) -> None:
+    """A job's number means something only on the cluster that took it."""
+    for cluster in {job.cluster for job in jobs}:
+        with suppress(SlurmRefusal):  # as when some of them ended long ago
+            _slurm("scancel", cluster, *(job.id for job in jobs if job.cluster == cluster))
+
+
+class WorkerJobs:
+    """
+    Keeps a number of jobs in Slurm's queue, without flooding it and without leaving any behind.
+
+    `script(name)` is the batch script of a job whose workers' names start with `name`.
+    """
+
+    def __init__(self, wanted: int, script: Callable[[str], str], logs: str) -> None:
+        self._wanted, self._script, self._logs = wanted, script, logs
+        self._jobs: list[_SlurmJob] = []
+        self._false_starts = self._refusals = 0
+
+    def _alive(self) -> list[_SlurmJob]:
+        return [job for job in self._jobs if not job.ended]
+
+    def _submit(self) -> None:
+        name = uuid.uuid4().hex
+        answer = _slurm("sbatch", "", "--parsable", script=self._script(name))
+        if not (found := re.search(r"(\d+)(?:;(\S+))?$", answer.strip())):
+            raise RunError(f"sbatch gave no job number, but '{answer.strip()}'. Look at squeue")
+        self._jobs.append(_SlurmJob(name, found[1], found[2] or "", monotonic(), monotonic()))
+
+    def fill(self) -> int:
+        """Submit what is lacking, as far as the limits allow, and say how many that was."""
+        recent = sum(job.submitted > monotonic() - WINDOW_SECONDS for job in self._jobs)
+        count = min(
+            self._wanted - len(self._alive()),
+            MOST_IN_A_WINDOW * self._wanted - recent,
+            MOST_IN_ALL * self._wanted - len(self._jobs),
+        )
+        # In a thread, so that Ctrl-C cannot fall between a submission and our note of it.
+        with ThreadPoolExecutor(1) as thread:
+            for _ in range(count):
+                thread.submit(self._submit).result()
+        return count
+
+    def _retire_ended(self, workers: Collection[str]) -> None:
+        states = {cluster: _states(cluster) for cluster in {job.cluster for job in self._alive()}}
+        ended = []
+        for job in self._alive():
+            state = states[job.cluster].get(job.id)
+            at_work = any(name.startswith(job.name) for name in workers)
+            if at_work or (state and state not in _ENDED):
+                job.last_heard = monotonic()
+            elif state or monotonic() > job.last_heard + UNLISTED_SECONDS:
+                job.ended = True
+                ended.append(job)
+        _cancel(ended)  # whatever squeue said, a job and its replacement never both run
+        self._false_starts += len(ended)
+
+    def replenish(self, workers: Collection[str], any_joined: bool) -> int:
+        """Replace the jobs that have ended, given the names of the workers that are connected."""
+        submitted = 0
+        if any_joined:
+            self._false_starts = 0
+        try:
+            self._retire_ended(workers)
+            if not workers:
+                self._require_hope()
+            submitted, self._refusals = self.fill(), 0
+        except SlurmRefusal as refusal:  # a busy controller, or a limit on submissions
+            self._refusals += 1
+            if self._refusals > _REFUSALS and not workers and not self._any_listed():
+                raise RunError(f"Slurm keeps refusing: {refusal}") from None
+        return submitted
+
+    def _any_listed(self) -> bool:
+        return any(monotonic() < job.last_heard + UNLISTED_SECONDS for job in self._alive())
+
+    def _require_hope(self) -> None:
+        if self._false_starts >= FALSE_STARTS * self._wanted:
+            raise RunError(
+                f"{self._false_starts} Slurm jobs in a row ended, or were not listed by squeue, "
+                f"before their workers reached the scheduler. Their logs are in {self._logs}"
+            )
+        if not self._alive() and len(self._jobs) >= MOST_IN_ALL * self._wanted:
+            raise RunError(
+                f"all {len(self._jobs)} Slurm jobs that one run may submit have ended. Give them "
+                f"a longer walltime, or see their logs in {self._logs}"
+            )
+
+    def cancel_all(self) -> None:
+        _cancel(self._jobs)
 
 
 def _setting(key: str) -> Any:
@@ -34,14 +168,18 @@ def _setting(key: str) -> Any:
 
 
 class _Arrivals(SchedulerPlugin):
-    """Counts the workers that have joined and left."""
+    """The names of the connected workers by address, and how many have joined and left."""
 
-    joined = left = 0
+    def __init__(self) -> None:
+        self.names: dict[str, str] = {}
+        self.joined = self.left = 0
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.names[worker] = str(scheduler.workers[worker].name)
         self.joined += 1
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **kwargs: Any) -> None:
+        self.names.pop(worker, None)
         self.left += 1
 
 
@@ -49,80 +187,44 @@ class ReplenishedCluster(SLURMCluster):
     """`SLURMCluster.scale` neither replaces a job that has ended nor reports a refused `sbatch`."""
 
     def __init__(self, workers: int, security: Security) -> None:
-        self._options = _job_options(security)
-        self._wanted = math.ceil(workers / self._options["processes"])
-        self._arrivals, self._queued = _Arrivals(), set[str]()
-        self._false_starts = self._refusals = self._joined = self._left = 0
+        self._options, self._arrivals = _job_options(security), _Arrivals()
+        wanted = math.ceil(workers / self._options["processes"])
+        self.jobs = WorkerJobs(wanted, self._script, self._options["log_directory"])
+        self._joined = self._left = 0
         self._pause, self._polled = _FIRST_POLL_SECONDS, 0.0
-        scheduler = {"dashboard": False, "dashboard_address": own_cluster.HTTP_ADDRESS}
+        scheduler = {"dashboard": False, "dashboard_address": dask_settings.HTTP_ADDRESS}
         scheduler |= {**(_setting("scheduler-options") or {}), "plugins": [self._arrivals]}
         super().__init__(
             scheduler_options=scheduler, silence_logs=logging.CRITICAL, **self._options
         )
 
-    def fill_queue(self) -> None:
+    def _script(self, name: str) -> str:
         address = self.scheduler.contact_address or self.scheduler.address
-        while len(self._queued) < self._wanted:
-            job = SLURMJob(address, name=uuid.uuid4().hex, **self._options)
-            self.sync(job.start)
-            self._queued.add(job.job_id)
+        return SLURMJob(address, name=name, **self._options).job_script()
 
     def replenish(self) -> None:
         """Call it as often as you like: Slurm is asked seldom, unless a worker has just left."""
         if self._left != self._arrivals.left:
             self._left, self._pause = self._arrivals.left, _FIRST_POLL_SECONDS
-        if time.monotonic() < self._polled + self._pause:
+        if monotonic() < self._polled + self._pause:
             return
-        self._polled, self._pause = time.monotonic(), min(2 * self._pause, _LAST_POLL_SECONDS)
-        listing = _slurm("squeue", "--me", "--all", "--noheader", "--format=%i")
-        if listing.returncode:  # a busy controller; the jobs are still there
-            return
-        if ended := self._queued - set(listing.stdout.split()):
-            self._queued -= ended
+        self._polled, self._pause = monotonic(), min(2 * self._pause, _LAST_POLL_SECONDS)
+        joined_before, self._joined = self._joined, self._arrivals.joined
+        if self.jobs.replenish(set(self._arrivals.names.values()), self._joined > joined_before):
             self._pause = _FIRST_POLL_SECONDS
-        self._count_false_starts(len(ended))
-        try:
-            self.fill_queue()
-            self._refusals = 0
-        except RuntimeError as error:
-            self._refusals += 1
-            if not self._queued and self._refusals > _REFUSALS:
-                raise RunError(f"Slurm takes no more jobs: {_complaint(error)}") from None
-
-    def _count_false_starts(self, ended: int) -> None:
-        self._false_starts += ended
-        if self._joined != self._arrivals.joined:
-            self._joined, self._false_starts = self._arrivals.joined, 0
-        if self._false_starts >= FALSE_STARTS * self._wanted and self._joined == self._left:
-            raise RunError(
-                f"{self._false_starts} Slurm jobs in a row ended before their workers reached "
-                f"{self.scheduler.address}. Their logs are in {self._options['log_directory']}"
-            )
-
-    def cancel_jobs(self) -> None:
-        if self._queued:
-            _slurm("scancel", *self._queued)
-
-
-def _slurm(*command: str) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def _complaint(error: Exception) -> str:
-    return str(error).rpartition("stderr:")[2].strip()
 
 
 def _job_options(security: Security) -> dict[str, Any]:
     """What we add to `jobqueue.slurm` in Dask's configuration, which sets everything else."""
     cores = _setting("cores") or 1
-    exports = [f"export {k}={shlex.quote(v)}" for k, v in own_cluster.environment().items()]
+    exports = [f"export {k}={shlex.quote(v)}" for k, v in dask_settings.environment().items()]
     return {
         "cores": cores,
         "processes": _setting("processes") or cores,
         "memory": _setting("memory") or f"{_GIB_A_CORE * cores}GiB",
         "log_directory": _setting("log-directory") or "slurm-logs",
         "job_script_prologue": [*exports, *(_setting("job-script-prologue") or [])],
-        "worker_extra_args": own_cluster.WORKER_ARGUMENTS + (_setting("worker-extra-args") or []),
+        "worker_extra_args": dask_settings.WORKER_ARGUMENTS + (_setting("worker-extra-args") or []),
         "protocol": "tls://",
         "security": security,
     }
@@ -154,11 +256,11 @@ def slurm_cluster(workers: int | None) -> Iterator[ReplenishedCluster]:
         try:
             security = stack.enter_context(_certificate())
             cluster = stack.enter_context(ReplenishedCluster(workers or DEFAULT_WORKERS, security))
-            stack.callback(cluster.cancel_jobs)
-            cluster.fill_queue()
+            stack.callback(cluster.jobs.cancel_all)
+            cluster.jobs.fill()
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
-                f"cannot start workers on Slurm: {_complaint(error)}\nCheck `jobqueue.slurm` in "
+                f"cannot start workers on Slurm: {error}\nCheck `jobqueue.slurm` in "
                 "Dask's configuration; see docs/slurm.md."
             ) from None
         yield cluster

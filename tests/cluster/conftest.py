@@ -18,8 +18,12 @@ from tests.faults.harness import DOE, TINY, wait_for
 class Sandbox:
     """Running servers, which only commands given to `enter` can reach."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, names):
         self.folder, self.enter = folder, folder / "enter"
+        self.script = psutil.Popen([sys.executable, servers.__file__, folder, *names])
+
+    def processes(self):
+        return self.script.children(recursive=True)
 
     def attempt(self, *words, **options):
         command = [self.enter, *map(str, words)]
@@ -39,14 +43,16 @@ class Sandbox:
         return target
 
     def exposed(self):
-        """The addresses that something listens on, other than loopback."""
+        """The addresses that something listens on, other than loopback and Slurm's bridge."""
         addresses = [line.split()[4] for line in self.run("ss", "-ltnuH").splitlines()]
         assert addresses
-        return [address for address in addresses if not address.startswith("127.")]
+        expected = "127.", f"{servers.SLURM_NETWORK}."
+        return [address for address in addresses if not address.startswith(expected)]
 
 
 def lacking(names):
-    programs = ["unshare", "nsenter", "ip", "ss", *(p for n in names for p in servers.PROGRAMS[n])]
+    programs = ["unshare", "nsenter", "chroot", "setpriv", "ip", "ss"]
+    programs += [program for name in names for program in servers.PROGRAMS[name]]
     missing = [p for p in programs if not shutil.which(p, path=servers.search_path())]
     missing += [servers.MODULES[name] for name in names if not find_spec(servers.MODULES[name])]
     return missing if os.geteuid() == 0 else [*missing, "root"]
@@ -58,12 +64,12 @@ def serving(tmp_path_factory, unavailable):  # noqa: F811
     def serve(*names):
         if missing := lacking(names):
             unavailable(f"needs {', '.join(missing)}")
-        sandbox = Sandbox(tmp_path_factory.mktemp("servers"))
-        script = subprocess.Popen([sys.executable, servers.__file__, sandbox.folder, *names])
+        sandbox = Sandbox(tmp_path_factory.mktemp("servers"), names)
+        script = sandbox.script
         try:
             wait_for(lambda: script.poll() is not None or sandbox.enter.exists(), "the servers")
             assert script.poll() is None, f"see the logs in {sandbox.folder}"
-            started = psutil.Process(script.pid).children(recursive=True)
+            started = sandbox.processes()
             yield sandbox
             assert sandbox.exposed() == []
         finally:

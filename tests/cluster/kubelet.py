@@ -1,8 +1,9 @@
 """
 In place of a kubelet, for servers.py: each pod's command as a process on its own loopback address.
 
-It honours commands, environments, volumes, restart policies and deletion, and serves logs. It
-ignores images, users, resources and network policies. The claim NAME is the folder volumes/NAME.
+A pod has its own mount and process namespaces, the user that it asks for, and a read-only root in
+which only its volumes can be written. The root holds /usr, /etc, Python and this repository.
+Images, resources and network policies are ignored. The claim NAME is the folder volumes/NAME.
 """
 
 import base64
@@ -14,7 +15,6 @@ import shlex
 import signal
 import socket
 import ssl
-import subprocess
 import sys
 import threading
 import time
@@ -24,10 +24,21 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
+from platformdirs import user_cache_path
+
 NODE = socket.gethostname()
 TOKEN = Path("tokens.csv").read_text().partition(",")[0]
 TRUST = ssl.create_default_context(cafile="certs/apiserver.crt")
 IMAGE = {k: v for k, v in os.environ.items() if k.startswith(("PATH", "PYTHON", "AWS_EC2"))}
+IMAGE |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6443"}
+IMAGE["NUMBA_CACHE_DIR"] = "/opt/kernels"
+KERNELS = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("doe-dask") / "kernels")
+SYSTEM = [
+    path for path in ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc") if Path(path).exists()
+]
+SHARED = [*SYSTEM, "/etc/hosts", sys.base_prefix, sys.prefix, str(Path(__file__).parents[2])]
+DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
 ADDRESSES = (f"127.0.1.{number}" for number in itertools.count(1))
 
 
@@ -54,6 +65,7 @@ class Pod:
         self.folder = Path("pods", meta["namespace"], meta["name"]).absolute()
         self.home = self.folder / meta["uid"]
         self.address, self.process, self.ended = next(ADDRESSES), None, False
+        self.deleted = None
         (self.container,) = self.spec["containers"]
         self.folder.mkdir(parents=True, exist_ok=True)
         api(f"{self.path}/binding", "POST", {"metadata": meta, "target": {"name": NODE}})
@@ -63,22 +75,59 @@ class Pod:
             lines = [line for line in lines if service not in line.split()]
             Path("hosts").write_text("\n".join([*lines, f"{self.address} {service}", ""]))
 
+    def account_files(self):
+        path = f"{self.space}/serviceaccounts/{self.spec['serviceAccountName']}/token"
+        return {
+            "token": api(path, "POST", {"spec": {}})["status"]["token"].encode(),
+            "ca.crt": Path("certs/apiserver.crt").read_bytes(),
+            "namespace": self.space.partition("/")[2].encode(),
+        }
+
     def volume(self, volume):
+        folder, files = self.home / volume["name"], {}
         if claim := volume.get("persistentVolumeClaim"):
-            return Path("volumes", claim["claimName"]).absolute()
-        files = {}
-        if source := volume.get("secret"):
+            folder = Path("volumes", claim["claimName"]).resolve()
+        elif source := volume.get("secret"):
             files = decoded(api(f"{self.space}/secrets/{source['secretName']}")["data"])
         elif source := volume.get("configMap"):
             found = api(f"{self.space}/configmaps/{source['name']}")
             by_key = decoded(found.get("binaryData", {}))
             by_key |= {key: text.encode() for key, text in found["data"].items()}
             files = {item["path"]: by_key[item["key"]] for item in source["items"]}
-        folder = self.home / volume["name"]
+        elif source := volume.get("projected"):
+            files = self.account_files()
+        group = self.spec["securityContext"]["fsGroup"]
+        folder.mkdir(parents=True, exist_ok=True)
+        os.chown(folder, 0, group)
+        folder.chmod(0o2775)
         for path, content in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
+            (folder / path).chmod(source["defaultMode"])
         return folder
+
+    def mounting(self, root):
+        """Commands that build the pod's root. They only add mounts, and only beneath it."""
+        volumes = {volume["name"]: self.volume(volume) for volume in self.spec["volumes"]}
+        mounts = [(path, path, "ro") for path in SHARED] + [(path, path, "rw") for path in DEVICES]
+        mounts += [(KERNELS, IMAGE["NUMBA_CACHE_DIR"], "ro")] if KERNELS.exists() else []
+        for mount in self.container["volumeMounts"]:
+            access = "ro" if mount.get("readOnly") else "rw"
+            mounts.append((volumes[mount["name"]], mount["mountPath"], access))
+        for folder in ("proc", "dev/shm", "tmp"):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        (root / "tmp").chmod(0o1777)  # so that only the read-only root stands in the way
+        for source, target, _ in mounts:
+            point = Path(f"{root}{target}")
+            point.parent.mkdir(parents=True, exist_ok=True)
+            point.mkdir(exist_ok=True) if Path(source).is_dir() else point.touch()
+        read_only = self.container["securityContext"].get("readOnlyRootFilesystem")
+        mounts.insert(0, (root, "", "ro" if read_only else "rw"))
+        return [
+            *(["mount", "--bind", "-o", how, str(at), f"{root}{to}"] for at, to, how in mounts),
+            ["mount", "-t", "proc", "proc", f"{root}/proc"],
+            ["mount", "-t", "tmpfs", "shm", f"{root}/dev/shm"],
+        ]
 
     def environment(self):
         values = dict(IMAGE)
@@ -91,23 +140,19 @@ class Pod:
         return values
 
     def start(self):
-        volumes = {volume["name"]: self.volume(volume) for volume in self.spec["volumes"]}
-        values = self.environment()
-        steps = [["mount", "-t", "tmpfs", "none", "/mnt"]]
-        for mount in self.container["volumeMounts"]:
-            source, target = volumes[mount["name"]], mount["mountPath"]
-            source.mkdir(parents=True, exist_ok=True)
-            access = "ro" if mount.get("readOnly") else "rw"
-            steps += [["mkdir", target], ["mount", "--bind", "-o", access, str(source), target]]
+        root, values, who = self.home / "root", self.environment(), self.spec["securityContext"]
         command = [
             re.sub(r"\$\$|\$\((\w+)\)", lambda m: values.get(m[1], m[0]) if m[1] else "$", word)
             for word in self.container["command"]
         ]
-        steps += [["cd", self.container["workingDir"]], ["exec", *command]]
-        script = " && ".join(map(shlex.join, steps))
+        user = f"--reuid={who['runAsUser']} --regid={who['runAsGroup']} --groups={who['fsGroup']}"
+        confined = ["chroot", str(root), "setpriv", *user.split(), "--no-new-privs"]
+        confined += ["env", "--chdir", self.container["workingDir"]]
+        script = " && ".join(map(shlex.join, [*self.mounting(root), ["exec", *confined, *command]]))
+        apart = ["unshare", "--mount", "--propagation=private", "--pid", "--fork"]
         with open(self.folder / "log", "wb") as log:
-            options = {"env": values, "stdout": log, "stderr": log, "start_new_session": True}
-            self.process = subprocess.Popen(["unshare", "--mount", "sh", "-c", script], **options)
+            options = {"env": values, "stdout": log, "stderr": log}
+            self.process = psutil.Popen([*apart, "sh", "-c", script], **options)
         self.report("Running", {"running": {}})
 
     def report(self, phase, state):
@@ -116,23 +161,35 @@ class Pod:
         status = {"phase": phase, "podIP": self.address, "containerStatuses": [container]}
         api(f"{self.path}/status", "PATCH", {"status": status})
 
-    def kill(self):
-        if self.process and not self.ended:
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
-        self.ended = True
+    def send(self, number):
+        """The rest of the pod ends with its first process."""
+        with suppress(psutil.NoSuchProcess):
+            for first in self.process.children() if self.process else ():
+                first.send_signal(number)
 
     def tend(self):
         if self.process is None:
             self.start()
         elif not self.ended and (code := self.process.poll()) is not None:
-            self.kill()
-            if self.spec["restartPolicy"] == "Never":
+            code = code if code >= 0 else 128 - code
+            policy = self.spec["restartPolicy"]
+            if self.deleted or policy == "Never" or (policy == "OnFailure" and not code):
                 state = {"exitCode": code, "reason": "Error" if code else "Completed"}
                 self.report("Failed" if code else "Succeeded", {"terminated": state})
+                self.ended = True
             else:
-                self.process, self.ended = None, False
+                self.process = None
+
+    def delete(self, grace):
+        if not self.deleted:
+            self.deleted = time.monotonic()
+            self.send(signal.SIGTERM)
+        if time.monotonic() > self.deleted + min(grace, 10):
+            self.send(signal.SIGKILL)
+        if self.process:
+            self.tend()
+        if self.ended or not self.process:
+            api(f"{self.path}?gracePeriodSeconds=0", "DELETE")
 
 
 class Logs(BaseHTTPRequestHandler):
@@ -164,14 +221,13 @@ def main():
         listed = api("pods?labelSelector=dask.org/cluster-name")["items"]
         listed = {pod["metadata"]["uid"]: pod for pod in listed}
         for uid in pods.keys() - listed.keys():
-            pods.pop(uid).kill()
+            pods.pop(uid).send(signal.SIGKILL)
         for uid, pod in listed.items():
             try:
                 if uid not in pods:
                     pods[uid] = Pod(pod)
                 if "deletionTimestamp" in pod["metadata"]:
-                    pods[uid].kill()
-                    api(f"{pods[uid].path}?gracePeriodSeconds=0", "DELETE")
+                    pods[uid].delete(pod["metadata"]["deletionGracePeriodSeconds"])
                 else:
                     pods[uid].tend()
             except urllib.error.HTTPError as error:  # as when a Secret is not there yet

@@ -1,5 +1,5 @@
 """
-Start real servers in a network namespace that has only loopback. It needs root.
+Start real servers in network namespaces that lead nowhere else. It needs root.
 
     python tests/cluster/servers.py FOLDER s3 slurm kubernetes
 
@@ -29,6 +29,7 @@ PROGRAMS = {
 }
 MODULES = {"s3": "s3fs", "slurm": "dask_jobqueue", "kubernetes": "dask_kubernetes"}
 HOST = "node"
+SLURM_NETWORK = "10.77.0"  # of a bridge that joins this namespace to those of the two nodes
 API = "https://127.0.0.1:6443"
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 
@@ -102,13 +103,31 @@ def make_bucket():
     until_it_works([sys.executable, "-c", code])
 
 
+def slurm_node(number):
+    """A slurmd with a host name and a network of its own, joined to the bridge."""
+    name, wire = f"compute{number}", f"wire{number}"
+    script = f"""hostname {name}; ip link set lo up
+        until ip link set cluster up; do sleep 0.1; done
+        ip address add {SLURM_NETWORK}.{number + 1}/24 dev cluster; exec slurmd -D"""
+    node = start(name, ["unshare", "--net", "--uts", "sh", "-ec", script])
+    while os.readlink(f"/proc/{node.pid}/ns/net") == os.readlink("/proc/self/ns/net"):
+        time.sleep(0.01)
+    run(f"ip link add name {wire} type veth peer name cluster netns {node.pid}")
+    run(f"ip link set {wire} master cluster up")
+
+
 def slurm(folder):
+    run("ip link add name cluster type bridge")
+    run(f"ip address add {SLURM_NETWORK}.1/24 dev cluster")
+    run("ip link set cluster up")
+    nodes = "".join(f"{SLURM_NETWORK}.{number + 1} compute{number}\n" for number in (1, 2))
+    Path("hosts").write_text(f"127.0.0.1 localhost\n{SLURM_NETWORK}.1 {HOST}\n{nodes}")
     Path("munge.key").touch(mode=0o600)
     Path("munge.key").write_bytes(secrets.token_bytes(128))
     Path("cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     Path("slurm.conf").write_text(f"""\
 ClusterName=doe
-SlurmctldHost={HOST}(127.0.0.1)
+SlurmctldHost={HOST}
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
@@ -121,11 +140,11 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 StateSaveLocation={folder}/slurm-state
-SlurmdSpoolDir={folder}/slurm-spool
+SlurmdSpoolDir={folder}/slurm-spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-NodeName={HOST} NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
-PartitionName=main Nodes={HOST} Default=YES State=UP
+SlurmdPidFile={folder}/slurmd-%n.pid
+NodeName=compute[1-2] CPUs=2 RealMemory=16000
+PartitionName=main Nodes=ALL Default=YES State=UP
 """)
     os.environ["SLURM_CONF"] = f"{folder}/slurm.conf"
     files = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed"}
@@ -133,8 +152,9 @@ PartitionName=main Nodes={HOST} Default=YES State=UP
     start("munge", ["munged", "--foreground", "--force", *paths])
     until_it_works("munge --no-input --socket=munge.socket")
     start("slurmctld", "slurmctld -D")
-    start("slurmd", "slurmd -D")
-    until_it_works(["sh", "-c", "sinfo --noheader --format=%T | grep -qx idle"])
+    for number in (1, 2):
+        slurm_node(number)
+    until_it_works(["sh", "-c", "sinfo --noheader --format=%D%T | grep -qx 2idle"])
     return {"SLURM_CONF": f"{folder}/slurm.conf"}
 
 
@@ -174,7 +194,8 @@ def kubernetes(folder):
     start(
         "controllers",
         "kube-controller-manager --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false "
-        "--controllers=deployment,replicaset,garbagecollector,serviceaccount,namespace",
+        "--controllers=deployment,replicaset,garbagecollector,serviceaccount,namespace,"
+        "job,ttl-after-finished,resourcequota",
     )
     account = "dask-operator-dask-kubernetes-operator"
     operator_token = run(f"kubectl create token {account} --namespace=dask-operator --duration=24h")

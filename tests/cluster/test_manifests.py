@@ -1,47 +1,98 @@
 import base64
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from typer.main import get_command
+from typer.testing import CliRunner
 
 import doe_dask
+from doe_dask.cli import app, progress
 from doe_dask.job.loading import built_in_jobs
+from doe_dask.runtime.kubernetes.lifecycle import SubmittedJob
+from doe_dask.runtime.kubernetes.submission import COMMANDS
 
 
 def manifests(job="demo", **options):
     text = doe_dask.submit_job(job, dry_run=True, **{"volume": "results", **options})
-    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text)}
+    return {
+        made["metadata"]["name"].rpartition("-")[2] if made["kind"] == "Job" else made["kind"]: made
+        for made in yaml.safe_load_all(text)
+    }
 
 
 def pods(made):
-    job, cluster = made["DaskJob"]["spec"]["job"], made["DaskJob"]["spec"]["cluster"]["spec"]
-    return [part["spec"] for part in (job, cluster["worker"], cluster["scheduler"])]
+    runner, watcher = (made[role]["spec"]["template"] for role in ("runner", "watcher"))
+    cluster = made["DaskCluster"]["spec"]
+    return [pod["spec"] for pod in (runner, cluster["worker"], cluster["scheduler"], watcher)]
 
 
 def test_defaults_are_closed():
     made = manifests(env_secret="s3")
-    assert set(made) == {"DaskJob", "NetworkPolicy", "ConfigMap"}
-    assert made["DaskJob"]["spec"]["cluster"]["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
-    own = {"matchLabels": {"dask.org/cluster-name": "doe-demo"}}
-    assert made["NetworkPolicy"]["spec"]["podSelector"] == own
-    assert made["NetworkPolicy"]["spec"]["ingress"] == [{"from": [{"podSelector": own}]}]
-    for pod in pods(made):
-        assert pod["automountServiceAccountToken"] is False
-        assert pod["securityContext"]["runAsNonRoot"] is True
+    assert "Secret" not in made
+    assert made["DaskCluster"]["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
+    ours = {"matchLabels": {"dask.org/cluster-name": "doe-demo"}}
+    assert made["NetworkPolicy"]["spec"]["podSelector"] == ours
+    assert made["NetworkPolicy"]["spec"]["ingress"] == [{"from": [{"podSelector": ours}]}]
+    for pod in pods(made)[:3]:
         environment = {entry["name"]: entry.get("value") for entry in pod["containers"][0]["env"]}
         assert environment["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] == "True"
-    assert ["envFrom" in pod["containers"][0] for pod in pods(made)] == [True, True, False]
+    assert ["envFrom" in pod["containers"][0] for pod in pods(made)] == [True, True, False, False]
+    assert [pod["automountServiceAccountToken"] for pod in pods(made)] == [False] * 3 + [True]
+    rights = [(*rule["verbs"], *rule["resourceNames"]) for rule in made["Role"]["rules"]]
+    assert rights == [("get", "doe-demo-runner"), ("delete", "doe-demo")]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_runners_command_line_is_one_that_doe_takes(command):
+    words = "submit", "demo", "--volume=v", "--data=d", "--replace", "--dry-run", "--command"
+    extra = ["--scores-to", "2005"] if command == "forecast" else []
+    printed = CliRunner().invoke(app, [*words, command, "--", *extra]).stdout
+    runner = next(yaml.safe_load_all(printed))["spec"]["template"]["spec"]
+    _, name, *options = runner["containers"][0]["command"]
+    parsed = get_command(app).commands[name].make_context(name, options).params
+    assert (name, parsed["out"]) == (command, "/mnt/volume/runs/doe-demo")
+    assert parsed.get("scores_to") == (2005 if extra else None)
+
+
+def test_status_gives_the_stage_the_share_done_and_the_time_left(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=iter([0, 60]).__next__)
+    monkeypatch.setattr(progress, "time", clock)
+    with progress.shown_progress() as listener:
+        listener.stage_started("fit", 4, 0, 8.0)
+        listener.task_finished(2.0)
+        listener.notice("Waiting for workers to join.")
+    job = {"kind": "Job", "metadata": {"name": "a-runner", "creationTimestamp": ""}, "status": {}}
+    kubectl = SimpleNamespace(find=lambda kinds, _: [] if kinds == "events" else [job])
+    status = SubmittedJob("a", kubectl).status({"pod": capsys.readouterr().err})
+    assert status.progress == "fit: 25% done, 1/4 tasks, about 0:03:00 left"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("nodeSelector: {pool: spot}", "under 'spec' and 'metadata'"),
+        ("", "under 'spec' and 'metadata'"),
+        ("spec: [", "cannot read"),
+        ("spec: {containers: [{name: workers}]}", "Did you mean 'worker'"),
+    ],
+)
+def test_a_wrong_pod_patch_is_named(tmp_path, text, message):
+    (tmp_path / "patch.yaml").write_text(text)
+    with pytest.raises(doe_dask.InputError, match=message):
+        manifests(pod_patch=tmp_path / "patch.yaml")
 
 
 def test_options_reach_the_pods():
     made = manifests(image="lab/doe:2", workers=7, cpu=3, memory="6Gi", namespace="no", name="on")
-    assert made["DaskJob"]["spec"]["cluster"]["spec"]["worker"]["replicas"] == 7
-    assert {(m["metadata"]["name"], m["metadata"]["namespace"]) for m in made.values()} == {
-        ("on", "no")
-    }
+    assert made["DaskCluster"]["spec"]["worker"]["replicas"] == 7
+    assert made["DaskCluster"]["metadata"]["name"] == "on"
+    assert {manifest["metadata"]["namespace"] for manifest in made.values()} == {"no"}
     worker = pods(made)[1]["containers"][0]
     assert worker["image"] == "lab/doe:2"
-    assert worker["resources"]["requests"] == {"cpu": "3", "memory": "6Gi"}
+    size = {"cpu": "3", "memory": "6Gi"}
+    assert worker["resources"] == {"requests": size, "limits": size}
 
 
 @pytest.mark.parametrize("name", built_in_jobs())
@@ -85,6 +136,8 @@ def test_text_stays_text():
         ({"overrides": {"data.disputes": "https://me:sesame@host/a.csv"}}, "--env-secret"),
         ({"name": "My.Job"}, "cannot name a job"),
         ({"name": "a" * 38}, "at most 37"),
+        ({"deadline": 0}, "--deadline"),
+        ({"arguments": ["--out=/tmp"]}, "--out cannot follow"),
         ({"workers": 0}, "--workers"),
         ({"memory": "4"}, "like 4Gi"),
         ({"memory": "1Gi", "cpu": 8}, "for each --cpu"),

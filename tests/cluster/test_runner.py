@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 import doe_dask
 from doe_dask.listener import Listener
-from doe_dask.runtime.batches import LONGEST_BATCH_SECONDS, Call, in_batches
-from doe_dask.runtime.runner import in_memory_runner
+from doe_dask.runtime.runner import LONGEST_BATCH_SECONDS, Call, in_batches, in_memory_runner
 
 
 @given(

@@ -1,3 +1,4 @@
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -22,7 +23,7 @@ def _example_configuration(bench):
     shutil.copy(EXAMPLES / "jobqueue.yaml", settings)
     bench.env |= {
         "DASK_CONFIG": str(settings),
-        "DASK_JOBQUEUE__SLURM__INTERFACE": "lo",
+        "DASK_JOBQUEUE__SLURM__INTERFACE": "cluster",
         "DASK_JOBQUEUE__SLURM__SHARED_TEMP_DIRECTORY": str(bench.folder),
     }
 
@@ -36,15 +37,19 @@ def queue(slurm):
     return slurm.run("squeue", "--noheader", "--format=%i").split()
 
 
-def test_demo_as_a_batch_job_gives_the_local_scores(slurm, bench, demo_run):
-    options = "--out", bench.out, "--workers", 2
-    script = EXAMPLES / "doe.sbatch"
-    bench.start(slurm.enter, "sbatch", script, "run", "demo", *options).ends_with(0)
+def test_a_batch_job_with_workers_on_two_nodes_gives_the_local_scores(slurm, bench, undisturbed):
+    """A node has two cores, so the client leaves room for only one worker on its own."""
+    bench.close_gates(["fit"])
+    command = EXAMPLES / "doe.sbatch", "run", TINY, "--out", bench.out, "--workers", 2
+    bench.start(slurm.enter, "sbatch", *command).ends_with(0)
+    workers = bench.held("fit", count=2)
+    assert len({os.readlink(f"/proc/{pid}/ns/net") for pid in workers}) == 2
+    bench.open_gate("fit")
     wait_for(lambda: not queue(slurm), "the queue to empty")
-    assert_same_scores(bench.out, demo_run)
+    assert_same_scores(bench.out, undisturbed)
     logs = [path.read_text() for path in bench.folder.glob("slurm-logs/*.err")]
     assert len(logs) == 2
-    assert all("tls://127.0.0.1" in log and "PRIVATE KEY" not in log for log in logs)
+    assert all("tls://" in log and "PRIVATE KEY" not in log for log in logs)
 
 
 def test_workers_wait_in_the_queue_and_reach_their_wall_time(slurm, bench, undisturbed):

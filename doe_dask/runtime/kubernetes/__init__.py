@@ -1,1 +1,1 @@
-"""A job as a DaskJob of the dask-kubernetes operator, created and followed with kubectl."""
+"""A job as a batch Job beside a cluster of the Dask operator, created and followed with kubectl."""

@@ -1,91 +1,202 @@
-"""Creating a job's objects, reading their state, and removing them."""
+"""Creating a job's objects, following them, and removing them."""
 
+import re
+import time
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from doe_dask.errors import InputError
 from doe_dask.runtime.kubernetes.kubectl import Kubectl
-from doe_dask.runtime.kubernetes.manifests import LABEL, tls_secret
+from doe_dask.runtime.kubernetes.manifests import LABEL, RESTARTS, ROLES, tls_secret
 from doe_dask.runtime.kubernetes.submission import Submission, check_name
+from doe_dask.runtime.kubernetes.watcher import SUCCESS, ending
 
-_KINDS = "daskjobs,secrets,configmaps,networkpolicies"
-_BY_RUNNER = {"Running": "Running", "Succeeded": "Successful", "Failed": "Failed"}
+Object = dict[str, Any]
+_POLL_SECONDS = 5
+_UNANSWERED_POLLS = 120  # for which a follower outlasts a lost connection
+_PROGRESS = re.compile(r"^.+: (?:[\d,]+ tasks to do|\d+% done|done in).*", re.MULTILINE)
+_ERROR = re.compile(r"^(?:error|Usage): (?s:.*)", re.MULTILINE)
+_CAUSES = {
+    "PodFailurePolicy": "The input has a mistake, so the runner was not restarted.",
+    "DeadlineExceeded": "The deadline passed. Submit it again, perhaps with a longer --deadline.",
+    "BackoffLimitExceeded": f"The runner was restarted {RESTARTS} times, and failed again.",
+}
 
 
 @dataclass(frozen=True)
 class JobStatus:
+    """How a submitted job stands. Printed, it gives that in words."""
+
     name: str
-    state: str  # Pending, Running, Successful, Failed, or Lost: the runner's pod has vanished
+    state: str  # Pending, Running, Successful or Failed
     workers: int  # pods that are running
-    problems: tuple[str, ...]  # why pods wait or have ended, in Kubernetes' words
+    problems: tuple[str, ...]  # why the job failed, and why pods wait or have ended
+    progress: str = ""  # the stage, the share of it that is done, and the time that it has left
+    restarts: int = 0  # of the runner
+    exit_status: int | None = None  # once it has ended: 0, 2 for a mistake in the input, or 1
+
+    def __str__(self) -> str:
+        summary = f"{self.name}: {self.state}, worker pods running: {self.workers}"
+        summary += f", restarts of the runner: {self.restarts}" if self.restarts else ""
+        return "\n".join(filter(None, [summary, self.progress, *self.problems]))
 
 
-def _role(pod: dict[str, Any]) -> str:
+def _role(pod: Object) -> str:
     return pod["metadata"]["labels"]["dask.org/component"]
 
 
-def _problems(pod: dict[str, Any]) -> Iterator[str]:
+def _is_running(pod: Object) -> bool:
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _pod_problems(pod: Object) -> Iterator[str]:
     status = pod["status"]
     reports = [status, *(c for c in status.get("conditions", []) if c["type"] == "PodScheduled")]
     for container in status.get("containerStatuses", []):
-        reports += container["state"].values()
+        reports += [*container["state"].values(), *container.get("lastState", {}).values()]
     for report in reports:
-        if report.get("reason", "Completed") != "Completed":
+        if report.get("reason", "Completed") not in ("Completed", "Error"):
             yield f"{_role(pod)}: {report['reason']} {report.get('message', '')}".strip()
+    if _role(pod) == "runner" and "deletionTimestamp" in pod["metadata"]:
+        yield "runner: Terminating. Its successor starts when it is gone."
 
 
-def find_status(name: str, kubectl: Kubectl) -> JobStatus | None:
-    check_name(name)
-    jobs = kubectl.find("daskjobs", f"{LABEL}={name}")
-    if not jobs:
-        return None
-    pods = kubectl.find("pods", f"dask.org/cluster-name={name}")
-    recorded = jobs[0].get("status", {}).get("jobStatus")
-    runner = next((pod for pod in pods if _role(pod) == "job-runner"), None)
-    if runner:
-        state = _BY_RUNNER.get(runner["status"]["phase"], "Pending")
-    elif recorded in ("Running", "ClusterCreated"):  # the operator never notices
-        state = "Lost"
-    else:
-        state = recorded if recorded in ("Successful", "Failed") else "Pending"
-    workers = sum(_role(pod) == "worker" and pod["status"]["phase"] == "Running" for pod in pods)
-    problems = dict.fromkeys(problem for pod in pods for problem in _problems(pod))
-    return JobStatus(name, state, workers, tuple(problems))
+class SubmittedJob:
+    """The objects of a job as they stood when they were read."""
+
+    def __init__(self, name: str, kubectl: Kubectl) -> None:
+        check_name(name)
+        self.name, self._kubectl = name, kubectl
+        found = kubectl.find("jobs,daskclusters,pods", f"--selector={LABEL}={name}")
+        named = {(item["kind"], item["metadata"]["name"]): item for item in found}
+        self.job: Object = named.get(("Job", f"{name}-runner"), {})
+        self._cluster: Object = named.get(("DaskCluster", name), {})
+        self._pods = [item for item in found if item["kind"] == "Pod"]
+        self._pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"])
+
+    def logs(self) -> dict[str, str]:
+        """What each of the runner's pods has printed, the oldest first."""
+        logs = {}
+        for pod in self._pods:
+            if _role(pod) == "runner" and pod["status"]["phase"] != "Pending":
+                name = pod["metadata"]["name"]
+                with suppress(InputError):  # it has gone since, or its node has
+                    logs[name] = self._kubectl.run("logs", name, "--container=runner")
+        return logs
+
+    def _warnings(self, roles: list[str]) -> Iterator[str]:
+        """The last for each role. A pod that a quota refuses leaves nothing but such an event."""
+        if not roles:
+            return
+        since, latest = self.job["metadata"]["creationTimestamp"], {}
+        events = self._kubectl.find("events", "--field-selector=type=Warning")
+        for event in sorted(events, key=lambda event: event.get("lastTimestamp") or ""):
+            pattern = rf"{self.name}-(?:default-)?({'|'.join(roles)})(-[a-z0-9]{{5,}})*"
+            about = re.fullmatch(pattern, event["involvedObject"].get("name", ""))
+            if about and (event.get("lastTimestamp") or "") >= since:
+                # Each attempt has a new pod's name, which would make an old problem look new.
+                message = re.sub(r'pods "[^"]*"', "its pod", event.get("message", ""))
+                latest[about[1]] = f"{about[1]}: {event['reason']} {message}"
+        yield from latest.values()
+
+    def _obstacles(self, running: Counter[str]) -> Iterator[str]:
+        wanted = dict.fromkeys(ROLES, 1)
+        if self._cluster:
+            wanted["worker"] = self._cluster["spec"]["worker"]["replicas"]
+            if not self._cluster.get("status"):
+                yield "cluster: the Dask operator has not yet taken it up."
+        else:
+            yield f"cluster: it is missing. Run `doe cancel {self.name}`, and submit again."
+        yield from self._warnings([role for role in ROLES if running[role] < wanted[role]])
+
+    def status(self, logs: dict[str, str]) -> JobStatus:
+        running = Counter(_role(pod) for pod in self._pods if _is_running(pod))
+        log, end = [*logs.values()][-1] if logs else "", ending(self.job)
+        failures = self.job["status"].get("failed", 0)
+        if end and end["type"] in SUCCESS:
+            return JobStatus(self.name, "Successful", running["worker"], (), "", failures, 0)
+        problems = [problem for pod in self._pods for problem in _pod_problems(pod)]
+        if end:
+            state, code = "Failed", 2 if end["reason"] == "PodFailurePolicy" else 1
+            problems.insert(0, _CAUSES.get(end["reason"], end["message"]))
+            problems += [error.strip() for error in _ERROR.findall(log)]
+            if not _PROGRESS.search(log):
+                problems += self._warnings(list(ROLES))
+        else:
+            state, code = "Running" if running["runner"] else "Pending", None
+            problems += self._obstacles(running)
+        progress = ["", *_PROGRESS.findall(log)][-1]
+        restarts = max(failures - bool(end), 0)
+        distinct = tuple(dict.fromkeys(problems))
+        return JobStatus(self.name, state, running["worker"], distinct, progress, restarts, code)
+
+
+def follow(name: str, kubectl: Kubectl) -> Iterator[str]:
+    """The lines of one runner after another, and each new obstacle, until the job has ended."""
+    shown: Counter[str] = Counter()
+    told: set[str] = set()
+    unanswered = 0
+    while True:
+        try:
+            submitted = SubmittedJob(name, kubectl)
+            if not submitted.job:
+                return
+            logs = submitted.logs()
+            status, unanswered = submitted.status(logs), 0
+        except InputError:
+            unanswered += 1
+            if unanswered > _UNANSWERED_POLLS:
+                raise
+        else:
+            for pod, log in logs.items():
+                unseen = log[shown[pod] : log.rfind("\n") + 1]
+                shown[pod] += len(unseen)
+                yield from unseen.splitlines(keepends=True)
+            if status.exit_status is not None:
+                return
+            yield from (f"{problem}\n" for problem in status.problems if problem not in told)
+            told.update(status.problems)
+        time.sleep(_POLL_SECONDS)
 
 
 def remove(name: str, kubectl: Kubectl) -> None:
     """Returns when the pods are gone, so that the name and the run's folder are free."""
-    kubectl.run("delete", _KINDS, f"--selector={LABEL}={name}", "--cascade=foreground")
+    # A worker group has no owner if its cluster was removed while the operator was making it.
+    selector = f"--selector={LABEL}={name}"
+    kubectl.run("delete", "jobs,daskworkergroups", selector, "--cascade=foreground")
 
 
-def _require_present(submission: Submission, kubectl: Kubectl) -> None:
-    """Without these, the pods would wait for ever."""
-    for kind, name in (("pvc", submission.volume), ("secret", submission.env_secret)):
-        if name:
-            kubectl.run("get", kind, name, "-o=name")
-
-
-def create(manifests: str, submission: Submission) -> None:
+def create(objects: list[Object], submission: Submission) -> None:
+    """The runner's Job owns the rest, and the watcher's Job owns the cluster."""
     name, kubectl = submission.name, Kubectl(submission.namespace)
-    earlier = find_status(name, kubectl)
-    if earlier and earlier.state in ("Pending", "Running"):
+    earlier = SubmittedJob(name, kubectl).job
+    if earlier and not ending(earlier):
         raise InputError(
-            f"{name} is already {earlier.state.lower()}. Wait for it, end it with "
+            f"{name} is already running or pending. Wait for it, end it with "
             f"`doe cancel {name}`, or choose another --name."
         )
-    _require_present(submission, kubectl)
+    for kind, needed in (("pvc", submission.volume), ("secret", submission.env_secret)):
+        if needed:  # without it, the pods would wait until the deadline
+            kubectl.run("get", kind, needed, "-o=name")
     if earlier:
         remove(name, kubectl)
-    job, *parts = yaml.safe_load_all(manifests)
-    owner = {"apiVersion": job["apiVersion"], "kind": job["kind"], "name": name}
-    owner["uid"] = kubectl.create(job)
+
+    def owning(job: Object) -> Object:
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job["metadata"]["name"]}
+        return owner | {"uid": kubectl.create(job), "blockOwnerDeletion": True}
+
+    runner, *parts = objects
+    owner = owning(runner)
     try:
-        for part in (*parts, tls_secret(name)):  # no pod can start before the Secret is there
+        for part in (tls_secret(name), *parts):
             part["metadata"]["ownerReferences"] = [owner]
-            kubectl.create(part)
+            if part["kind"] == "Job":
+                owner = owning(part)
+            else:
+                kubectl.create(part)
     except BaseException:
-        remove(name, kubectl)
+        kubectl.run("delete", f"job/{name}-runner", "--cascade=foreground")
         raise

@@ -1,7 +1,9 @@
 """What the user asks of Kubernetes, checked before anything is created."""
 
+import math
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +13,7 @@ from doe_dask.errors import InputError
 from doe_dask.wording import nearest, without_credentials
 
 VOLUME = "/mnt/volume"
-COMMANDS = ("run", "evaluate", "importance")
+COMMANDS = ("run", "evaluate", "importance", "forecast", "screen")
 # The operator labels a worker NAME-default-worker-XXXXXXXXXX, and a label has 63 characters.
 _NAME_LENGTH = 37
 _LEAST_MEMORY = 2**29
@@ -54,7 +56,10 @@ class Submission:
     cpu: int = 1  # worker processes in each pod
     memory: str = "4Gi"  # of each worker pod, and of the runner
     command: str = "run"
+    arguments: Sequence[str] = ()  # further options of the command
     replace: bool = False
+    deadline: float = 12  # hours from the submission
+    pod_patch: str | Path | None = None  # a YAML file
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -74,6 +79,12 @@ class Submission:
                 raise InputError(f"--{option} '{name}' is not a name that Kubernetes allows.")
         if self.command not in COMMANDS:
             raise InputError(f"--command {self.command}: {nearest(self.command, COMMANDS)}")
+        if not 0 < self.deadline < math.inf:
+            raise InputError(f"--deadline must be a number of hours above 0, not {self.deadline}.")
+        for word in self.arguments:
+            refuse_credentials("an option after --", word)
+            if (option := word.partition("=")[0]) in ("--out", "--data", "--cluster", "--workers"):
+                raise InputError(f"{option} cannot follow --, since `doe submit` sets it.")
 
     def in_pods(self, option: str, location: str) -> str:
         """A location as the pods see it. Anything else would vanish with them."""

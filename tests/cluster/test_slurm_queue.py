@@ -1,0 +1,77 @@
+"""What is submitted and cancelled when Slurm's answers mislead. Slurm and the clock are mocks."""
+
+import itertools
+from subprocess import CompletedProcess
+
+import pytest
+
+import doe_dask
+from doe_dask.runtime import slurm
+
+WANTED = 8
+
+
+class Controller:
+    """Takes jobs on the cluster `other`, as sbatch does under a directive `--clusters=other`."""
+
+    def __init__(self, monkeypatch, state):
+        self.state, self.now = state, 0
+        self.submitted, self.cancelled, self.names = {}, set(), []
+        monkeypatch.setattr(slurm.subprocess, "run", self.run)
+        monkeypatch.setattr(slurm, "monotonic", lambda: self.now)
+        self.jobs = slurm.WorkerJobs(WANTED, lambda name: name, "slurm-logs")
+        self.jobs.fill()
+
+    def queued(self):
+        return self.submitted.keys() - self.cancelled
+
+    def run(self, command, input, **_):
+        program, *words = command
+        answer = ""
+        if program == "sbatch":
+            self.submitted[str(len(self.submitted))] = self.now
+            self.names.append(input)
+            answer = f"{len(self.submitted) - 1};other\n"
+        elif program == "scancel" and "--clusters=other" in words:
+            self.cancelled.update(filter(str.isdigit, words))
+        elif "--clusters=other" in words and self.state:
+            answer = "CLUSTER: other\n" + "".join(f"{n} {self.state}\n" for n in self.submitted)
+        return CompletedProcess(command, 0, answer, "")
+
+    def poll(self, times, workers=(), any_joined=False):
+        for self.now in times:
+            self.jobs.replenish(workers, any_joined)
+            assert len(self.queued()) <= WANTED
+
+
+def test_jobs_are_followed_on_the_cluster_that_took_them(monkeypatch):
+    controller = Controller(monkeypatch, "PENDING")
+    controller.poll(range(0, 36_000, 60))
+    assert len(controller.submitted) == WANTED
+    controller.jobs.cancel_all()
+    assert not controller.queued()
+
+
+def test_unlisted_jobs_are_kept_while_their_workers_are_connected(monkeypatch):
+    controller = Controller(monkeypatch, None)
+    controller.poll(range(0, 36_000, 60), workers=[f"{name}-0" for name in controller.names])
+    assert len(controller.submitted) == len(controller.queued()) == WANTED
+
+
+def test_unlisted_jobs_that_never_start_end_the_run_and_are_all_cancelled(monkeypatch):
+    controller = Controller(monkeypatch, None)
+    with pytest.raises(doe_dask.RunError, match="not listed by squeue"):
+        controller.poll(range(0, 36_000, 2))
+    assert len(controller.submitted) == 3 * WANTED
+    assert not controller.queued()
+
+
+def test_jobs_that_end_at_once_are_replaced_slowly_and_not_for_ever(monkeypatch):
+    monkeypatch.setattr(slurm, "MOST_IN_ALL", 12)
+    controller = Controller(monkeypatch, "FAILED")
+    with pytest.raises(doe_dask.RunError, match="that one run may submit"):
+        controller.poll(itertools.count(0, 30), any_joined=True)
+    times = list(controller.submitted.values())
+    assert len(times) == 12 * WANTED
+    assert min(b - a for a, b in zip(times, times[3 * WANTED :], strict=False)) >= 300
+    assert not controller.queued()
