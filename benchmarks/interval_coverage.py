@@ -77,7 +77,7 @@ def world_estimates(library, seed, draws, cluster):
 
 
 def coverage(worlds, draws, cluster):
-    """By library and size of study: the means over the worlds, and the true spread of the estimate."""
+    """By library and size of study: means over the worlds, and the estimate's true spread."""
     estimates = [
         row
         for library in LIBRARIES

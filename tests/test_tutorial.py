@@ -39,7 +39,9 @@ def test_it_leads_to_a_table_a_figure_and_a_deposit(doe, data_dir, tmp_path):
     promised = re.findall(r"`([\w./-]+\.(?:tex|png|html|dta|codebook\.txt))`", TUTORIAL)
     assert promised and [name for name in promised if not (tmp_path / name).exists()] == []
     assert "decided" in (tmp_path / "table-coefficients.tex").read_text("utf-8")
-    ours, theirs = (pd.read_stata(tmp_path / f"{name}.dta") for name in ("with_doe", "from_deposit"))
+    ours, theirs = (
+        pd.read_stata(tmp_path / f"{name}.dta") for name in ("with_doe", "from_deposit")
+    )
     assert ours.equals(theirs) and len(ours) == 39_996
     assert ours["pr_win_a"].notna().equals(ours["year"].between(1983, 1985))
     [scores_id] = re.findall(r"doe-[0-9a-f]{10}", printed["merge"])

@@ -1,28 +1,41 @@
 """A stored ensemble applied to the user's own table."""
 
-from collections import Counter
+import os
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from doe_dask.data.tables import read_table
 from doe_dask.data.tables.destination import require_new
-from doe_dask.data.tables.output import check_columns, check_output, write_extended
-from doe_dask.job.input_schema import CodeSystem, Keys
-from doe_dask.runtime.partitions import score_cases
-from doe_dask.scores.case_tables import cases_by_model, what_if_warnings
-from doe_dask.scores.what_if import case_frame, case_labels, with_if_decided
+from doe_dask.data.tables.locations import is_url
+from doe_dask.data.tables.output import check_output
+from doe_dask.data.tables.parts import join_parts, parts_folder
+from doe_dask.errors import InputError
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Keys
+from doe_dask.listener import Listener
+from doe_dask.runtime.partitions import PartitionedTable, transform_here
+from doe_dask.runtime.runner import in_memory_runner
+from doe_dask.scores import table_scoring as steps
+from doe_dask.scores.case_tables import Reading
 from doe_dask.store.run import Run, open_run
 
 
 @dataclass(frozen=True)
-class ScoredRows:
-    scores: pd.DataFrame  # a row for each of the table's, in its order
-    given: dict[str, int]  # columns taken from the table: in how many rows they are new
-    notes: list[str]  # what the user may have meant otherwise
-    settled: dict[str, str]  # the states that names and abbreviations were taken for
+class ScoredRows(Reading):
+    scores: pd.DataFrame | None  # a row for each of the table's; a cluster leaves them in the file
+    imputed: int  # the rows with an imputed input
+    far: int  # and those far from any training event
+
+
+def _from_anywhere(location: str | Path) -> str:
+    """Workers have working directories of their own."""
+    text = str(location)
+    return text if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
 
 def score_table(
@@ -34,6 +47,9 @@ def score_table(
     codes: CodeSystem | None = None,
     trust: Sequence[str] = (),
     replace: bool = False,
+    cluster: Any = None,
+    workers: int | None = None,
+    listener: Listener | None = None,
 ) -> ScoredRows:
     """
     Directed scores for each row of a table, real or hypothetical.
@@ -56,11 +72,14 @@ def score_table(
         Your own modules that the run's estimators come from. Installed packages need no naming.
     replace : bool
         Whether to overwrite `out`.
+    cluster, workers, listener
+        As in `run_job`. By default the rows are scored in this process. On a cluster, the workers
+        read the table and write `out`, which must then be a CSV or Parquet file.
 
     Returns
     -------
     ScoredRows
-        `scores` has a row for each of the table's.
+        `scores` has a row for each of the table's, or is None after a cluster.
 
     Examples
     --------
@@ -69,25 +88,30 @@ def score_table(
     >>> len(doe_dask.score_table(run, "cases.csv").scores)
     1
     """
-    run, source = open_run(run), str(table)
-    if out is not None:
+    run, source, target = open_run(run), _from_anywhere(table), out and _from_anywhere(out)
+    if target:
         check_output(str(out), source=source)
         require_new(str(out), replace=replace)
-    theirs, labels = read_table(source), case_labels(run)
-    if out is not None:
-        check_columns(theirs, labels, str(out))
-    frames, given, notes, settled = [], Counter[str](), list[str](), dict[str, str]()
-    for rows, scorer, cases, names in list(
-        cases_by_model(theirs, run, keys or Keys(), codes, trust)
-    ):
-        frames.append(case_frame(run, scorer, cases, score_cases(scorer, cases)).set_index(rows))
-        given.update(
-            {name: n for name, n in cases.altered(scorer.world).items() if theirs.find(name)}
+    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, source, target or None)
+    read = partial(steps.read_request, request, keys or Keys(), codes)
+    if cluster is None:
+        if workers is not None:
+            raise InputError("--workers sizes a cluster. Add --cluster local, or leave it out.")
+        reading, X, theirs = read()
+        scores = steps.as_frame(
+            run, transform_here(steps.RunTransformer(request, reading.layout), X)
         )
-        notes += what_if_warnings(theirs, scorer, cases)
-        settled |= names
-    scores = with_if_decided(pd.concat(frames).sort_index(), run.manifest.outcomes)
-    scores = scores[list(labels)].reset_index(drop=True)
-    if out is not None:
-        write_extended(theirs, scores, labels, str(out), source=source)
-    return ScoredRows(scores, dict(given), list(dict.fromkeys(notes)), settled)
+        if request.out:
+            steps.write_scored(request, theirs, scores, request.out)
+        imputed, far = steps.count_doubtful(scores)
+        return ScoredRows(**vars(reading), scores=scores, imputed=imputed, far=far)
+
+    target = steps.require_written_in_parts(request.out)
+    with parts_folder(target) as folder:
+        with in_memory_runner(cluster, workers, listener or Listener()) as runner:
+            shared = PartitionedTable(runner, partial(read, in_parts=True))
+            model = steps.RunTransformer(request, shared.summary.layout)
+            written = shared.transform(model, partial(steps.write_part, request, folder))
+        join_parts([path for path, _ in written], target)
+    imputed, far = map(sum, zip(*(counts for _, counts in written), strict=True))
+    return ScoredRows(**vars(shared.summary), scores=None, imputed=imputed, far=far)

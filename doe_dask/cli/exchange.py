@@ -1,13 +1,13 @@
 """`doe export`, `doe merge` and `doe archive`."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import Data, Overwrite, RunFolder, Scores
+from doe_dask.cli.options import Codes, Data, Overwrite, RunFolder, Scores
 from doe_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,16 +29,12 @@ Initiator = Annotated[
 KeyA = Annotated[str | None, Option(metavar="COLUMN", help="The column of A's code.")]
 KeyB = Annotated[str | None, Option(metavar="COLUMN", help="The column of B's code.")]
 KeyYear = Annotated[str | None, Option(metavar="COLUMN", help="The column of the year.")]
-Codes = Annotated[
-    str | None,
-    Option(metavar="SYSTEM", help="cow (the default), gw, polity, iso3, iso-numeric or name."),
-]
 Details = Annotated[bool, Option("--details", help="Add se_*, sd_*, distance and the like.")]
 Draws = Annotated[bool, Option("--draws", help="Also write a file for each draw, in NAME_draws/.")]
 FirstDraws = Annotated[int | None, Option(metavar="N", min=1, help="Like --draws, but only N.")]
 Relevant = Annotated[
-    str | None,
-    Option(metavar="flag|keep", help="Flag politically relevant dyads, or keep only those."),
+    Literal["flag", "keep"] | None,
+    Option(help="Flag politically relevant dyads, or keep only those."),
 ]
 
 

@@ -1,6 +1,6 @@
 """`doe forecast`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -51,7 +51,7 @@ def forecast(
 
     if williamson and (state is not None or scores_to is not None):
         raise InputError("--williamson is about the USA up to 1991; drop --state and --scores-to.")
-    options = {"cluster": cluster, "workers": workers, "replace": replace}
+    options: dict[str, Any] = {"cluster": cluster, "workers": workers, "replace": replace}
     options |= job_options(data, settings)
     with shown_progress() as listener:
         if williamson:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from doe_dask.job import built_in_jobs
+from doe_dask.job import CodeSystem, built_in_jobs
 
 JOB_HELP = f"A TOML file, or one of {', '.join(built_in_jobs())}."
 JobName = Annotated[str, Argument(metavar="JOB", help=JOB_HELP)]
@@ -21,13 +21,18 @@ Data = Annotated[
 ]
 Cluster = Annotated[str, Option(metavar="local|slurm|ADDRESS", help="Where the tasks run.")]
 Workers = Annotated[
-    int | None, Option(metavar="N", help="Worker processes; by default one a core.")
+    int | None,
+    Option(metavar="N", help="Worker processes; by default one a core, memory allowing."),
 ]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one key of the job.")
 ]
 Replace = Annotated[bool, Option("--replace", help="Discard another job's results in RUN.")]
 Overwrite = Annotated[bool, Option("--replace", help="Overwrite the file if it exists.")]
+Codes = Annotated[
+    CodeSystem | None,
+    Option(metavar="SYSTEM", help="cow (the default), gw, polity, iso3, iso-numeric or name."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

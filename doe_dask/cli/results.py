@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 import doe_dask
-from doe_dask.cli.exchange import Codes
-from doe_dask.cli.options import Overwrite, RunFolder
+from doe_dask.cli.options import Codes, Overwrite, RunFolder, Scores, Workers
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
@@ -17,7 +16,7 @@ Trust = Annotated[
 
 @app.command()
 def show(
-    run: RunFolder,
+    run: Scores,
     a: Annotated[str, typer.Argument(metavar="A", help=_STATE)],
     b: Annotated[str, typer.Argument(metavar="B", help=_STATE)],
     year: Annotated[list[int] | None, typer.Option(help="Only this year; may be repeated.")] = None,
@@ -62,16 +61,33 @@ def score(
     codes: Codes = None,
     trust: Trust = None,
     replace: Overwrite = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="local|slurm|ADDRESS", help="Share a large table among workers."),
+    ] = None,
+    workers: Workers = None,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
+    from doe_dask.cli.progress import shown_progress
     from doe_dask.job.input_schema import Keys
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
-    result = doe_dask.score_table(
-        run, table, out, keys=keys, codes=codes, trust=trust or (), replace=replace
-    )
-    if "simulated" in result.scores:
+    opened = doe_dask.open_run(run)
+    with shown_progress() as listener:
+        result = doe_dask.score_table(
+            opened,
+            table,
+            out,
+            keys=keys,
+            codes=codes,
+            trust=trust or (),
+            replace=replace,
+            cluster=cluster,
+            workers=workers,
+            listener=listener,
+        )
+    if opened.manifest.simulated:
         print(SIMULATED_NOTICE)
     for name, state in result.settled.items():
         print(f"{name} is {state}.")
@@ -79,8 +95,7 @@ def score(
         print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
     for note in result.notes:
         typer.echo(f"warning: {note}", err=True)
-    imputed, far = result.scores["imputed"].sum(), (result.scores["distance"] > 1).sum()
     print(
-        f"Wrote {out}: {len(result.scores):,} rows, {imputed:,} with an imputed input, "
-        f"{far:,} far from any training event (distance over 1)."
+        f"Wrote {out}: {result.rows:,} rows, {result.imputed:,} with an imputed input, "
+        f"{result.far:,} far from any training event (distance over 1)."
     )

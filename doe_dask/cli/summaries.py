@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from doe_dask.ensemble.library import idle_candidates
+from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.provenance import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.run import Run
@@ -56,12 +57,17 @@ def _repeats(count: int) -> list[str]:
     return [said] if count else []
 
 
-def _library_notes(not_monotone: list[str], idle: list[str]) -> list[str]:
+def _library_notes(not_monotone: list[str], singling: list[str], idle: list[str]) -> list[str]:
     notes = []
     if not_monotone:
         notes.append(
             f"Not monotone: with {_some(not_monotone, 4)}, more power "
             "can lower a state's chance of being the winner. That cannot happen in `latest`."
+        )
+    if singling:
+        notes.append(
+            f"State records: {_some(singling, 4)} can learn one state's record, so its later "
+            "disputes with others can reach its chances of stalemate. `latest` has no such model."
         )
     if idle:
         notes.append(
@@ -88,7 +94,9 @@ def check_summary(check: dict[str, Any]) -> str:
         *_listed("In reading the tables:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
-        *_library_notes(check["not_monotone"], check["idle_candidates"]),
+        *_library_notes(
+            check["not_monotone"], check["singling_out_states"], check["idle_candidates"]
+        ),
         f"Tasks: {tasks}",
         f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
         f"Estimated memory: {check['estimated_worker_bytes'] / 1e9:.1f} GB a worker",
@@ -124,11 +132,16 @@ def _validity(run: Run, members: pd.DataFrame) -> list[str]:
     checks = {row["check"]: row for row in run.table(TableName.VALIDITY).to_dict("records")}
     weighty, outcomes = members[members["weight"] > 0], run.manifest.outcomes
     unruly = weighty.loc[~weighty["monotone"].astype(bool), "candidate"]
+    singling = weighty.loc[weighty["singles_out_states"].astype(bool), "candidate"]
     return [
         hold_out_notice(run),
         *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
         *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
-        *_library_notes(list(unruly) * outcomes.has_winner, idle_candidates(run.job, outcomes)),
+        *_library_notes(
+            list(unruly) * outcomes.has_winner,
+            list(singling) * (is_dispute(outcomes) and not run.job.past_only),
+            idle_candidates(run.job, outcomes),
+        ),
     ]
 
 

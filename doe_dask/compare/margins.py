@@ -83,7 +83,7 @@ def marginal_effects(
 ) -> tuple[list[Margin], dict[str, str]]:
     """The effects that exist, and why each other variable has none."""
     jumping = {name for part in design.expressions for name in part.jumps_with}
-    effects, omitted = [], {}
+    effects, omitted = list[Margin](), {}
     for name in design.names:
         if moves.is_score(name):
             continue
@@ -117,7 +117,8 @@ def predictions(values: ColumnValues, moves: ScoreMoves, score: str) -> list[Mar
         moved = moves.moved(values, score, np.full(len(design.problem.y), at))
         return [Scenario(design.shift(values, moved), 1.0)]
 
-    grid = np.linspace(*np.quantile(values.numbers[score], _CURVE_QUANTILES), _CURVE_POINTS)
+    low, high = np.quantile(values.numbers[score], _CURVE_QUANTILES)
+    grid = np.linspace(low, high, _CURVE_POINTS)
     return [Margin(score, float(at), partial(scenarios, at)) for at in grid]
 
 
@@ -154,10 +155,10 @@ def _slope(name: str, move: Move, design: Design, values: ColumnValues) -> list[
     proportion to the value, and the probabilities one that moves the index by enough.
     """
     at = values.numbers[name]
-    unit = min(np.nanstd(at), 1) or 1
+    unit = min(float(np.nanstd(at)), 1.0) or 1.0
     step = _STEP * np.where(np.abs(at) > _ROUNDED_ZERO * unit, np.abs(at), unit)
     rises = design.shift(move(values, name, at - step), move(values, name, at + step))
-    slopes = {regressor: rise / (2 * step) for regressor, rise in rises.items()}
+    slopes: Shift = {regressor: rise / (2 * step) for regressor, rise in rises.items()}
     reach = design.reach(slopes)
     length = _STEP / np.where(reach > 0, reach, 1)
     return [

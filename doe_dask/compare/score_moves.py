@@ -104,5 +104,5 @@ class ScoreMoves:
 
     @cached_property
     def _involved(self) -> list[str]:
-        matters = self._jacobians.any(axis=(0, 1))
+        matters = np.asarray(self._jacobians.any(axis=(0, 1)))
         return [name for name, does in zip(self.probabilities, matters, strict=True) if does]

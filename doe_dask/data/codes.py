@@ -22,7 +22,8 @@ from doe_dask.data.tables import cells
 from doe_dask.data.tables.keys import dyad_columns, has_dyad_columns
 from doe_dask.data.tables.table import Table, plain
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import CodeSystem, Keys
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Keys
 
 
 class _System(NamedTuple):

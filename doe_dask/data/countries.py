@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from doe_dask.job.input_schema import CodeSystem
+from doe_dask.job import CodeSystem
 
 ALWAYS = 9_999  # later than any year
 

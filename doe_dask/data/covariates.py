@@ -93,10 +93,8 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
             matches = units.rows, units.rows_matched, units.unmatched_codes
             years = column.first_year or None, column.last_year or None
             values = found.share_missing, found.minimum, found.maximum, variable.levels
-            gaps = long_gaps(in_use, found.lacking, labels)
-            coverage.append(
-                Coverage(variable.name, key, spec.unit, *matches, *years, *values, gaps)
-            )
+            row = *matches, *years, *values, long_gaps(in_use, found.lacking, labels)
+            coverage.append(Coverage(variable.name, key, spec.unit, *row))
     report = pd.DataFrame(map(asdict, coverage), columns=list(Coverage.__annotations__))
     return replace(
         study,
@@ -116,7 +114,7 @@ def _read_column(table: Table, spec: Covariates, name: str, place: str) -> Value
     values = read_variable(table, name, column, key)
     apparent = apparent_missing_codes(values.by_row) if column.type == "numeric" else []
     if codes := [code for code in apparent if code not in column.not_missing]:
-        is_code = np.isclose(values.by_row[:, None], codes, rtol=1e-7).any(axis=1)
+        is_code = np.asarray(np.isclose(values.by_row[:, None], codes, rtol=1e-7).any(axis=1))
         others = values.by_row[~is_code]
         table.refuse(
             is_code,

@@ -1,6 +1,7 @@
 """The ready-made covariates, computed from their publishers' files."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ _GDP_TOO_SMALL = (240, 245, 267, 269, 271, 273, 275, 280, 327, 329, 332, 335, 33
 def check_computed(spec: Covariates, place: str) -> None:
     """Refuse a setting that the computation would ignore."""
     free = {"file": True, "source": True, "citation": True, "carry_forward": True}
-    ignored = {**free, "columns": {"__all__": {"sign", "transform"}}}
+    ignored: Any = {**free, "columns": {"__all__": {"sign", "transform"}}}
     usual = Covariates.model_validate(ready_made_table(str(spec.ready_made)))
     changed = spec.model_dump(exclude=ignored) != usual.model_dump(exclude=ignored)
     if changed or any(column.transform == "log" for column in spec.columns.values()):

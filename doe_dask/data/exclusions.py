@@ -8,7 +8,7 @@ from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import BLANK, StateColumn, by_first_cause
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import CodeSystem
+from doe_dask.job import CodeSystem
 
 NO_YEAR = "the year is missing"
 _FEW_ROWS, _SMALL_SHARE = 2, 0.05

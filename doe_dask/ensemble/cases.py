@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
@@ -44,25 +43,6 @@ class Cases:
         dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
         return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:])
 
-    def matrix(self) -> Floats:
-        parts = self.year, self.ccodes, self.rows, self.states, self.dyads, self.partners
-        return np.hstack(
-            [part.reshape(len(part), np.prod(part.shape[1:], dtype=int)) for part in parts]
-        )
-
-    @classmethod
-    def from_matrix(cls, X: Floats, world: World) -> Self:
-        widths = [1, 2, 2, 2 * len(world.scales.states), len(world.scales.dyads)]
-        year, ccodes, rows, states, dyads, partners = np.hsplit(X, np.cumsum(widths))
-        return cls(
-            year[:, 0].astype(np.int64),
-            ccodes.astype(np.int64),
-            rows.astype(np.int64),
-            states.reshape(len(X), 2, states.shape[1] // 2),
-            dyads,
-            partners.reshape(len(X), 2, partners.shape[1] // 2).astype(np.int64),
-        )
-
     def _stored_dyads(self, world: World) -> Floats:
         a, b = world.ccode[self.rows].T
         values = [column.lookup(a, b, self.year) for column in world.dyad_columns]
@@ -82,7 +62,7 @@ class Cases:
     def _gaps(self, world: World) -> Bools:
         gaps = world.gaps[self.rows] & (self.rows >= 0)[..., None]
         of_partners = world.gaps[self.partners] & (self.partners >= 0)[..., None]
-        gaps[..., _SUMMED] |= of_partners.any(axis=2)[..., _SUMMED]
+        gaps[..., _SUMMED] |= of_partners[..., _SUMMED].any(axis=2)
         return gaps
 
     def altered(self, world: World) -> dict[str, int]:
@@ -132,16 +112,13 @@ def _log_mean_share(raw: Floats, totals: Floats) -> Floats:
     return np.log(np.maximum(shares.mean(axis=-1), 1e-12))
 
 
-class CaseScorer(BaseEstimator):
-    """A stored model as a fitted transformer, from `Cases.matrix()` to the `columns`."""
+@dataclass(frozen=True)
+class CaseScorer:
+    """A stored model, applied to cases."""
 
-    def __init__(self, model: Model, world: World, load: LoadLearner) -> None:
-        self.model = model
-        self.world = world
-        self.load = load
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
+    model: Model
+    world: World
+    load: LoadLearner
 
     @property
     def columns(self) -> list[str]:
@@ -179,8 +156,9 @@ class CaseScorer(BaseEstimator):
         dyads = dyad_ids(*cases.ccodes[rows].T)
         return self.model.support.distance(world, drawn[0].a, drawn[0].b, dyads)
 
-    def transform(self, X: Floats) -> Floats:
-        cases, table = Cases.from_matrix(X, self.world), np.empty((len(X), len(self.columns)))
+    def table(self, cases: Cases) -> Floats:
+        """Shape (cases, `columns`)."""
+        table = np.empty((len(cases.year), len(self.columns)))
         for rows, n_draws in self._by_need_of_imputations(cases):
             mean, scores = self.ensemble_scores(cases, rows, n_draws)
             spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * mean

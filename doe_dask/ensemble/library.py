@@ -51,7 +51,7 @@ class Candidate:
 
     def setting(self, name: str) -> list[Any]:
         """The values that it tries of one of the algorithm's settings."""
-        return self.grid.get(name, [self.params.get(name, _defaults(self.kind).get(name))])
+        return self.grid.get(name, [self.params.get(name, _defaults(self.algorithm).get(name))])
 
     def settings(self) -> list[Setting]:
         prefix = "estimator__" if self.imported else ""
@@ -69,13 +69,14 @@ class Candidate:
 
     def on(self, terms: tuple[Term, ...]) -> "Candidate":
         """Tell an algorithm that asks what its columns are."""
-        asked = {k: v for k, v in describe_columns(terms).items() if k in _defaults(self.kind)}
+        known = _defaults(self.algorithm)
+        asked = {name: value for name, value in describe_columns(terms).items() if name in known}
         return replace(self, params=self.params | asked)
 
 
 @cache
-def _defaults(kind: type[Learner]) -> Setting:
-    return kind().get_params()
+def _defaults(algorithm: str) -> Setting:
+    return {} if "." in algorithm else learner_class(algorithm)().get_params()
 
 
 def code_digest(algorithm: str) -> str:

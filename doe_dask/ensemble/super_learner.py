@@ -43,7 +43,7 @@ def _prepared(estimator: Any, grid: dict[str, list], seed: int) -> tuple[Learner
 
 
 def _fit_split(
-    learner: Learner, settings: list[Setting], X: Floats, y: Ints, held_out: Ints, **options: int
+    learner: Learner, settings: list[Setting], X: Floats, y: Ints, held_out: Ints, **options: Any
 ) -> tuple[Fit, Learner | None]:
     training = np.delete(np.arange(len(y)), held_out)
     fit, model = fit_candidate(learner, settings, X[training], y[training], X[held_out], **options)

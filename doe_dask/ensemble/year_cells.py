@@ -83,7 +83,7 @@ class YearDesign:
     def __init__(self, terms: Sequence[Term], cells: YearCells) -> None:
         self.terms, self.cells = terms, cells
         sides = np.array([term.side for term in terms] or [""])
-        self.of_pair = np.flatnonzero(sides == "pair")
+        self.of_pair = np.flatnonzero(sides == "pair").tolist()
         self.pair_columns = design_matrix([terms[j] for j in self.of_pair], cells.pairs)
         from_a, from_b = ~np.isin(sides, ["b", "pair"]), sides == "b"
         self.grids = []

@@ -27,7 +27,7 @@ class YearScores:
     def columns(self, outcomes: Outcomes, year: int) -> dict[str, np.ndarray]:
         """A row a pair, in the order of the codes."""
         i, j = np.nonzero(~np.eye(len(self.ccode), dtype=bool))
-        classes, errors = outcomes.classes, [] if self.errors is None else self.errors[i, j].T
+        classes, errors = outcomes.classes, [] if self.errors is None else list(self.errors[i, j].T)
         return {
             "ccode_a": self.ccode[i],
             "ccode_b": self.ccode[j],

@@ -2,6 +2,9 @@
 
 # The command's help reads this module, so it imports nothing slow.
 from pathlib import Path
+from typing import Literal
+
+CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "name"]
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the jobs inside the package; a checkout has them beside it.

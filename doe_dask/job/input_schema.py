@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from doe_dask.job import CodeSystem
+
 
 def _in_order(years: list[int]) -> list[int]:
     if years[0] > years[1]:
@@ -15,7 +17,6 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=60)]
 Years = Annotated[list[int], Field(min_length=2, max_length=2), AfterValidator(_in_order)]
 Kind = Literal["numeric", "binary", "categorical"]
 Transform = Literal["none", "log", "log1p", "asinh"]
-CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "name"]
 ReadyMade = Literal["distance", "contiguity", "major_power", "allies", "gdp", "sdp"]
 Unit = Literal[
     "country-year",

@@ -28,7 +28,8 @@ class Price:
     count: str = ""  # the setting that says how many trees or nets there are
     shared: tuple[str, ...] = ()  # settings whose values all come from one fit
     growth: float = 1.0  # the power of the number of rows
-    pair_bytes: int = 0  # memory for each two rows
+    row_bytes: int = 6000  # memory for each row
+    pair_bytes: int = 0  # and for each two
 
 
 class Learner(ClassifierMixin, BaseEstimator):

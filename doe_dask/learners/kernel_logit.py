@@ -6,13 +6,15 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_expit, logit
+from sklearn.linear_model import LogisticRegression
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, Price, require, require_positive, standardisation
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.period_logits import YEAR_EFFECTS
 
 BATCH_ROWS = 256
+EXACT_ROWS, INDUCING_ROWS = 3000, 800
 SIDE_MEMORIES = (3.0, 30.0)
 
 
@@ -24,15 +26,15 @@ class KernelLogit(Learner):
     A side's effect, of prior variance `local`, is shared by events whose state on that side had
     like features (the more so, the higher `sharpness`) at about the same time. `linear` is the
     prior variance of a line through all standardised columns. Years beyond the training years
-    are predicted as the nearest of them is.
+    are predicted as the nearest of them is. Beyond `EXACT_ROWS` rows, the process is confined to
+    what `INDUCING_ROWS` evenly spaced ones can express, so that time and memory grow in proportion.
 
     `roles` has a letter a column: "a" or "b" for a side's, "y" for the year, "-" for any other.
     A job fills it in; without it, all columns are taken as one side's.
     """
 
     summary = "A logit with smooth effects of the year and of each side's profile at that time."
-    price = Price(0.07, 0.5, 35, growth=2, pair_bytes=7)
-    max_rows = 20_000
+    price = Price(0.15, 0.5, 35, row_bytes=12_000)
 
     def __init__(
         self,
@@ -66,10 +68,11 @@ class KernelLogit(Learner):
         return np.sum([size * np.exp(-apart / span) for size, span in effects], axis=0)[position]
 
     def _side_kernel(self, Z: Floats, year: Floats, side: str) -> Floats | float:
-        own = self._columns(side)
-        if not len(own):
+        columns = self._columns(side)
+        if not len(columns):
             return 0.0
-        exponent = cdist(Z[:, own], self.rows_[:, own], "sqeuclidean") * (self.sharpness / len(own))
+        apart = cdist(Z[:, columns], self.rows_[:, columns], "sqeuclidean")
+        exponent = apart * (self.sharpness / len(columns))
         alike = np.exp(-np.minimum(exponent, 40).astype(np.float32))  # denormals are slow
         effects = tuple((self.local / len(SIDE_MEMORIES), span) for span in SIDE_MEMORIES)
         return alike * self._fading(year, effects)
@@ -90,20 +93,36 @@ class KernelLogit(Learner):
         self.centre_, self.scale_ = standardisation(X)
         year = X[:, self._columns("y")].sum(axis=1)
         self.year_range_ = np.array([year.min(), year.max()])
-        self.rows_, self.years_ = self._prepared(X)
-        kernel = np.empty((len(X), len(X)), np.float32)
-        for batch, block in enumerate(self._kernel(X)):
-            kernel[batch * BATCH_ROWS :][: len(block)] = block
-
         self.order_ = np.argsort(-np.bincount(y), kind="stable")
-        self.offsets_ = np.zeros(len(self.order_) - 1)
-        self.dual_ = np.zeros((len(X), len(self.offsets_)))
-        for stage, label in enumerate(self.order_[:-1]):
-            rows = np.flatnonzero(np.isin(y, self.order_[stage:]))
-            target = (y[rows] == label).astype(float)
-            self.offsets_[stage] = logit(target.mean())
-            own = kernel[np.ix_(rows, rows)] if stage else kernel
-            self.dual_[rows, stage] = _posterior_mode(own, target, self.offsets_[stage])
+        stages = [
+            (rows := np.isin(y, self.order_[stage:]), y[rows] == label)
+            for stage, label in enumerate(self.order_[:-1])
+        ]
+        (self._fit_exactly if len(X) <= EXACT_ROWS else self._fit_induced)(X, stages)
+
+    def _fit_exactly(self, X: Floats, stages: list[tuple[Bools, Bools]]) -> None:
+        self.rows_, self.years_ = self._prepared(X)
+        kernel = np.vstack([block.astype(np.float32) for block in self._kernel(X)])
+        self.offsets_ = np.array([logit(target.mean()) for _, target in stages])
+        self.dual_ = np.zeros((len(X), len(stages)))
+        for stage, (rows, target) in enumerate(stages):
+            among = kernel[np.ix_(rows, rows)] if stage else kernel
+            self.dual_[rows, stage] = _posterior_mode(among, 1.0 * target, self.offsets_[stage])
+
+    def _fit_induced(self, X: Floats, stages: list[tuple[Bools, Bools]]) -> None:
+        """As a ridge logit on Nystroem's features."""
+        inducing = X[np.linspace(0, len(X) - 1, INDUCING_ROWS).astype(int)]
+        self.rows_, self.years_ = self._prepared(inducing)
+        variances, axes = np.linalg.eigh(np.vstack(list(self._kernel(inducing))))
+        distinct = variances > 1e-6 * variances[-1]
+        whitening = axes[:, distinct] / np.sqrt(variances[distinct])
+        features = np.vstack([(block @ whitening).astype(np.float32) for block in self._kernel(X)])
+        fits = [
+            LogisticRegression(solver="newton-cholesky").fit(features[rows], target)
+            for rows, target in stages
+        ]
+        self.offsets_ = np.array([float(fit.intercept_[0]) for fit in fits])
+        self.dual_ = whitening @ np.vstack([fit.coef_ for fit in fits]).T
 
     def _probabilities(self, effects: Floats) -> Floats:
         probabilities = np.empty((*effects.shape[:-1], len(self.order_)))

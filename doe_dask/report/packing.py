@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from doe_dask.arrays import Ints
 from doe_dask.report.reading import read_parquet
-from doe_dask.store.columns import IF_DECIDED, has_winner, if_decided, probability_columns
+from doe_dask.store.columns import IF_DECIDED, if_decided, probability_columns
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
@@ -29,7 +29,7 @@ def estimates(run: Run) -> list[str]:
     """The probabilities that the page shows."""
     outcomes = run.manifest.outcomes
     classes = [column.name for column in probability_columns(outcomes)]
-    return classes + [IF_DECIDED.name] * has_winner(outcomes)
+    return classes + [IF_DECIDED.name] * outcomes.has_winner
 
 
 def errors(run: Run) -> list[str]:

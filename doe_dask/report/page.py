@@ -93,7 +93,7 @@ def _page(run: Run, sections: dict[str, Section], images: dict[str, str]) -> byt
 
 def report_files(run: Run) -> dict[str, bytes]:
     """The page and its figures, by their paths in a run folder."""
-    contents, images = {}, {}
+    contents, images = dict[str, Any](), {}
     with house_style():
         sections = build_sections(run)
         for chart in _charts(sections):

@@ -68,7 +68,7 @@ def number_axis(
     low, high = np.nanmin(known), np.nanmax(known)
     margin = 0.04 * (high - low) or 0.5
     low, high = low - margin, high + margin
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high).round(12)
+    ticks = np.round(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high), 12)
     return Axis(low, high, [(tick, text(tick)) for tick in ticks if low <= tick <= high], label)
 
 

@@ -120,7 +120,7 @@ def _draw_subplot(
     earlier = set(key)
     for mark in subplot.marks:
         if mark.kind == "text":
-            place = np.ravel([mark.x, mark.y]).tolist()  # type: ignore[arg-type]
+            place = np.ravel([mark.x, mark.y]).tolist()
             axes.annotate(spell(mark.label), place, ha="center", size=7.5, color=GUIDE_COLOUR)
             continue
         artist, label = _draw_mark(axes, mark), spell(mark.label)
@@ -165,8 +165,12 @@ def to_figure(plot: Plot, spell: Callable[[str], str] = str) -> Figure:
     if plot.title:
         figure.suptitle(spell(plot.title), y=1 - 0.08 / height, size=11)
     if key:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 1 - heading / height)}
-        figure.legend(list(key.values()), list(key), ncols=legend_columns, **place)  # type: ignore[arg-type]
+        place: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 1 - heading / height),
+        }
+        handles: Any = list(key.values())
+        figure.legend(handles, list(key), ncols=legend_columns, **place)
     return figure
 
 

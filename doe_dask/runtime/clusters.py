@@ -20,7 +20,7 @@ from doe_dask.errors import InputError, RunError
 from doe_dask.runtime import dask_settings
 from doe_dask.wording import nearest, without_credentials
 
-_BYTES_A_WORKER = 2**30
+_CLIENT_BYTES = 2**30
 _KINDS = ("local", "slurm")
 
 
@@ -59,11 +59,11 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 
 @contextmanager
-def _local(workers: int | None) -> Iterator[Client]:
+def _local(workers: int) -> Iterator[Client]:
     with dask.config.set(dask_settings.CONFIG), _without_main_module(), ExitStack() as stack:
         with _ctrl_c_deferred():
             cluster = LocalCluster(
-                n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_A_WORKER - 1)),
+                n_workers=workers,
                 threads_per_worker=1,
                 memory_limit=0,  # Dask holds no results here, so it has nothing to spill
                 host="127.0.0.1",
@@ -117,14 +117,22 @@ def check_cluster(cluster: str, workers: int | None) -> None:
         raise InputError('--cluster slurm needs dask-jobqueue: pip install ".[slurm]" in a clone.')
 
 
+def local_workers(worker_bytes: int) -> int:
+    """One a core, or as many as the memory holds beside the client."""
+    return max(1, min(CPU_COUNT, (MEMORY_LIMIT - _CLIENT_BYTES) // worker_bytes))
+
+
 @contextmanager
-def connect(cluster: str | Client, workers: int | None) -> Iterator[Client]:
+def connect(cluster: str | Client, workers: int | None, worker_bytes: int) -> Iterator[Client]:
     """A client that is passed in stays open afterwards."""
     if isinstance(cluster, Client):
         yield cluster
         return
-    start = {"local": _local, "slurm": _slurm}.get(cluster)
-    with start(workers) if start else _running(cluster) as client:
+    if cluster == "local":
+        starting = _local(workers or local_workers(worker_bytes))
+    else:
+        starting = _slurm(workers) if cluster == "slurm" else _running(cluster)
+    with starting as client:
         yield client
 
 

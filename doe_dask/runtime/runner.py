@@ -33,7 +33,7 @@ from doe_dask.runtime.tasks import (
     stored_result,
 )
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import Stage, code_fingerprint, numeric_libraries
+from doe_dask.store.manifest import Stage, code_fingerprint, numeric_libraries, require_code
 
 T = TypeVar("T")
 # Dask gives a task up after a few workers die under it, which wall times alone can bring about.
@@ -105,11 +105,6 @@ def _accepted(answer: tuple[str, Any]) -> Any:
     return answer[1]
 
 
-def _check_code(code: str) -> None:
-    if code != code_fingerprint():
-        raise RunError("it has another version of doe-dask; install the client's on every worker")
-
-
 def _execute(requirements: WorkerRequirements, task: Task) -> Result:
     return worker_side.execute(requirements, task)  # looked up on the worker, where tests watch it
 
@@ -150,11 +145,12 @@ class Runner:
         workers: int | None,
         listener: Listener,
         watchdog: Callable[[], None] = lambda: None,
+        worker_bytes: int = 2**30,
     ) -> None:
         self.listener = listener
         self.stages: dict[str, Stage] = {}
         self._store, self._resources, self._watchdog = store, resources, watchdog
-        self._cluster, self._workers = cluster, workers
+        self._cluster, self._workers, self._worker_bytes = cluster, workers, worker_bytes
         self._entry = _entry_point()
 
     @property
@@ -169,7 +165,8 @@ class Runner:
 
     @cached_property
     def client(self) -> Client:
-        client = self._resources.enter_context(connect(self._cluster, self._workers))
+        connection = connect(self._cluster, self._workers, self._worker_bytes)
+        client = self._resources.enter_context(connection)
         try:
             if self._store:
                 self._require_shared_store(client)
@@ -225,9 +222,33 @@ class Runner:
             results.append(function(data, item))
             self.listener.task_finished(1)
         calls = [Call(index, stage, items[index]) for index in range(len(results), len(items))]
-        computed = self._compute(partial(_check_code, code_fingerprint()), function, data, calls)
+        computed = self._compute(partial(require_code, code_fingerprint()), function, data, calls)
         self.listener.stage_finished()
         return results + [computed[call.key] for call in calls]
+
+    def await_futures(self, stage: str, futures: Sequence[Future]) -> list[Any]:
+        """The results of work that Dask schedules by itself, as it does an array's."""
+        self.listener.stage_started(stage, len(futures), 0, len(futures))
+        client: Any = self.client
+        finished, results = _Finished(), dict[Future, Any]()
+        for future in futures:
+            client.loop.add_callback(_hand_over, future, finished)
+        while len(results) < len(futures):
+            future, answer = self._next(finished)
+            if isinstance(answer, KilledWorker | CancelledError | CommClosedError):
+                raise _given_up(f"the stage '{stage}'", answer)
+            if isinstance(answer, BaseException):
+                raise answer
+            results[future] = answer
+            self.listener.task_finished(1)
+        self.listener.stage_finished()
+        return [results[future] for future in futures]
+
+    def require_same_code(self) -> None:
+        """Of the workers that are there now."""
+        check = pickle.dumps(partial(require_code, code_fingerprint()))
+        for answer in self.client.run(self._entry, check, on_error="ignore").values():
+            _accepted(answer)
 
     def _compute(
         self,

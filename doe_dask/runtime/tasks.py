@@ -15,7 +15,7 @@ from doe_dask.errors import RunError
 from doe_dask.source import classes_in, edited_modules, source_digest
 from doe_dask.store.codec import DamagedError, pack, unpack
 from doe_dask.store.files import FileIndex, Store
-from doe_dask.store.manifest import code_fingerprint, numeric_libraries
+from doe_dask.store.manifest import numeric_libraries, require_code
 from doe_dask.store.run import describe_file
 
 RESULTS = "work/results"
@@ -102,8 +102,7 @@ class WorkerRequirements:
 @lru_cache(maxsize=8)
 def check_worker(requirements: WorkerRequirements) -> str:
     """Check this worker, and return the path of a file it wrote for the client to find."""
-    if code_fingerprint() != requirements.code:
-        raise RunError("it has another version of doe-dask; install the client's on every worker")
+    require_code(requirements.code)
     for own, wanted in zip(numeric_libraries().items(), requirements.libraries, strict=True):
         if own != wanted:
             raise RunError(f"it has {' '.join(own)}, and the client {wanted[1]}; install the same")

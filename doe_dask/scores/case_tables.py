@@ -1,7 +1,8 @@
 """The user's table as cases for a stored model to score."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,26 +11,26 @@ from doe_dask.arrays import Floats, Ints
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.study import COMPONENTS, Variable
+from doe_dask.data.study import CODE_LIMIT, COMPONENTS, Variable
 from doe_dask.data.tables import Table, cells
 from doe_dask.data.tables.keys import has_dyad_columns
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.errors import InputError
 from doe_dask.features.world import World
-from doe_dask.job.input_schema import CodeSystem, Column, Keys
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Column, Keys
 from doe_dask.job.schema import Job
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
 _CAPABILITIES = (*COMPONENTS, "cinc")
+_ROWS_AT_ONCE = 250_000
 
 
 def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
-    """The table's values of a variable, on the raw scale; all NaN if it has no such column."""
-    if table.find(header) is None:
-        return np.full(len(table), np.nan)
+    """The table's values of a variable, on the raw scale."""
     if variable.name in _CAPABILITIES:
         values = table.numbers(header, missing=COW_MISSING)
         table.refuse(values < 0, header, "is negative; give the raw value, in COW's units")
@@ -67,7 +68,8 @@ def _by_cow_name(table: Table, header: str, states: pd.DataFrame, settled: dict[
     ccodes = []
     for position, spelled in enumerate(spellings):
         try:
-            ccodes.append(int(spelled) if spelled.isdecimal() else find_state(states, spelled))
+            is_code = spelled.isdecimal() and int(spelled) < CODE_LIMIT
+            ccodes.append(int(spelled) if is_code else find_state(states, spelled))
         except InputError as error:
             table.refuse(cell == position, header, f"cannot be read: {str(error).rstrip('.')}")
         if not spelled.isdecimal():
@@ -88,22 +90,21 @@ def _members(
     distinct = [listed for _, lists in parts.values() for listed in lists]
     lettered = any(character.isalpha() for listed in distinct for character in "".join(listed))
     by_name = lettered and codes in (None, "cow") and has_dyad_columns(table, keys)
-    members, settled = np.zeros((len(table), 2, max(map(len, distinct))), np.int64), {}
+    members = np.zeros((len(table), 2, max(map(len, distinct))), np.int16)
+    states, settled = run.table(TableName.STATES), dict[str, str]()
     for k in range(members.shape[2]):
         # A side that has no kth member repeats its first, and that is struck out again below.
         kth = {
-            h: np.array([m[k % len(m)] for m in lists])[cell] for h, (cell, lists) in parts.items()
+            header: pd.array([m[k % len(m)] for m in lists], "str").take(cell)
+            for header, (cell, lists) in parts.items()
         }
         named = (
             replace(table, frame=pd.DataFrame(kth)) if by_name or members.shape[2] > 1 else table
         )
         if by_name:
-            states = run.table(TableName.STATES)
             found = tuple(_by_cow_name(named, header, states, settled) for header in headers)
         else:
-            read = read_states(
-                named, headers, year, codes or ("cow" if run.manifest.simulated else None)
-            )
+            read = read_states(named, headers, year, codes, states=states["ccode"])
             read.refuse()
             found, settled = read.ccodes, settled | read.settled
         for side, (cell, lists) in enumerate(parts.values()):
@@ -112,6 +113,16 @@ def _members(
     twice = ((np.diff(everyone, axis=1) == 0) & (everyone[:, 1:] > 0)).any(axis=1)
     table.refuse(twice, headers[1], "is in a row that names the same state twice")
     return members, settled
+
+
+def _require_members(
+    table: Table, members: Ints, year: Ints, world: World, headers: Sequence[str]
+) -> None:
+    absent = (members > 0) & (world.find(members, year[:, None, None]) < 0)
+    for side, header in enumerate(headers):
+        joined = (members[:, side] > 0).sum(axis=1) > 1
+        problem = "has a member that is not a state of the run in that year"
+        table.refuse(joined & absent[:, side].any(axis=1), header, problem)
 
 
 def _require_inputs(
@@ -156,46 +167,70 @@ def _require_inputs(
             table.refuse(blank & outside, year_header, problem)
 
 
+@dataclass(frozen=True)
+class CaseLayout:
+    """How cases lie in a matrix: the year, each side's `members`, and then the `given` inputs."""
+
+    members: int
+    given: tuple[str, ...]
+
+    def cases(self, X: Floats, world: World) -> Cases:
+        year, members, inputs = np.hsplit(X, [1, 1 + 2 * self.members])
+        named = members.astype(np.int64).reshape(len(X), 2, self.members)
+        cases = Cases.of_states(world, year[:, 0].astype(np.int64), named)
+        values = dict(zip(self.given, inputs.T, strict=True))
+        for s, side in enumerate("ab"):
+            for j, name in enumerate(world.scales.names):
+                cases.states[:, s, j] = values.get(f"{name}_{side}", np.nan)
+        for j, scale in enumerate(world.scales.dyads):
+            cases.dyads[:, j] = values.get(scale.variable.name, np.nan)
+        return cases
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user should know of how their table was read."""
+
+    layout: CaseLayout
+    rows: int
+    given: dict[str, int]  # columns taken from the table: in how many rows they are new
+    notes: list[str]  # what the user may have meant otherwise
+    settled: dict[str, str]  # the states that names and abbreviations were taken for
+
+
 def read_cases(
-    table: Table, world: World, run: Run, keys: Keys, codes: CodeSystem | None = None
-) -> tuple[Cases, dict[str, str]]:
-    """The table's rows, and the states that its names were taken for."""
-    job, year = run.job, table.years(keys.year or "year")
-    table.refuse(~np.isin(year, world.year), keys.year or "year", "is a year without capabilities")
-    members, settled = _members(table, run, year, keys, codes)
-    headers = _state_headers(table, keys, codes)
-    absent = (members > 0) & (world.find(members, year[:, None, None]) < 0)
-    for side, header in enumerate(headers):
-        joined = (members[:, side] > 0).sum(axis=1) > 1
-        problem = "has a member that is not a state of the run in that year"
-        table.refuse(joined & absent[:, side].any(axis=1), header, problem)
-    states = [
-        [_column(table, f"{s.variable.name}_{side}", s.variable, job) for s in world.scales.states]
-        for side in "ab"
-    ]
-    dyads = [_column(table, s.variable.name, s.variable, job) for s in world.scales.dyads]
-    cases = replace(
-        Cases.of_states(world, year, members),
-        states=np.array(states).transpose(2, 0, 1),
-        dyads=np.array(dyads).reshape(len(dyads), len(table)).T,
-    )
-    _require_inputs(table, cases, world, run, keys, headers)
-    return cases, settled
-
-
-def cases_by_model(
-    table: Table, run: Run, keys: Keys, codes: CodeSystem | None, trust: Sequence[str]
-) -> Iterator[tuple[Ints, CaseScorer, Cases, dict[str, str]]]:
-    """For each of the run's models: the rows that it scores, itself, and `read_cases` of them."""
-    models, header = StoredModels(run, trust), keys.year or "year"
-    year, first, last = table.years(header), models.first_year, models.last_year
+    table: Table, run: Run, models: StoredModels, keys: Keys, codes: CodeSystem | None
+) -> tuple[Floats, Reading]:
+    """The table as a matrix of cases, every one of which the run's models can score."""
+    year_header = keys.year or "year"
+    year, first, last = table.years(year_header), models.first_year, models.last_year
     outside = (year < first) | (year > last)
-    table.refuse(outside, header, f"is outside the run's scoring years, {first} to {last}")
-    for rows, scorer in models.by_era(year):
-        yield rows, scorer, *read_cases(table.where(rows), scorer.world, run, keys, codes)
+    table.refuse(outside, year_header, f"is outside the run's scoring years, {first} to {last}")
+    members, settled = _members(table, run, year, keys, codes)
+    scales = next(models.by_era(year[:1]))[1].world.scales
+    inputs = {f"{s.variable.name}_{side}": s.variable for side in "ab" for s in scales.states}
+    inputs |= {scale.variable.name: scale.variable for scale in scales.dyads}
+    given = {h: _column(table, h, v, run.job) for h, v in inputs.items() if table.find(h)}
+    layout = CaseLayout(members.shape[2], tuple(given))
+    X = np.column_stack([year, members.reshape(len(table), -1), *given.values()])
+
+    altered, notes = Counter(dict.fromkeys(given, 0)), list(table.notes)
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        for rows, scorer in models.by_era(year[start : start + _ROWS_AT_ONCE]):
+            part, world = table.where(start + rows), scorer.world
+            cases, headers = layout.cases(X[start + rows], world), _state_headers(part, keys, codes)
+            part.refuse(
+                ~np.isin(cases.year, world.year), year_header, "is a year without capabilities"
+            )
+            _require_members(part, members[start + rows], cases.year, world, headers)
+            _require_inputs(part, cases, world, run, keys, headers)
+            if given:
+                altered.update({h: n for h, n in cases.altered(world).items() if h in given})
+            notes += _warnings(part, scorer, cases)
+    return X, Reading(layout, len(table), dict(altered), list(dict.fromkeys(notes)), settled)
 
 
-def what_if_warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
+def _warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
     world = scorer.world
     used = {term.variable for terms in scorer.model.terms.values() for term in terms}
     used |= set(COMPONENTS) if "cinc" in used else set()

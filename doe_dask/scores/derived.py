@@ -8,7 +8,7 @@ import pandas as pd
 from doe_dask.arrays import Floats
 from doe_dask.data.study import Outcomes
 from doe_dask.scores.sides import mirrored_names, probability_names
-from doe_dask.store.columns import IF_DECIDED, has_winner, if_decided
+from doe_dask.store.columns import IF_DECIDED, if_decided
 
 Term = tuple[str, str, Floats]  # name, label, values
 
@@ -34,7 +34,7 @@ def derived_terms(scores: pd.DataFrame, outcomes: Outcomes) -> Iterator[Term]:
         yield f"{stem}_absdiff", f"|{a} - {b}|", np.abs(logged[a] - logged[b])
     for name, values in logged.items():
         yield f"log_{name}", f"Natural log of {name}", np.log(values)
-    if has_winner(outcomes):
+    if outcomes.has_winner:
         yield IF_DECIDED.name, IF_DECIDED.label, if_decided(scores).to_numpy()
         # An undirected model needs it for the favourite, whichever side that is.
         lesser, greater = np.sort(scores[["pr_win_a", "pr_win_b"]].to_numpy()).T

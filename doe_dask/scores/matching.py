@@ -12,7 +12,8 @@ from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import CodeSystem, Keys
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Keys
 from doe_dask.scores.sides import Sides, scored_years
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run

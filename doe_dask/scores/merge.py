@@ -11,7 +11,8 @@ from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new, write_text
 from doe_dask.data.tables.output import check_output, write_extended
 from doe_dask.errors import InputError
-from doe_dask.job.input_schema import CodeSystem, Keys
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
 from doe_dask.scores.draw_files import DRAW, DrawFiles

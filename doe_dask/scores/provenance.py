@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from doe_dask.data.study import Source
 from doe_dask.scores.sides import Sides
-from doe_dask.store.columns import has_winner
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.manifest import citations
 from doe_dask.store.run import Run
@@ -127,7 +126,7 @@ def _ensemble(run: Run) -> str:
     model = (
         "the product of two super learners, one for whether a dispute is decided and one for who "
         "wins it if so. Each is"
-        if staged and has_winner(run.manifest.outcomes)
+        if staged and run.manifest.outcomes.has_winner
         else "those of a super learner, which is"
     )
     return (

@@ -13,7 +13,6 @@ from doe_dask.store import layout
 from doe_dask.store.columns import (
     IF_DECIDED,
     ScoreColumn,
-    has_winner,
     if_decided,
     probability_columns,
 )
@@ -78,7 +77,7 @@ def offered_columns(run: Run, sides: Sides, *, merging: bool, details: bool) -> 
         wanted.add("projected")
     if sides.weighted:  # the spread of another average does not follow from what is stored
         wanted = {name for name in wanted if not name.startswith(SPREADS)}
-    if has_winner(outcomes) and (merging or details):
+    if outcomes.has_winner and (merging or details):
         columns.append(IF_DECIDED)
     columns += [column for column in run.columns if column.name in wanted]
     return [*columns, SIMULATED] if run.manifest.simulated else columns
@@ -100,7 +99,7 @@ class ScoredYear:
             for name, mirror in mirrored_names(self.outcomes).items():
                 forward, backward = directed[name].to_numpy(), directed[mirror].to_numpy()
                 rows[name] = a_initiates * forward[at] + (1 - a_initiates) * backward[reverse]
-        if has_winner(self.outcomes):
+        if self.outcomes.has_winner:
             rows[IF_DECIDED.name] = if_decided(rows)
         return rows
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.errors import InputError
@@ -39,9 +38,8 @@ class StoredModels:
     def by_era(self, year: np.ndarray) -> Iterator[tuple[np.ndarray, CaseScorer]]:
         """The positions in `year` that each model scores."""
         for era in self._eras:
-            if len(
-                rows := np.flatnonzero((year >= era["first_year"]) & (year <= era["last_year"]))
-            ):
+            rows = np.flatnonzero((year >= era["first_year"]) & (year <= era["last_year"]))
+            if len(rows):
                 model = self._load(era["model"])
                 yield rows, CaseScorer(model, self._load(model.world), self._load)
 
@@ -61,10 +59,10 @@ def case_labels(run: Run) -> dict[str, str]:
     return labels | ({"simulated": layout.SIMULATED_NOTICE} if run.manifest.simulated else {})
 
 
-def case_frame(run: Run, scorer: CaseScorer, cases: Cases, transformed: Floats) -> pd.DataFrame:
-    """What the scorer made of the cases, with the columns of the run's stores."""
+def case_frame(run: Run, scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
+    """The cases' scores, with the columns of the run's stores."""
     world = scorer.world
-    frame = pd.DataFrame(transformed, columns=scorer.columns).assign(
+    frame = pd.DataFrame(scorer.table(cases), columns=scorer.columns).assign(
         imputed=cases.imputed(world) & (not world.projected),
         projected=world.projected,
         simulated=True,
@@ -101,11 +99,6 @@ def coalition_scores(
         for sides in (members, members[::-1])[: 2 - directed]:
             cases = Cases.of_states(scorer.world, year, np.tile(sides, (len(year), 1, 1)))
             keys = pd.DataFrame(cases.ccodes, columns=["ccode_a", "ccode_b"]).assign(year=year)
-            frames.append(
-                keys.join(case_frame(run, scorer, cases, scorer.transform(cases.matrix())))
-            )
-        yield (
-            frames[0]
-            if directed
-            else _either_initiator(frames[0], frames[1], run.manifest.outcomes)
-        )
+            frames.append(keys.join(case_frame(run, scorer, cases)))
+        outcomes = run.manifest.outcomes
+        yield frames[0] if directed else _either_initiator(frames[0], frames[1], outcomes)

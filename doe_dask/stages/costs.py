@@ -109,7 +109,7 @@ def worker_bytes(job: Job, study: Study, library: Library) -> int:
     events, states = len(study.events), int(study.panel.groupby("year").size().max())
     fitting = max(
         candidate.kind.price.pair_bytes * (events / (4 if candidate.stage == WINNER else 1)) ** 2
-        + events * (6000 + 200 * len(library.terms[candidate.features]))
+        + events * (candidate.kind.price.row_bytes + 200 * len(library.terms[candidate.features]))
         for candidate in library.candidates.values()
     )
     imputations = job.scoring.imputations or job.imputations

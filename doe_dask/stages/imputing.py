@@ -36,7 +36,8 @@ def _complete(
     """For each of the inputs, its completed panels and their dyadic imputers, in one fan-out."""
     tasks = []
     for gappy in inputs:
-        shared, cost = share(runner.store, gappy), imputation_cost(*gappy[0].values.shape, gappy[1])
+        rows, variables = gappy[0].values.shape
+        shared, cost = share(runner.store, gappy), imputation_cost(rows, variables, gappy[1])
         seeds = [derive_seed(job.seed, "impute", purpose, index) for index in range(count)]
         tasks.append(
             [

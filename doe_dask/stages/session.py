@@ -19,6 +19,7 @@ from doe_dask.job.schema import Job
 from doe_dask.listener import Listener
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
+from doe_dask.stages.costs import worker_bytes
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest, OtherJob, Stage
 from doe_dask.store.run import Run
@@ -76,6 +77,7 @@ def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterato
             workers=placement.workers,
             listener=placement.listener,
             watchdog=writer.claim.require_held,
+            worker_bytes=worker_bytes(inputs.job, inputs.study, inputs.library),
         )
         if placement.cluster != "local":
             runner.client  # noqa: B018 - a wrong address is told at once
@@ -121,6 +123,8 @@ def make_part(
     """Compute one part of a run folder, such as "scores", unless it is already there and whole."""
     if isinstance(placement.cluster, str):
         check_cluster(placement.cluster, placement.workers)
+    for note in inputs.study.notes:
+        placement.listener.notice(note)
     manifest = Manifest.describe(inputs.job, inputs.study)
     if against:
         other = Manifest.describe(against.job, against.study)

@@ -25,10 +25,6 @@ KEY_COLUMNS = (
 IF_DECIDED = ScoreColumn("pr_win_a_if_decided", "float64", "Probability: A wins, if either does")
 
 
-def has_winner(outcomes: Outcomes) -> bool:
-    return outcomes.has_winner
-
-
 def if_decided(scores: pd.DataFrame) -> pd.Series:
     return scores["pr_win_a"] / (scores["pr_win_a"] + scores["pr_win_b"])
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, PlainSerializer, ValidationError
 
 from doe_dask.data.study import Outcomes, Source, Study
-from doe_dask.errors import InputError
+from doe_dask.errors import InputError, RunError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import code_version, import_classifier
@@ -33,6 +33,12 @@ METHOD_CITATION = (
 def code_fingerprint() -> str:
     """The package's source, hashed: two installs from git can share a version number."""
     return package_digest()
+
+
+def require_code(clients: str) -> None:
+    """On a worker, given the client's fingerprint."""
+    if code_fingerprint() != clients:
+        raise RunError("it has another version of doe-dask; install the client's on every worker")
 
 
 @cache

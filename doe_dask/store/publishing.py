@@ -140,8 +140,8 @@ class Publication(BaseModel):
     def _withdrawal(self) -> Self:
         """What is left to do if staged files were lost halfway: leave nothing of the part."""
         manifest = self.manifest.without(self.part) if self.manifest else None
-        changes = {"files": {}, "outdated": [*self.outdated, *self.files], "manifest": manifest}
-        return self.model_copy(update=changes)
+        outdated = [*self.outdated, *self.files]
+        return self.model_copy(update={"files": {}, "outdated": outdated, "manifest": manifest})
 
 
 def finish_interrupted(store: Store) -> None:

@@ -113,7 +113,7 @@ def test_a_cluster_gives_the_same_answer_and_a_small_problem_starts_none(
 def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
     here, started, connect = compare(), [], runner.connect
     monkeypatch.setattr(runner, "WORTH_A_CLUSTER_SECONDS", 0)
-    monkeypatch.setattr(runner, "connect", lambda *a: started.append(a) or connect(client, None))
+    monkeypatch.setattr(runner, "connect", lambda *a: started.append(a) or connect(client, *a[1:]))
     assert compare().prl_doe == here.prl_doe and started == [("local", None)]
 
 

@@ -14,11 +14,12 @@ from doe_dask.data import downloads
 from doe_dask.data.downloads import Published
 from doe_dask.data.load import load_study
 from doe_dask.data.tables import read_table
-from doe_dask.data.tables.locations import find_in_folder, without_secrets
+from doe_dask.data.tables.locations import find_in_folder
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Data
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
+from doe_dask.wording import without_credentials
 
 JOB = Job(data=Data(capabilities="nmc.csv", disputes="mida.csv", participants="midb.csv"))
 PUBLISHED = downloads.CATALOGUE
@@ -191,7 +192,7 @@ def test_urls_are_read_and_their_credentials_hidden(server, cow_files):
     ["s3://k:a/b+c@host/t.csv", "s3://k:a?b#c@host/t.csv", "s3://host/t.csv?who=a@b&key=c"],
 )
 def test_awkward_credentials(url):
-    assert without_secrets(url) == "s3://host/t.csv"
+    assert without_credentials(url) == "s3://host/t.csv"
 
 
 def test_a_loose_name_must_be_unambiguous(tmp_path):

@@ -13,7 +13,6 @@ from doe_dask.data.tables import limits
 from doe_dask.errors import InputError, RunError
 from doe_dask.wording import without_credentials
 
-without_secrets = without_credentials
 _SETTING = r"#(decimal|encoding)=([^#]*)"
 # Elsewhere than after a table's ending, # is a letter of the name.
 _ENDING = r"\.(csv|tsv|tab|txt|dta|sav|parquet|pq|xls[xmb]?|ods|rds|rda|rdata|zip|gz|bz2|xz)"

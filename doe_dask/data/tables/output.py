@@ -54,7 +54,13 @@ def _written_names(table: Table, out: str) -> list[str]:
 
 
 def write_extended(
-    table: Table, added: pd.DataFrame, labels: dict[str, str], out: str, *, source: str
+    table: Table,
+    added: pd.DataFrame,
+    labels: dict[str, str],
+    out: str,
+    *,
+    source: str,
+    header: bool = True,
 ) -> list[str]:
     """
     `added` has a row for each of the table's, in order; `labels` describe its columns.
@@ -68,7 +74,7 @@ def write_extended(
     variables = renamed | {h: text for h, text in table.labels.variables.items() if text} | labels
     with whole_file(out) as file:
         if ending(out) == ".csv":
-            _write_csv(file, table, added)
+            _write_csv(file, table, added, header)
         else:
             typed = {name: _typed(table, position) for position, name in enumerate(names)}
             frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
@@ -78,6 +84,14 @@ def write_extended(
                 pq.write_table(arrow_table(frame, variables), file)
     changes = ", ".join(f"{old!r} is {new}" for new, old in renamed.items())
     return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if renamed else [])]
+
+
+def for_writing_in_parts(table: Table, out: str) -> Table:
+    """With every choice made that looks at whole columns, so that all its parts come out alike."""
+    if ending(out) == ".csv":
+        return replace(table, decimal=_decimal_mark(table))
+    typed = pd.DataFrame({at: _typed(table, at) for at in range(table.frame.shape[1])})
+    return replace(table, frame=typed.set_axis(table.frame.columns, axis=1), delimiter="")
 
 
 def flags_as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
@@ -97,7 +111,7 @@ def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
     return table.cast(pa.schema(fields, table.schema.metadata))
 
 
-def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame) -> None:
+def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame, header: bool) -> None:
     """Text goes back as it came, to the byte if its encoding was a guess; numbers follow suit."""
     delimiter, mark = ";" if table.delimiter == ";" else ",", _decimal_mark(table)
     frame = pd.concat([table.frame, added], axis=1)
@@ -112,10 +126,8 @@ def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame) -> None:
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(text, f'["\r\n{delimiter}]'), quoted, text)
 
-    batches = (
-        frame[start : start + _ROWS_AT_ONCE] for start in range(0, len(frame), _ROWS_AT_ONCE)
-    )
-    for batch in (pd.DataFrame([frame.columns]), *batches):
+    batches = [frame[at : at + _ROWS_AT_ONCE] for at in range(0, len(frame), _ROWS_AT_ONCE)]
+    for batch in [pd.DataFrame([frame.columns])] * header + batches:
         columns = [fields(column) for _, column in batch.items()]
         lines = pc.binary_join_element_wise(*columns, delimiter, null_handling="replace")
         try:

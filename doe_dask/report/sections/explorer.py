@@ -10,7 +10,7 @@ from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
 from doe_dask.report.charts import Z_95
 from doe_dask.report.pair_figure import BAND, CHANCE_AXIS, SHADES, pair_plot
 from doe_dask.report.reading import PAPER, class_labels, events_noun, has_scores, state_choices
-from doe_dask.store.columns import IF_DECIDED, has_winner
+from doe_dask.store.columns import IF_DECIDED
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
@@ -48,7 +48,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
     shown, estimates = list(labels), packing.estimates(run)
     mirrored = dict(zip(outcomes.classes, outcomes.mirror, strict=True))
     wording = {f"pr_{name}": [label] for name, label in labels.items()}
-    named = has_winner(outcomes)
+    named = outcomes.has_winner
     return {
         "states": state_choices(run, run.table(TableName.STATES), states),
         "pair": pair,
@@ -70,7 +70,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
 
 def _introduction(run: Run) -> str:
     text = "Pick two states by any part of a name, an abbreviation or a code. "
-    if has_winner(run.manifest.outcomes):
+    if run.manifest.outcomes.has_winner:
         return text + (
             "Where stalemate is likely, both chances of winning are small. The chance of winning "
             "“if decided” then says more: it supposes that one of the two states does win."

@@ -27,7 +27,8 @@ def section(run: Run) -> Section | None:
     if (forecasts := Forecasts.of(run)) is None:
         return None
     blocks: list[Block] = [
-        f"The capability data end in {forecasts.origin}, and every state's capabilities are forecast from there."
+        f"The capability data end in {forecasts.origin}, and every state's capabilities are "
+        "forecast from there."
     ]
     if run.has_table(TableName.PROJECTION):
         blocks.append(

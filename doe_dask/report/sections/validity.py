@@ -4,7 +4,6 @@ import pandas as pd
 
 from doe_dask.report.blocks import Block, Caution, Section, TableBlock, tabulate
 from doe_dask.report.reading import events_noun, listed, model_label
-from doe_dask.store.columns import has_winner
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 
@@ -96,7 +95,7 @@ def _checks(run: Run) -> TableBlock:
 
 def section(run: Run) -> Section | None:
     blocks: list[Block] = []
-    if run.has_table(TableName.LEADERBOARD) and has_winner(run.manifest.outcomes):
+    if run.has_table(TableName.LEADERBOARD) and run.manifest.outcomes.has_winner:
         board = run.table(TableName.LEADERBOARD)
         blocks += [_guarantee(board), *_later_news(run, board)]
     if run.has_table(TableName.VALIDITY):

@@ -1,0 +1,118 @@
+"""The steps of `doe score`, each of which a worker can take by itself."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from doe_dask.arrays import Floats
+from doe_dask.data.tables import Table, read_table
+from doe_dask.data.tables.locations import ending
+from doe_dask.data.tables.output import check_columns, for_writing_in_parts, write_extended
+from doe_dask.errors import InputError
+from doe_dask.job import CodeSystem
+from doe_dask.job.input_schema import Keys
+from doe_dask.scores.case_tables import CaseLayout, Reading, read_cases
+from doe_dask.scores.what_if import StoredModels, case_frame, case_labels, with_if_decided
+from doe_dask.store.manifest import code_fingerprint, require_code
+from doe_dask.store.run import Run
+
+_FLAGS = ("imputed", "projected", "simulated")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`token` is new for each call, so that no process uses the model of an earlier one."""
+
+    run: Run = field(compare=False)
+    trust: tuple[str, ...]
+    token: str
+    source: str
+    out: str | None
+    code: str = field(default_factory=code_fingerprint)
+
+
+@lru_cache(maxsize=1)
+def _models(request: Request) -> StoredModels:
+    require_code(request.code)
+    return StoredModels(request.run, request.trust)
+
+
+def _written_names(table: Table, run: Run) -> dict[str, str]:
+    """A new column gives way to one of the user's, unless it is a probability."""
+    return {
+        name: f"doe_{name}" if table.find(name) and not name.startswith("pr_") else name
+        for name in case_labels(run)
+    }
+
+
+def read_request(
+    request: Request, keys: Keys, codes: CodeSystem | None, *, in_parts: bool = False
+) -> tuple[Reading, Floats, Table]:
+    """Everything that is wrong with the table is found here."""
+    models, table = _models(request), read_table(request.source)
+    names = _written_names(table, request.run) if request.out else {}
+    if request.out:
+        check_columns(table, names.values(), request.out)
+    X, reading = read_cases(table, request.run, models, keys, codes)
+    reading.notes.extend(
+        f"{table.name} has its own column {name}, so the new one is {written}."
+        for name, written in names.items()
+        if written != name
+    )
+    return reading, X, for_writing_in_parts(table, str(request.out)) if in_parts else table
+
+
+class RunTransformer(BaseEstimator):
+    """A run as a fitted transformer, from a matrix of cases to the columns of `case_labels`."""
+
+    def __init__(self, request: Request, layout: CaseLayout) -> None:
+        self.request = request
+        self.layout = layout
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def transform(self, X: Floats) -> Floats:
+        run, columns = self.request.run, list(case_labels(self.request.run))
+        scores = np.empty((len(X), len(columns)))
+        for rows, scorer in _models(self.request).by_era(X[:, 0]):
+            frame = case_frame(run, scorer, self.layout.cases(X[rows], scorer.world))
+            scores[rows] = with_if_decided(frame, run.manifest.outcomes)[columns]
+        return scores
+
+
+def as_frame(run: Run, scores: Floats) -> pd.DataFrame:
+    frame = pd.DataFrame(scores, columns=list(case_labels(run)))
+    return frame.astype({name: bool for name in _FLAGS if name in frame})
+
+
+def count_doubtful(scores: pd.DataFrame) -> tuple[int, int]:
+    """The rows with an imputed input, and those far from any event."""
+    return int(scores["imputed"].sum()), int((scores["distance"] > 1).sum())
+
+
+def write_scored(
+    request: Request, table: Table, scores: pd.DataFrame, out: str, *, header: bool = True
+) -> None:
+    names = _written_names(table, request.run)
+    labels = {names[name]: label for name, label in case_labels(request.run).items()}
+    added = scores.rename(columns=names)
+    write_extended(table, added, labels, out, source=request.source, header=header)
+
+
+def require_written_in_parts(out: str | None) -> str:
+    if out is None or ending(out) == ".dta":
+        raise InputError("On a cluster the scores go to a file: name a .csv or .parquet in --out.")
+    return out
+
+
+def write_part(
+    request: Request, folder: str, number: int, table: Table, scores: Floats
+) -> tuple[str, tuple[int, int]]:
+    """Where the part is, and `count_doubtful` of it."""
+    path, frame = f"{folder}/{number}{ending(str(request.out))}", as_frame(request.run, scores)
+    write_scored(request, table, frame, path, header=number == 0)
+    return path, count_doubtful(frame)
