@@ -8,7 +8,7 @@ import numpy as np
 
 from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_spans
 from doe_dask.ensemble.folds import count_repeats
-from doe_dask.ensemble.library import BASELINES, idle_candidates
+from doe_dask.ensemble.library import baselines_of, idle_candidates
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.forecast.history import build_history
 from doe_dask.forecast.record import refit_years
@@ -25,12 +25,13 @@ def _stages(inputs: Inputs, eras: list[Era], spans: list[Span]) -> dict[str, tup
     """By stage: its tasks, and their CPU seconds."""
     job, study, library = inputs.job, inputs.study, inputs.library
     imputed = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
-    fitted = list({**BASELINES, **library.candidates}.values())
-    fits = len(eras) * job.imputations * len(fitted) * (job.folds + 1)
+    ensembles = ({**baselines_of(m), **library.candidates} for m in range(job.imputations))
+    fitted = [candidate for ensemble in ensembles for candidate in ensemble.values()]
+    fits = len(eras) * len(fitted) * (job.folds + 1)
     fitting = sum(costs.plan_cost(job, library, fitted, len(e.training), job.folds) for e in eras)
     stages = {
         "impute": (imputed, imputed * costs.study_imputation_cost(study)),
-        "fit": (fits, job.imputations * fitting + fits * costs.TASK_OVERHEAD),
+        "fit": (fits, fitting + fits * costs.TASK_OVERHEAD),
         "score": (len(spans), sum(costs.scoring_cost(job, study, library, s) for s in spans)),
     }
     if spans and job.scoring.draws:

@@ -100,6 +100,11 @@ EVALUATION_BASELINES = {
 }
 
 
+def baselines_of(imputation: int) -> dict[str, Candidate]:
+    """The year is never imputed and its model is dear, so only the first two ensembles fit it."""
+    return BASELINES if imputation < 2 else {NULL_MODEL: BASELINES[NULL_MODEL]}
+
+
 @dataclass(frozen=True)
 class Library:
     candidates: dict[str, Candidate]

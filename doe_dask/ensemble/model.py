@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.arrays import Floats, Ints, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.plans import NO_ROWS, FittedPlan
 from doe_dask.ensemble.questions import Question, questions_for
@@ -108,13 +108,12 @@ def _answer_held_out(
     model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, answers: Mapping[str, Floats]
 ) -> None:
     """Put the fold fits' answers in place of the full fits', for the pairs that have events."""
-    rows = np.flatnonzero(np.isin(dyads, model.dyads))
-    if not len(rows):
+    if not len(rows := np.flatnonzero(among(dyads, model.dyads))):
         return
     matrix = cache(lambda features: design_matrix(model.terms[features], pairs[rows]))
     questions = {asking.stage: asking for asking in model.questions}
     for imputation, folds in enumerate(model.folds[:, np.searchsorted(model.dyads, dyads[rows])]):
-        for fold in np.unique(folds).tolist():
+        for fold in set(folds.tolist()):
             at = np.flatnonzero(folds == fold)
             sums = {stage: np.zeros((len(at), q.n_answers)) for stage, q in questions.items()}
             for member in model.by_fold[imputation, fold]:

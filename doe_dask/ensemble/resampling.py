@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.arrays import Bools, Floats, Ints, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.library import Library
@@ -101,7 +101,7 @@ def _centring_shifts(model: Model, scores: YearScores, means: Sequence[Floats]) 
     pairs that one model scores, those that are not held out, share one shift.
     """
     ccode, shifts = scores.ccode, []
-    shared = ~np.isin(dyad_ids(ccode[:, None], ccode), model.dyads) & (ccode[:, None] != ccode)
+    shared = ~among(dyad_ids(ccode[:, None], ccode), model.dyads) & (ccode[:, None] != ccode)
     for asking, mean in zip(model.questions, means, strict=True):
         target = np.moveaxis(asking.implied(scores.probabilities), -1, 0)
         log_ratio = np.log(target / mean)

@@ -32,7 +32,8 @@ def over_all_classes(probabilities: Floats, learner: Learner, n_classes: int) ->
 
 
 def checked(probabilities: Floats) -> Floats:
-    totals = probabilities.sum(axis=-1, keepdims=True, dtype=float)
+    # NumPy sums slowly along so short an axis.
+    totals = sum(np.moveaxis(probabilities, -1, 0), np.zeros(probabilities.shape[:-1]))[..., None]
     if not ((probabilities >= 0).all() and (np.abs(totals - 1) < 1e-4).all()):
         raise ValueError("its predictions are not probabilities")
     return probabilities / totals

@@ -68,10 +68,12 @@ class YearCells:
         self.ccode = world.ccode[self.rows]
         self.dyads = dyad_ids(self.ccode[i], self.ccode[j])
 
-    def side_pairs(self, side: _Side) -> Pairs:
-        """Each state against itself, which is enough for the columns of one side."""
-        rows = self.rows[side.states]
-        return self.world.pairs(rows, rows, side.draws)
+    @cached_property
+    def side_pairs(self) -> Pairs:
+        """The blocks' sides in turn. A state against itself is enough for one side's columns."""
+        sides = [side for block in self.blocks for side in block]
+        rows = self.rows[np.concatenate([side.states for side in sides])]
+        return self.world.pairs(rows, rows, np.concatenate([side.draws for side in sides]))
 
 
 class YearDesign:
@@ -86,10 +88,12 @@ class YearDesign:
         self.of_pair = np.flatnonzero(sides == "pair").tolist()
         self.pair_columns = design_matrix([terms[j] for j in self.of_pair], cells.pairs)
         from_a, from_b = ~np.isin(sides, ["b", "pair"]), sides == "b"
-        self.grids = []
-        for block in cells.blocks:
-            a, b = (design_matrix(terms, cells.side_pairs(side)) for side in block)
-            self.grids.append(StateGrid(a * from_a, b * from_b, from_b))
+        ends = np.cumsum([len(side.states) for block in cells.blocks for side in block])
+        by_side = np.split(design_matrix(terms, cells.side_pairs), ends[:-1])
+        self.grids = [
+            StateGrid(a * from_a, b * from_b, from_b)
+            for a, b in zip(by_side[::2], by_side[1::2], strict=True)
+        ]
 
     def _as_rows(self, cells: Ints) -> tuple[Ints, Floats]:
         return cells, design_matrix(self.terms, self.cells.pairs[cells])

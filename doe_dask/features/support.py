@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_chunked
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.arrays import Floats, Ints, among
 from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 
@@ -72,7 +72,7 @@ class Support:
             cdist(states, events, "sqeuclidean").astype(np.float32) for events in (self.a, self.b)
         )
         squared = np.array([(to_b + row).min(axis=1) for row in to_a])
-        has_events = np.isin(dyads, self.dyads)
+        has_events = among(dyads, np.sort(self.dyads))
         for i in np.flatnonzero(has_events.any(axis=1)):
             j = np.flatnonzero(has_events[i])
             hidden = dyads[i, j, None] == self.dyads

@@ -1,6 +1,7 @@
 """Class shares in which an event counts less the further it lies in time."""
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Tags
 
 from doe_dask.arrays import Floats, Ints
@@ -33,7 +34,7 @@ class RecentShares(Learner):
         np.add.at(self.counts_, (position, y), 1)
 
     def _predict(self, X: Floats) -> Floats:
-        years, position = np.unique(X[:, -1].clip(*self.years_[[0, -1]]), return_inverse=True)
+        position, years = pd.factorize(X[:, -1].clip(self.years_[0], self.years_[-1]))
         weights = 0.5 ** (np.abs(years[:, None] - self.years_) / self.half_life)
         counts = weights @ self.counts_ + self.prior * self.counts_.sum(axis=0) / self.counts_.sum()
         return (counts / counts.sum(axis=1, keepdims=True))[position]

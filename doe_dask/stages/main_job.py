@@ -16,7 +16,7 @@ from doe_dask.ensemble.leaderboard import (
     out_of_fold_table,
     weights_table,
 )
-from doe_dask.ensemble.library import BASELINES
+from doe_dask.ensemble.library import baselines_of
 from doe_dask.ensemble.model import Model
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
 from doe_dask.runtime.tasks import Output, Task
@@ -44,9 +44,9 @@ from doe_dask.validation.validity import (
 def training_plans(inputs: Inputs, eras: list[Era]) -> list[Plan]:
     sample = EventSample.of(inputs.job, inputs.study)
     return [
-        Plan(("run", era.name), imputation, sample, era.training, inputs.library, BASELINES)
+        Plan(("run", era.name), m, sample, era.training, inputs.library, baselines_of(m))
         for era in eras
-        for imputation in range(inputs.job.imputations)
+        for m in range(inputs.job.imputations)
     ]
 
 

@@ -1,6 +1,7 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -23,6 +24,12 @@ def _chunk_path(column: str, draw: int, block: int) -> str:
     return f"{DRAWS}/{column}/{draw - 1}.{block}.0.0"
 
 
+def _compressed(grid: Ints) -> bytes:
+    """Only the runs of zeros repeat, so it halves the time to look for nothing else."""
+    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return compressor.compress(grid.data) + compressor.flush()
+
+
 def draw_chunks(
     draw: int, block: int, years: Sequence[tuple[Ints, Floats]], ccodes: Ints, outcomes: Outcomes
 ) -> dict[str, bytes]:
@@ -39,7 +46,7 @@ def draw_chunks(
         for k, grid in enumerate(grids):
             grid[position][cells] = steps[..., k]
     return {
-        _chunk_path(f"pr_{name}", draw, block): bytes(COMPRESSOR.encode(grid))
+        _chunk_path(f"pr_{name}", draw, block): _compressed(grid)
         for name, grid in zip(outcomes.classes, grids, strict=True)
     }
 
