@@ -67,3 +67,14 @@ def test_recent_shares_halve_with_each_half_life():
     model = RecentShares(half_life=5, prior=1).fit([[1990], [1995], [2000]], [0, 0, 1])
     expected = np.array([0.25 + 0.5 + 2 / 3, 1 + 1 / 3]) / 2.75
     np.testing.assert_allclose(model.predict_proba([[2000], [2020]]), [expected, expected])
+
+
+def test_with_every_row_inducing_the_approximation_is_the_exact_fit(sample, monkeypatch):
+    X, y = sample
+    exact = KernelLogit(roles="aabb-y").fit(X, y).predict_proba(X)
+    monkeypatch.setattr("doe_dask.learners.kernel_logit.EXACT_ROWS", 100)
+    for inducing, gap in ((120, 0.01), (40, 0.1)):  # only the intercept's prior differs at first
+        monkeypatch.setattr("doe_dask.learners.kernel_logit.INDUCING_ROWS", inducing)
+        model = KernelLogit(roles="aabb-y").fit(X, y)
+        assert len(model.rows_) == inducing
+        assert np.abs(model.predict_proba(X) - exact).mean() < gap

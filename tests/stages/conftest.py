@@ -27,7 +27,8 @@ def run_cheaply(tmp_path, client, monkeypatch):
 
     def run(overrides, command=run_job, job="demo", **options):
         out = tmp_path / f"run{next(numbers)}"
-        return command(job, out, overrides=CHEAP | overrides, cluster=client, **options)
+        overrides = CHEAP | overrides if job == "demo" else overrides
+        return command(job, out, overrides=overrides, cluster=client, **options)
 
     return run
 
@@ -53,3 +54,26 @@ def with_events(tmp_path, demo_study):
         return {"events": {"file": str(path), "classes": classes, "ordered": True, "keys": keys}}
 
     return overrides
+
+
+STAGED = """
+imputations = 2
+folds = 5
+simulation = {}
+scoring = { years = [1978, 1983], draws = 6 }
+"""
+
+
+@pytest.fixture(scope="session")
+def staged_job(tmp_path_factory):
+    """The default library, of two stages, on the demo's world."""
+    path = tmp_path_factory.mktemp("staged") / "job.toml"
+    path.write_text(STAGED)
+    return path
+
+
+@pytest.fixture(scope="session")
+def staged_run(staged_job, client):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("doe_dask.api.running.draw_report", lambda run: None)
+        return run_job(staged_job, staged_job.with_name("run"), cluster=client)

@@ -1,11 +1,13 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from doe_dask import InputError, score_table
+from doe_dask import InputError, score_table, show_dyad
 from doe_dask.data.study import COMPONENTS
+from doe_dask.ensemble.folds import event_dyads
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
@@ -45,9 +47,12 @@ def test_rows_in_any_order_get_the_stored_scores_and_nothing_is_unpickled(
     assert (written["note"] == "=1+1").all()
 
 
-def test_rows_that_give_every_component_need_no_codes(score, complete):
-    result = score(complete[["year", *(f"{name}_{side}" for name in COMPONENTS for side in "ab")]])
-    np.testing.assert_allclose(result.scores[SCORES], complete[SCORES], atol=1e-4)
+def test_rows_that_give_every_component_need_no_codes(score, complete, demo_study):
+    """They are then no pair with disputes of its own, so the full fit scores them."""
+    rows = complete[~np.isin(event_dyads(complete), event_dyads(demo_study.events))]
+    result = score(rows[["year", *(f"{name}_{side}" for name in COMPONENTS for side in "ab")]])
+    assert len(rows) > 10
+    np.testing.assert_allclose(result.scores[SCORES], rows[SCORES], atol=1e-4)
 
 
 def test_a_given_value_replaces_the_runs_in_its_row_alone(score, complete):
@@ -81,3 +86,54 @@ def test_columns_that_may_not_do_what_was_meant_are_pointed_out(score, complete)
         ["milex_a", "has", "values"],
         ["tpop2", "is", "not"],
     ]
+
+
+def test_a_column_of_the_users_keeps_its_name(score, complete, tmp_path):
+    result = score(complete[KEYS].assign(distance=7), tmp_path / "out.csv")
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert (written["distance"] == 7).all()
+    np.testing.assert_allclose(written["doe_distance"], complete["distance"], atol=1e-5)
+    assert "doe_distance" in result.notes[0]
+
+
+def test_a_coalition_is_its_strongest_member_with_the_summed_capabilities(
+    demo_run, score, demo_study
+):
+    states = demo_study.panel.query("year == 1990").dropna().sort_values("cinc").set_index("ccode")
+    weak, target, strong = states.index[[0, 5, -1]]
+    summed = states.loc[[weak, strong], list(COMPONENTS)].sum().add_suffix("_a")
+    by_hand = pd.DataFrame([{"ccode_a": strong, "ccode_b": target, "year": 1990, **summed}])
+    joined = by_hand[KEYS].assign(ccode_a=f"{weak} + S{strong:02}")
+    shown = show_dyad(demo_run, f"{strong}+{weak}", target, years=[1990])
+    expected = score(by_hand).scores[SCORES]
+    np.testing.assert_allclose(score(joined).scores[SCORES], expected, atol=1e-6)
+    np.testing.assert_allclose(shown[SCORES], expected, atol=1e-6)
+    assert np.abs(score(by_hand[KEYS]).scores[SCORES] - expected).max(axis=None) > 1e-4
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_cluster_writes_the_file_that_one_process_does(
+    demo_run, complete, client, tmp_path, monkeypatch, ending
+):
+    """The late rows alone show that one column is text, and that another is not all whole."""
+    monkeypatch.setattr("doe_dask.runtime.partitions.PARTITION_ROWS", 70)
+    late = complete.index >= 150
+    rows = complete[KEYS].assign(note=np.where(late, "x", "1"), size=np.where(late, "0,5", "2"))
+    rows.to_csv(tmp_path / "rows.csv", index=False, sep=";")
+    here, there = (
+        score_table(demo_run, tmp_path / "rows.csv", tmp_path / f"{name}.{ending}", cluster=cluster)
+        for name, cluster in (("here", None), ("there", client))
+    )
+    read = {"csv": partial(pd.read_csv, sep=";", decimal=","), "parquet": pd.read_parquet}[ending]
+    written = read(tmp_path / f"there.{ending}")
+    pd.testing.assert_frame_equal(written, read(tmp_path / f"here.{ending}"), rtol=1e-12)
+    assert written["size"].tolist() == np.where(late, 0.5, 2).tolist()
+    assert (there.rows, there.far, there.scores) == (200, here.far, None)
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_bad_row_on_a_cluster_is_named_and_nothing_is_left(demo_run, complete, client, tmp_path):
+    complete[KEYS].assign(year=2005).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="row 2, column 'year'"):
+        score_table(demo_run, tmp_path / "rows.csv", tmp_path / "out.csv", cluster=client)
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]

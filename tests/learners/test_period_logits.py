@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+from sklearn.linear_model import LogisticRegression
+
+from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.period_logits import Contest, PairLogit
+from doe_dask.learners.trees.boosting import BoostedTrees
+
+# Two capabilities of A, the same two of B, a column of the pair, and the year.
+COLUMNS = {"roles": "aabb-y", "signs": "++--00", "twins": [[0, 2], [1, 3]]}
+
+
+def sample(seed=0, slopes=(1.0, -0.7)):
+    """The second capability hurts, which a contest may not learn."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=(300, 5)), rng.integers(1900, 1950, 300)]
+    index = (X[:, :2] - X[:, 2:4]) @ slopes + X[:, 4] + np.sin(X[:, 5] / 8)
+    return X, rng.random(300) < expit(index)
+
+
+def year_columns(year):
+    """With standard normal weights, these give the year's effect and the intercept their prior."""
+    apart = np.abs(np.subtract.outer(*2 * [np.arange(1900, 1950)]))
+    prior = 9 + 0.15 * np.exp(-apart / 3) + 0.5 * np.exp(-apart / 30)
+    return np.linalg.cholesky(prior)[year.astype(int) - 1900]
+
+
+def test_the_pair_logit_is_scikit_learns_ridge_logit_on_its_columns():
+    X, y = sample()
+    columns = np.c_[X[:, :2] + X[:, 2:4], np.abs(X[:, :2] - X[:, 2:4]), X[:, 4]]
+    standard = (columns - columns.mean(axis=0)) / columns.std(axis=0)
+    design = np.c_[standard / np.sqrt([100, 100, 100, 100, 20]), year_columns(X[:, 5])]
+    theirs = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000).fit(design, y)
+    ours = PairLogit(**COLUMNS).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(design), atol=1e-4)
+
+
+def test_the_contest_is_the_mode_of_the_written_out_posterior():
+    X, y = sample()
+    edges = (X[:, :2] - X[:, 2:4]) / [X[:, [0, 2]].std(), X[:, [1, 3]].std()]
+    columns = np.c_[edges, X[:, 4] / X[:, 4].std()]
+    design = np.c_[columns - columns.mean(axis=0), year_columns(X[:, 5])]
+    penalty = np.r_[10, 10, 10, np.ones(50)]
+
+    def objective(w):
+        prior = 0.25 * np.log(w[:2]).sum() - penalty @ w**2 / 2
+        return -log_expit((2 * y - 1) * (design @ w)).sum() - prior
+
+    bounds = [(1e-6, None)] * 2 + [(None, None)] * 51
+    mode = minimize(objective, np.full(53, 0.1), bounds=bounds, tol=1e-13).x
+    ours = Contest(**COLUMNS).fit(X, y).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(ours, expit(design @ mode), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        Contest(**COLUMNS),
+        Contest(pieces=3, **COLUMNS),
+        BoostedTrees(n_rounds=10, learning_rate=0.3, monotone=True, signs=COLUMNS["signs"]),
+    ],
+)
+@given(st.integers(0, 999), st.tuples(st.floats(-3, 3), st.floats(-3, 3)))
+def test_whatever_the_outcomes_no_capability_hurts_its_side(learner, seed, slopes):
+    X, y = sample(seed, slopes)
+    model, rng = learner.fit(X, y), np.random.default_rng(seed)
+    towards_a = rng.exponential(2, X.shape) * (rng.random(X.shape) < 0.4) * [1, 1, -1, -1, 0, 0]
+    assert model.keeps_signs()
+    assert (model.predict_proba(X + towards_a) - model.predict_proba(X))[:, 1].min() > -1e-12
+
+
+@pytest.mark.parametrize("learner", [PairLogit(**COLUMNS), Contest(pieces=3, **COLUMNS)])
+def test_a_grid_with_a_column_of_the_pair_equals_its_rows(learner):
+    X, y = sample()
+    model, from_b = learner.fit(X, y), np.array([0, 0, 1, 1, 0, 0], bool)
+    a = np.c_[X[:20, :2], np.zeros((20, 3)), np.full(20, 1930)]
+    grid = StateGrid(a, X[:15] * from_b, from_b, {4: X[:, 4].reshape(20, 15)})
+    assert len(np.unique(grid.rows()[:, 4])) == 300
+    np.testing.assert_allclose(
+        model.predict_grid(grid).reshape(-1, 2), model.predict_proba(grid.rows()), atol=1e-12
+    )
