@@ -27,9 +27,10 @@ def test_only_a_job_that_names_xgboost_needs_it(no_openmp, tmp_path):
     assert doe_dask.check_job(WITHOUT_XGBOOST)["candidates"] == 3
 
 
-def test_boosted_scores_are_read_and_recomputed_without_xgboost(demo_run, no_openmp):
+def test_boosted_scores_are_read_and_recomputed_without_xgboost(demo_run, no_openmp, tmp_path):
     stored = demo_run.scores(directed=True, years=[1990]).head(5)
-    again = doe_dask.score_table(demo_run, stored[["ccode_a", "ccode_b", "year"]])
+    stored[["ccode_a", "ccode_b", "year"]].to_csv(tmp_path / "rows.csv", index=False)
+    again = doe_dask.score_table(demo_run, tmp_path / "rows.csv").scores
     assert again["pr_win_a"].tolist() == pytest.approx(stored["pr_win_a"].tolist(), abs=1e-5)
 
 

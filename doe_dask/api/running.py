@@ -67,7 +67,9 @@ def run_job(
 
     Examples
     --------
-    >>> mine = doe_dask.run_job("demo", "runs/demo", overrides={"seed": 7})  # doctest: +SKIP
+    >>> small = {"imputations": 1, "folds": 2, "scoring.years": [1990, 1991]}
+    >>> doe_dask.run_job("demo", "runs/small", overrides=small).years
+    [1990, 1991]
     """
     return _make_scores(read_inputs(job, data, overrides), Placement(out, **options))
 
@@ -105,7 +107,9 @@ def replay_job(
 
     Examples
     --------
-    >>> doe_dask.replay_job("deposit.zip").same  # doctest: +SKIP
+    >>> small = {"imputations": 1, "folds": 2, "scoring.years": [1990, 1991]}
+    >>> first = doe_dask.run_job("demo", "runs/small", overrides=small)
+    >>> doe_dask.replay_job("runs/small/run.json").same
     True
     """
     original = Original.read(str(record))
@@ -146,7 +150,10 @@ def evaluate_job(
 
     Examples
     --------
-    >>> doe_dask.evaluate_job("demo", "runs/demo").table("evaluation.csv")  # doctest: +SKIP
+    >>> small = {"folds": 2, "evaluation": {"schemes": ["dyad"], "folds": 2, "repeats": 1}}
+    >>> done = doe_dask.evaluate_job("demo", "runs/small", overrides=small)
+    >>> done.table("evaluation.csv")["model"][0]
+    'super_learner'
     """
     inputs = read_inputs(job, data, overrides)
     evaluation_trials(inputs)
@@ -185,7 +192,10 @@ def measure_importance(
 
     Examples
     --------
-    >>> doe_dask.measure_importance("demo", "runs/demo").table("importance.csv")  # doctest: +SKIP
+    >>> small = {"folds": 2, "importance": {"folds": 2, "groups": {"time": ["year"]}}}
+    >>> done = doe_dask.measure_importance("demo", "runs/small", overrides=small)
+    >>> done.table("importance.csv")["variable"].tolist()
+    ['time']
     """
     inputs = read_inputs(job, data, overrides)
     importance_design(inputs)
@@ -219,9 +229,13 @@ def screen_covariates(
 
     Examples
     --------
-    >>> list(doe_dask.load_job("latest").screen.schemes)
-    ['dyad']
-    >>> doe_dask.screen_covariates("mine.toml", "runs/mine").table("screen.csv")  # doctest: +SKIP
+    >>> import pandas as pd
+    >>> pd.DataFrame({"ccode": range(1, 31), "odd": [1, 0] * 15}).to_csv("odd.csv")
+    >>> table = {"file": "odd.csv", "unit": "country", "columns": {"odd": {}}}
+    >>> small = {"covariates.mine": table, "folds": 2, "screen": {"folds": 2, "repeats": 1}}
+    >>> done = doe_dask.screen_covariates("demo", "runs/small", overrides=small)
+    >>> done.table("screen.csv")["covariates"].tolist()
+    ['mine', 'all']
     """
     inputs = read_inputs(job, data, overrides)
     screen_trials(inputs)

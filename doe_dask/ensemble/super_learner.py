@@ -54,12 +54,25 @@ class SuperLearner(Learner):
     """
     The convex combination of classifiers that has the least out-of-fold log loss.
 
-    `candidates` holds `(name, classifier)` or `(name, classifier, grid)`; a grid is searched by
-    `inner_folds` inside each of the `folds`. With a Dask `client`, each fit is a task.
-
     After `fit`, `weights_` and `cv_loss_` go by name, and `failures_` names each candidate that
     failed, with its error.
 
+    Parameters
+    ----------
+    candidates : sequence of tuple, optional
+        Each `(name, classifier)` or `(name, classifier, grid)`. By default the class shares, a
+        logit and a random forest.
+    folds : int
+        Their out-of-fold predictions give the weights.
+    inner_folds : int
+        They search each grid, inside each of the `folds`.
+    client : distributed.Client, optional
+        With one, each fit is a task.
+    random_state : int, optional
+        For the folds, and for any candidate that has no seed of its own.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
     >>> model = SuperLearner(folds=3, random_state=0).fit(*load_iris(return_X_y=True))
     >>> model.weights_["null_model"]

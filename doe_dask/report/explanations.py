@@ -8,6 +8,7 @@ from doe_dask.report.reading import listed
 _LISTS = {
     "columns": "the values of {}",
     "shares": "each state's share of the world's total of {}",
+    "log_shares": "the logarithm of each state's share of the world's total of {}",
     "differences": "the difference between the two states in {}",
     "ratios": "the ratio between the two states in {}",
 }

@@ -1,5 +1,6 @@
 """How a job differs from the one that a folder holds, and which parts outlast it."""
 
+import re
 from typing import Any
 
 from doe_dask.job.loading import file_slots
@@ -36,8 +37,16 @@ def differences(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
 
 def _shared_differences(old: Manifest, new: Manifest) -> list[str]:
     """In the settings that all the parts of a folder must have in common."""
-    keys = differences(old, new)
-    return [key for key in keys if key not in EFFORT and not key.startswith("scoring.")]
+    return [
+        key
+        for key in differences(old, new)
+        if key == "scoring.hold_out" or not (key in EFFORT or key.startswith("scoring."))
+    ]
+
+
+def _is_of_new_table(key: str, old: Manifest) -> bool:
+    found = re.match(r"(?:the file for )?covariates\.(\w+)", key)
+    return bool(found and found[1] not in old.job.covariates)
 
 
 def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
@@ -48,7 +57,7 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
         return set(before) <= set(after or [])
     if key in EFFORT:
         return SCORES not in old.parts
-    if section == "scoring" and not old.parts.get(SCORES):
+    if section == "scoring" and not old.parts.get(SCORES) and name != "hold_out":
         return True
     if key == "scoring.years":
         return bool(after[0] <= before[0] and before[1] <= after[1])
@@ -59,6 +68,8 @@ def _adds_only(key: str, before: Any, after: Any, old: Manifest) -> bool:
 
 def conflicts(old: Manifest, new: Manifest, part: str) -> list[str]:
     """The differences that make it another job, and not the same one with more in it."""
+    if part == "screen" and set(old.parts) == {part}:
+        return [key for key in _shared_differences(old, new) if not _is_of_new_table(key, old)]
     if part != SCORES:
         return _shared_differences(old, new)
     changed = differences(old, new)

@@ -41,7 +41,7 @@ def test_show_prints_the_stored_score(doe, demo_run):
     row = demo_run.scores(directed=True, years=[1990]).iloc[0]
     shown = doe("show", demo_run.store, f"s{row.ccode_a:02}", row.ccode_b, "--year", 1990).stdout
     assert "SIMULATED" in shown
-    assert shown.split()[-12:-6] == [
+    assert shown.splitlines()[-1].split()[:6] == [
         *(str(row[key]) for key in ("ccode_a", "ccode_b", "year")),
         *(f"{row[key]:.3f}" for key in ("pr_win_a", "pr_stalemate", "pr_win_b")),
     ]

@@ -126,6 +126,6 @@ def test_another_chart_keeps_the_scores_and_another_job_drops_the_charts(
     again = doe_dask.forecast_capabilities(small_job, folder, state=4, cluster=client)
     assert again.years == run.years
     assert len(list(folder.glob("figures/forecast_*.png"))) == 2
-    changed = {"folds": 3, "scoring.years": [1999, 1999]}
+    changed = {"seed": 3, "scoring.years": [1999, 1999]}
     doe_dask.run_job(small_job, folder, overrides=changed, cluster=client, replace=True)
     assert not list(folder.glob("figures/forecast_*"))

@@ -10,7 +10,16 @@ def write(tmp_path, text, name="job.toml"):
 
 
 def test_the_built_in_jobs():
-    names = {"demo", "quick", "paper", "latest", "past-only", "covariates", "ready-made"}
+    names = {
+        "demo",
+        "quick",
+        "paper",
+        "latest",
+        "overnight",
+        "past-only",
+        "covariates",
+        "ready-made",
+    }
     assert set(built_in_jobs()) == names
 
 

@@ -243,7 +243,7 @@ def test_every_line_shows_under_a_dark_theme(reader, projected_run, theme):
     assert len(samples) == 4
     for x, y in ((round(box["x"]), round(box["y"])) for box in samples):
         luminance = screen[y - 4 : y + 4, x : x + 26] ** 2.2 @ [0.2126, 0.7152, 0.0722]
-        assert (np.median(luminance) < 0.05) == (theme != "forced")  # the page declines force
+        assert np.median(luminance) < 0.05
         assert (luminance.max() + 0.05) / (luminance.min() + 0.05) > 3  # WCAG's for graphics
 
 

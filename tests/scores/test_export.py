@@ -11,7 +11,7 @@ from tests.scores.runs import rscript
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 READERS = {
-    "csv": lambda path: pd.read_csv(path, float_precision="round_trip"),
+    "csv": lambda path: pd.read_csv(path, engine="pyarrow"),
     "dta": pd.read_stata,
     "parquet": pd.read_parquet,
 }

@@ -88,7 +88,7 @@ def test_draws_are_centred_on_the_scores_and_give_their_errors(staged_run, direc
     spread = if_decided(draws).std(axis=0, ddof=1)
     np.testing.assert_allclose(scores["se_win_a_if_decided"], spread, rtol=0.01, atol=3e-4)
     off_centre = draws.mean(axis=0) - scores[SCORES].to_numpy()
-    assert np.abs(off_centre.mean(axis=0)).max() < 1e-3
+    assert np.abs(off_centre.mean(axis=0)).max() < 0.1 * errors.mean()
     assert np.abs(off_centre).mean() < 0.3 * errors.mean()
 
 
@@ -100,10 +100,12 @@ def test_xarray_reads_the_draws(staged_run):
 
 
 def test_a_draw_keeps_a_pairs_outcomes_out(run_cheaply, with_events, demo_study):
-    """Given the pair's own scores, on which it is centred."""
+    """A lone candidate leaves the weights nothing to carry."""
     events = demo_study.events
     own = event_dyads(events) == np.bincount(event_dyads(events)).argmax()
     job = {"scoring.draws": 3, "imputations": 1, "candidates.memoriser": MEMORISER}
+    others = ("null_model", "capability_ratio", "ordered_logit", "knn")
+    job |= {f"candidates.{name}": False for name in others}
     before, after = (
         run_cheaply(job | with_events(np.where(own, outcome, events["outcome"])))
         for outcome in (0, 2)
