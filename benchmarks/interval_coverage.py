@@ -1,7 +1,7 @@
 """
 Do the 95% intervals of `doe compare` cover a known coefficient, with and without the draws?
 
-    python benchmarks/interval_coverage.py
+    python -m benchmarks.interval_coverage
 
 Each simulated world gets its own run, with draws. An outcome is then made from the world's true
 probabilities, and regressed on the run's estimates of them, as a user would.
@@ -17,6 +17,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
+from benchmarks.measuring import many_small_runs
 from doe_dask import compare_models, run_job
 from doe_dask.data.simulate import true_probabilities
 from doe_dask.job.schema import Job
@@ -89,13 +90,10 @@ def coverage(worlds, draws, cluster):
 
 
 if __name__ == "__main__":
-    from distributed import Client
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=100)
     parser.add_argument("--draws", type=int, default=20)
     arguments = parser.parse_args()
-    private = {"host": "127.0.0.1", "security": True, "dashboard_address": None}
-    with Client(processes=False, n_workers=1, threads_per_worker=1, **private) as client:
+    with many_small_runs() as client:
         print(coverage(arguments.worlds, arguments.draws, client).round(3).to_string())
     print(f"The coefficient is {COEFFICIENT}. {time.process_time():.0f} CPU s.")

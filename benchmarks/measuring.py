@@ -1,30 +1,54 @@
-"""Running `doe` as a user does, and watching all of its processes."""
+"""What the benchmarks share: `doe` as a user runs it, and a cluster inside this process."""
 
-import json
+import resource
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+from unittest import mock
 
 import psutil
+from distributed import Client
+
+DOE = (sys.executable, "-m", "doe_dask")
 
 
-def measured_run(*arguments):
-    """Wall seconds, peak resident MB summed over the processes, and run.json's stages."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "doe_dask", "run", *map(str, arguments), "--out", out]
-        start, peak = time.monotonic(), 0
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
-        wall = time.monotonic() - start
-        manifest = json.loads((Path(out) / "run.json").read_text())
-    if manifest["status"] != "complete":
+class Usage(NamedTuple):
+    cpu_seconds: float  # of all its processes
+    wall_seconds: float
+    peak_mb: float  # resident, summed over them
+    client_mb: float  # of the first alone
+
+
+def _children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measured(*command):
+    start, before, peak, client = time.monotonic(), _children_seconds(), 0, 0
+    process = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            sizes = [p.memory_info().rss for p in (process, *process.children(recursive=True))]
+            peak, client = max(peak, sum(sizes)), max(client, sizes[0])
+        time.sleep(0.1)
+    if process.returncode:
         raise SystemExit(f"{command} failed")
-    return wall, peak / 1e6, manifest["stages"]
+    return Usage(_children_seconds() - before, time.monotonic() - start, peak / 1e6, client / 1e6)
+
+
+def as_settings(overrides):
+    return [part for key, value in overrides.items() for part in ("--set", f"{key}={value}")]
+
+
+@contextmanager
+def many_small_runs():
+    """A client for runs that start no processes and draw no report."""
+    private = {"host": "127.0.0.1", "security": True, "dashboard_address": None}
+    with (
+        Client(processes=False, n_workers=1, threads_per_worker=1, **private) as client,
+        mock.patch("doe_dask.api.running.draw_report"),
+    ):
+        yield client

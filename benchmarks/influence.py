@@ -1,0 +1,96 @@
+"""
+How far do changed outcomes move the scores of `latest`?
+
+    python -m benchmarks.influence own|later [--doe PROGRAM] [--set KEY=VALUE ...]
+
+own     Reverse the winner of one dispute, and watch that pair's scores.
+later   Make a state the winner of all its stalemates from some year on, and watch the ten years
+        before: its own chances of stalemate, and those of the pairs without it.
+
+It uses the command line alone, so --doe may name another version. The data are in DOE_DATA.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.measuring import DOE
+
+KEYS = ["ccode_a", "ccode_b", "year"]
+SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
+DISPUTES, PARTICIPANTS, CAPABILITIES = "MIDA 5.0.csv", "MIDB 5.0.csv", "NMC-70-abridged.csv"
+REVERSED = {1: 2, 2: 1, 3: 4, 4: 3}
+STATES = {"USA": 2, "Russia": 365, "India": 750, "Iran": 630, "Israel": 666, "Ecuador": 130}
+CHANGED_FROM = 1970
+
+
+class Refits:
+    def __init__(self, doe, settings):
+        self.doe, self.data = doe, Path(os.environ["DOE_DATA"])
+        self.settings = [p for s in ("scoring.universe=false", *settings) for p in ("--set", s)]
+        self.disputes = pd.read_csv(self.data / DISPUTES)
+        states = pd.read_csv(self.data / CAPABILITIES)[["ccode", "year"]]
+        pairs = states.merge(states, on="year", suffixes=("_a", "_b"))
+        self.universe = pairs.query("ccode_a != ccode_b")[KEYS]
+        sides = pd.read_csv(self.data / PARTICIPANTS).groupby(["dispnum", "sidea"])["ccode"]
+        alone = sides.first().where(sides.nunique() == 1).unstack().dropna().astype(int)
+        self.bilateral = self.disputes.join(alone.set_axis(KEYS[1::-1], axis=1), "dispnum", "inner")
+
+    def scores(self, rows, outcomes=()):
+        """Of these rows, when the disputes at the index of `outcomes` have those."""
+        disputes = self.disputes.copy()
+        disputes.update(pd.Series(outcomes, name="outcome", dtype=int))
+        with tempfile.TemporaryDirectory() as folder:
+            disputes.to_csv(Path(folder, DISPUTES), index=False)
+            for name in (PARTICIPANTS, CAPABILITIES):
+                shutil.copy(self.data / name, folder)
+            rows.to_csv(Path(folder, "rows.csv"), index=False)
+            for words in (
+                ["run", "latest", "--data", ".", "--out", "run", "--workers", "1", *self.settings],
+                ["score", "run", "rows.csv", "--out", "scored.csv"],
+            ):
+                subprocess.run([*self.doe, *words], cwd=folder, check=True, capture_output=True)
+            return pd.read_csv(Path(folder, "scored.csv"))[SCORES].set_axis(rows.index)
+
+
+def _involves(rows, ccode):
+    return (rows["ccode_a"] == ccode) | (rows["ccode_b"] == ccode)
+
+
+def own(refits, count=6):
+    chosen = refits.bilateral.query("1 <= outcome <= 4").sample(count, random_state=0)
+    universe = refits.universe
+    of_pair = [_involves(universe, a) & _involves(universe, b) for a, b in chosen[KEYS[:2]].values]
+    rows = universe[pd.concat(of_pair, axis=1).any(axis=1)]
+    before = refits.scores(rows)
+    for (at, dispute), pair in zip(chosen.iterrows(), of_pair, strict=True):
+        after = refits.scores(universe[pair], {at: REVERSED[dispute["outcome"]]})
+        moved = (after - before.loc[after.index]).abs().max(axis=None)
+        yield {**dispute[["dispnum", "styear", *KEYS[:2]]], "largest move": moved}
+
+
+def later(refits):
+    earlier = refits.universe.query(f"{CHANGED_FROM - 10} <= year < {CHANGED_FROM}")
+    rows = earlier.sample(40_000, random_state=0)
+    before, stalled = refits.scores(rows), refits.bilateral.query("outcome == 5")
+    for name, ccode in STATES.items():
+        changed = stalled[_involves(stalled, ccode) & (stalled["styear"] >= CHANGED_FROM)]
+        after = refits.scores(rows, 2 - (changed["ccode_a"] == ccode))
+        moved, its = (after - before)["pr_stalemate"].abs(), _involves(rows, ccode)
+        means = {"its scores": moved[its].mean(), "others'": moved[~its].mean()}
+        yield {"state": name, "disputes changed": len(changed), **means}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["own", "later"])
+    parser.add_argument("--doe", nargs=1, default=DOE)
+    parser.add_argument("--set", action="append", default=[])
+    given = parser.parse_args()
+    table = pd.DataFrame({"own": own, "later": later}[given.what](Refits(given.doe, given.set)))
+    print(table.round(4).to_string(index=False))
