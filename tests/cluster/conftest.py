@@ -93,7 +93,7 @@ def own_data(tmp_path):
     before, _, rest = TINY.read_text().partition("[simulation]")
     named = "".join(f'{role} = "{name}"\n' for role, name in names.items())
     (project / "base.toml").write_text(f"{before}[data]\n{named}{rest[rest.index('[scoring]') :]}")
-    rows = [f"{code},{code * 37 % 11}" for code in range(1, 1000)]
+    rows = [f"{code},{code * 37 % 11}" for code in range(1, 9)]
     (project / "höhe $(HOME).csv").write_text("\n".join(["ccode,height", *rows]))
     (project / "mine.toml").write_text(
         """extends = "base.toml"

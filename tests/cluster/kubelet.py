@@ -30,7 +30,9 @@ from platformdirs import user_cache_path
 NODE = socket.gethostname()
 TOKEN = Path("tokens.csv").read_text().partition(",")[0]
 TRUST = ssl.create_default_context(cafile="certs/apiserver.crt")
-IMAGE = {k: v for k, v in os.environ.items() if k.startswith(("PATH", "PYTHON", "AWS_EC2"))}
+IMAGE = {
+    k: v for k, v in os.environ.items() if k.startswith(("PATH", "PYTHON", "AWS_EC2", "OPENBLAS"))
+}
 IMAGE |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6443"}
 IMAGE["NUMBA_CACHE_DIR"] = "/opt/kernels"
 KERNELS = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("doe-dask") / "kernels")

@@ -1,4 +1,9 @@
 import json
+import os
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -41,6 +46,29 @@ def test_a_run_outlasts_outages(s3, bench, undisturbed):
     run.ends_with(0)
     s3.s3("get", "doe/outage", bench.out)
     bench.assert_recovered(undisturbed)
+
+
+def test_overnight_with_a_worker_killed_every_few_seconds(s3, bench, data_dir, client):
+    reduced = {"imputations": 1, "folds": 3, "scoring.draws": 24, "scoring.years": [1900, 1929]}
+    settings = [f"--set={key}={value}" for key, value in reduced.items()]
+    command = "run", "overnight", "--data", data_dir, "--out", "s3://doe/night", "--workers", 1
+    run, killed = bench.start(s3.enter, *DOE, *command, *settings), []
+
+    while run.process.poll() is None:
+        tasks = Counter(int(pid) for pid, _, _ in bench.entries("started"))
+        # Each gets to finish something, however slow the machine.
+        doomed = [pid for pid, count in tasks.items() if count > 1 and pid not in killed]
+        time.sleep(2 if doomed else 0.1)
+        for pid in doomed:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+                killed.append(pid)
+    run.ends_with(0)
+    assert len(killed) >= 3
+    calm = doe_dask.run_job(
+        "overnight", bench.folder / "calm", data=data_dir, overrides=reduced, cluster=client
+    )
+    assert_same_scores(s3.s3("get", "doe/night", bench.out), calm)
 
 
 def test_data_is_read_from_s3(s3, own_data):
