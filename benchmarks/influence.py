@@ -5,7 +5,7 @@ How far do changed outcomes move the scores of `latest`?
 
 own     Reverse the winner of one dispute, and watch that pair's scores.
 later   Make a state the winner of all its stalemates from some year on, and watch the ten years
-        before: its own chances of stalemate, and those of the pairs without it.
+        before: its own scores, and those of the pairs without it.
 
 It uses the command line alone, so --doe may name another version. The data are in DOE_DATA.
 """
@@ -55,7 +55,8 @@ class Refits:
                 ["score", "run", "rows.csv", "--out", "scored.csv"],
             ):
                 subprocess.run([*self.doe, *words], cwd=folder, check=True, capture_output=True)
-            return pd.read_csv(Path(folder, "scored.csv"))[SCORES].set_axis(rows.index)
+            scores = pd.read_csv(Path(folder, "scored.csv"))[SCORES].set_axis(rows.index)
+        return scores.assign(pr_win_a_if_decided=scores["pr_win_a"] / (1 - scores["pr_stalemate"]))
 
 
 def _involves(rows, ccode):
@@ -70,8 +71,8 @@ def own(refits, count=6):
     before = refits.scores(rows)
     for (at, dispute), pair in zip(chosen.iterrows(), of_pair, strict=True):
         after = refits.scores(universe[pair], {at: REVERSED[dispute["outcome"]]})
-        moved = (after - before.loc[after.index]).abs().max(axis=None)
-        yield {**dispute[["dispnum", "styear", *KEYS[:2]]], "largest move": moved}
+        moved = (after - before.loc[after.index]).abs().max()
+        yield {**dispute[["dispnum", "styear", *KEYS[:2]]], **moved}
 
 
 def later(refits):
@@ -81,9 +82,14 @@ def later(refits):
     for name, ccode in STATES.items():
         changed = stalled[_involves(stalled, ccode) & (stalled["styear"] >= CHANGED_FROM)]
         after = refits.scores(rows, 2 - (changed["ccode_a"] == ccode))
-        moved, its = (after - before)["pr_stalemate"].abs(), _involves(rows, ccode)
-        means = {"its scores": moved[its].mean(), "others'": moved[~its].mean()}
-        yield {"state": name, "disputes changed": len(changed), **means}
+        moved, its = (after - before).abs(), _involves(rows, ccode)
+        row = {"state": name, "disputes changed": len(changed)}
+        for column in ("pr_stalemate", "pr_win_a_if_decided"):
+            row |= {
+                column: moved[column][its].mean(),
+                f"others' {column}": moved[column][~its].mean(),
+            }
+        yield row
 
 
 if __name__ == "__main__":

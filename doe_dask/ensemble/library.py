@@ -233,4 +233,9 @@ def build_library(job: Job, study: Study) -> Library:
     signs = variable_signs(job)
     terms = {n: resolve_terms(n, feature_sets[n], study, signs) for n in dict.fromkeys(used)}
     _require_covariates_used(terms, study)
+    for name, candidate in candidates.items():
+        try:
+            candidate.on(terms[candidate.features]).learner(seed=0).check_params()
+        except ValueError as error:
+            raise InputError(f"the candidate {name}: {error}") from error
     return Library(candidates, terms)

@@ -48,6 +48,7 @@ class Cut(NamedTuple):
 
     training: Ints
     y: Ints
+    ended: Ints
     groups: Ints | None
     held_out: Ints
 
@@ -60,16 +61,8 @@ def fit_cut(
     answers = asking.answered(cut.y)
     asked = answers >= 0
     if not asked.any():  # no dispute was decided, so nothing speaks for either side
-        return fit_candidate(
-            ClassShares(),
-            [{}],
-            X[:2],
-            np.arange(2),
-            X[cut.held_out],
-            n_classes=2,
-            inner_folds=2,
-            seed=seed,
-        )
+        even = X[:2], np.arange(2), X[cut.held_out]
+        return fit_candidate(ClassShares(), [{}], *even, n_classes=2, inner_folds=2, seed=seed)
     return fit_candidate(
         candidate.learner(seed),
         candidate.settings(),
@@ -77,6 +70,7 @@ def fit_cut(
         answers[asked],
         X[cut.held_out],
         groups=None if cut.groups is None else cut.groups[asked],
+        ended=cut.ended[asked],
         n_classes=asking.n_answers,
         inner_folds=inner_folds,
         seed=seed,
@@ -89,6 +83,7 @@ class EventSample:
 
     outcomes: Outcomes
     y: Ints
+    ended: Ints  # the year
     groups: Ints | None
     n_folds: int
     inner_folds: int
@@ -96,12 +91,13 @@ class EventSample:
 
     @classmethod
     def of(cls, job: Job, study: Study) -> "EventSample":
-        y, groups = study.events["outcome"].to_numpy(np.int64), fold_groups(job, study)
-        return cls(study.outcomes, y, groups, job.folds, job.inner_folds, job.seed)
+        y, ended = (study.events[name].to_numpy(np.int64) for name in ("outcome", "end_year"))
+        groups = fold_groups(job, study)
+        return cls(study.outcomes, y, ended, groups, job.folds, job.inner_folds, job.seed)
 
     def cut(self, training: Ints, held_out: Ints) -> Cut:
         groups = None if self.groups is None else self.groups[training]
-        return Cut(training, self.y[training], groups, held_out)
+        return Cut(training, self.y[training], self.ended[training], groups, held_out)
 
 
 @dataclass(frozen=True)

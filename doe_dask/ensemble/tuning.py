@@ -71,15 +71,17 @@ def fit_candidate(
     inner_folds: int,
     seed: int,
     groups: Ints | None = None,
+    ended: Ints | None = None,
 ) -> tuple[Fit, Learner | None]:
     """
     Tune and fit on `X` and `y`, then predict rows whose outcomes it is never given.
 
-    The folds for tuning keep each of the `groups` whole.
+    The folds for tuning keep each of the `groups` whole. `ended` has each row's last year.
     """
     try:
         setting = _best_setting(learner, settings, X, y, groups, inner_folds, seed)
-        model = clone(learner).set_params(**setting).fit(X, y)
+        about_rows = {"ended": ended} if learner.takes_end_years and ended is not None else {}
+        model = clone(learner).set_params(**setting).fit(X, y, **about_rows)
         # With nothing held out, a few training rows still show whether it can predict at all.
         predicted = checked(model.predict_proba(X_held_out if len(X_held_out) else X[:10]))
     except (MemoryError, OSError, ImportError):

@@ -44,6 +44,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     # Whether it is flexible enough to learn one state's record from that state's capabilities.
     singles_out_states: ClassVar[bool] = True
     takes_pair_columns: ClassVar[bool] = False  # in a `StateGrid`, at the speed of a grid
+    takes_end_years: ClassVar[bool] = False  # the year in which each event ended, as `ended`
 
     def keeps_signs(self) -> bool:
         """Whether the higher of two classes always moves as the setting `signs` says."""
@@ -65,14 +66,14 @@ class Learner(ClassifierMixin, BaseEstimator):
         finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
         return {"dtype": np.float64, "order": "C", "ensure_all_finite": finite}
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, **about_rows: Ints) -> Self:
         self.check_params()
         features, labels = validate_data(self, X, y, **self._accepted())
         require(len(labels) <= self.max_rows, "the rows", f"at most {self.max_rows:,}", len(labels))
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) > 1:
-            self._fit(features, codes)
+            self._fit(features, codes, **about_rows)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

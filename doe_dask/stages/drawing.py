@@ -46,7 +46,7 @@ class _DrawSpec:
 
     library: Library
     outcomes: Outcomes
-    events: str  # their rows in the world, outcomes and dyads, and each era's training events
+    events: str  # their rows in the world, outcomes, ends and dyads; each era's training events
     folds: int
     inner_folds: int
     imputer: str
@@ -57,8 +57,8 @@ class _DrawSpec:
 
 
 def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
-    a, b, y, dyads, training = fetch(store, spec.events)
-    sample = EventSample(spec.outcomes, y, dyads, spec.folds, spec.inner_folds, spec.seed)
+    a, b, y, ended, dyads, training = fetch(store, spec.events)
+    sample = EventSample(spec.outcomes, y, ended, dyads, spec.folds, spec.inner_folds, spec.seed)
     observed: World = fetch_part(store, spec.world)
     observed = observed.imputed_anew(spec.imputer, derive_seed(spec.seed, "impute", "draw", number))
     pairs, files = observed.pairs(a, b, np.zeros_like(a)), {}
@@ -91,7 +91,8 @@ def refit_draws(
     if not job.scoring.draws:
         return {}
     pairs, training = event_pairs(study, world, 0), {s.era.name: s.era.training for s in spans}
-    events = pairs.a, pairs.b, study.events["outcome"].to_numpy(np.int64), event_dyads(study.events)
+    sample = EventSample.of(job, study)
+    events = pairs.a, pairs.b, sample.y, sample.ended, event_dyads(study.events)
     spec = _DrawSpec(
         session.library,
         study.outcomes,

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from doe_dask.learners.contest import Contest
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.period_logits import Contest, PairLogit
+from doe_dask.learners.pair_logit import PairLogit
 from doe_dask.learners.trees.boosting import BoostedTrees
 
 # Two capabilities of A, the same two of B, a column of the pair, and the year.
@@ -29,14 +30,42 @@ def year_columns(year):
     return np.linalg.cholesky(prior)[year.astype(int) - 1900]
 
 
-def test_the_pair_logit_is_scikit_learns_ridge_logit_on_its_columns():
+def test_on_the_year_alone_the_pair_logit_is_scikit_learns_ridge_logit():
     X, y = sample()
-    columns = np.c_[X[:, :2] + X[:, 2:4], np.abs(X[:, :2] - X[:, 2:4]), X[:, 4]]
-    standard = (columns - columns.mean(axis=0)) / columns.std(axis=0)
-    design = np.c_[standard / np.sqrt([100, 100, 100, 100, 20]), year_columns(X[:, 5])]
+    design = year_columns(X[:, 5])
     theirs = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000).fit(design, y)
-    ours = PairLogit(**COLUMNS).fit(X, y)
-    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(design), atol=1e-4)
+    ours = PairLogit(roles="y").fit(X[:, 5:], y).predict_proba(X[:, 5:])
+    np.testing.assert_allclose(ours, theirs.predict_proba(design), atol=1e-4)
+
+
+def test_with_a_long_past_the_pair_logit_finds_the_true_slopes():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(20_000, 5)), rng.integers(1900, 1950, 20_000)]
+    X[:, :5] += (X[:, 5:] - 1925) / 20  # a trend, which is not to pass for the year's effect
+    index = 0.3 * (X[:, 0] + X[:, 2]) - 0.4 * np.abs(X[:, 1] - X[:, 3]) + 0.2 * X[:, 4]
+    model = PairLogit(**COLUMNS).fit(X, rng.random(20_000) < expit(index))
+    np.testing.assert_allclose(
+        model.slopes_[-1, :, 0], [0.3, 0, 0.3, 0, 0.2, 0, 0, -0.4], atol=0.06
+    )
+
+
+@pytest.mark.parametrize("year", [1912, 1930, 1941])
+def test_an_unusual_states_record_counts_only_once_its_disputes_have_ended(year):
+    """Each year has as many decided disputes either way, so the year's effect is all but equal."""
+    X, _ = sample()
+    unusual = np.tile([4, 4, 0, 0, 0, 0], (50, 1)) + np.outer(np.arange(1900, 1950), np.eye(6)[5])
+    usual, y = unusual * np.eye(6)[5], np.random.default_rng(1).random(300) < 0.3
+    X, ended = np.vstack([X, unusual, usual]), np.r_[X[:, 5], unusual[:, 5] + 8, usual[:, 5] + 8]
+    unknown = ended[300:350] >= year
+
+    def gap_at(when, decided):
+        model = PairLogit(**COLUMNS).fit(X, np.r_[y, decided, ~decided], ended=ended.astype(int))
+        rows = np.array([[4, 4, 0, 0, 0, when], [0, 0, 0, 0, 0, when]])
+        return np.subtract(*logit(model.predict_proba(rows)[:, 1]))
+
+    never = np.zeros(50, bool)
+    assert abs(gap_at(year, unknown) - gap_at(year, never)) < 0.02
+    assert gap_at(1960, unknown) - gap_at(1960, never) > 0.3
 
 
 def test_the_contest_is_the_mode_of_the_written_out_posterior():

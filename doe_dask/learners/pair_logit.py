@@ -1,0 +1,138 @@
+"""Whether a dispute is decided: the year, and what earlier disputes taught about such pairs."""
+
+import numpy as np
+
+from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.learners.base import Price, require, require_count, require_positive
+from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.period_logits import (
+    PeriodLogit,
+    posterior_mode,
+    probabilities_of,
+    year_basis,
+)
+
+
+class PairLogit(PeriodLogit):
+    """
+    A logit on the sum of each two twins and the gap between them, whichever side has more.
+
+    These have a normal prior of precision `ridge` per standard deviation, and every other column
+    one of `free_ridge`. Even so few columns can pick out a state as unusual as the USA. So the
+    slopes for a year come only from the events that had `ended` before it, and are refitted up to
+    `refits` times. Only the year's effect, which all states share, draws on later events.
+    """
+
+    summary = "The year, and what earlier disputes showed of pairs so large and so evenly matched."
+    price = Price(0.008, 0.05, 0.2)
+    takes_end_years = True
+
+    def __init__(
+        self,
+        ridge: float = 100.0,
+        free_ridge: float = 20.0,
+        refits: int = 20,
+        roles: str | None = None,
+        signs: str | None = None,
+        twins: list[list[int]] | None = None,
+    ) -> None:
+        self.ridge = ridge
+        self.free_ridge = free_ridge
+        self.refits = refits
+        self.roles = roles
+        self.signs = signs
+        self.twins = twins
+
+    def check_params(self) -> None:
+        require_positive("ridge", self.ridge)
+        require_positive("free_ridge", self.free_ridge)
+        require_count("refits", self.refits)
+        dated = self.roles is None or "y" in self.roles
+        require(dated, "the features", "a set that has the year", "one without it")
+
+    def _basis(self, X: Floats) -> Floats:
+        a, b = self._twins().T
+        return np.hstack([X, np.abs(X[:, a] - X[:, b])])
+
+    def _parameters(self, X: Floats) -> tuple[Floats, Floats]:
+        """A map from the parameters to the basis' slopes, and their penalties."""
+        (a, b), basis, alone = self._twins().T, self._basis(X), self._unpaired()
+        unit = np.eye(basis.shape[1])
+        to_slopes = np.c_[unit[:, a] + unit[:, b], unit[:, X.shape[1] :], unit[:, alone]]
+        columns = basis @ to_slopes
+        spread = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), np.inf)
+        penalty = np.repeat([self.ridge, self.free_ridge], [2 * len(a), len(alone)])
+        return to_slopes / spread, penalty
+
+    def _fit(self, X: Floats, y: Ints, ended: Ints | None = None) -> None:
+        self._require_letters()
+        year = self._year(X)
+        ended = year if ended is None or self.roles is None else ended
+        step = -(-(int(np.ptp(year)) + 1) // self.refits)
+        begins = np.arange(year.min() // step * step, ended.max() + 1, step)
+        self.first_year_ = int(year.min())
+        self.refit_years_ = np.r_[begins, ended.max() + 1] if self.roles else begins
+        by_year, at = year_basis(int(np.ptp(year)) + 1), year - self.first_year_
+
+        # Columns are measured from their level at the time, which the year's effect stands for.
+        of_year, basis = by_year[at], self._basis(X)
+        smoothing = of_year.T @ of_year + np.eye(of_year.shape[1])
+        mean = basis.mean(axis=0)
+        self.levels_ = mean + by_year @ np.linalg.solve(smoothing, of_year.T @ (basis - mean))
+        to_slopes, penalty = self._parameters(X)
+        columns = (basis - self.levels_[at]) @ to_slopes
+
+        slopes, effects = [], []
+        for k in range(len(self.classes_) - 1):
+            rows = np.flatnonzero(y >= k)
+            rows = rows[np.argsort(ended[rows], kind="stable")]
+            known = np.searchsorted(ended[rows], self.refit_years_) if self.roles else [len(rows)]
+            parts = columns[rows], of_year[rows], y[rows] > k, self._refit_of(year[rows])
+            weights, of_time = _in_turn(*parts, np.array(known), penalty)
+            slopes.append(weights @ to_slopes.T)
+            effects.append(by_year @ of_time)
+        self.slopes_ = np.stack(slopes, axis=-1)  # (refits, the basis' columns, classes - 1)
+        self.year_effects_ = np.stack(effects, axis=-1)
+
+    def _refit_of(self, year: Ints) -> Ints:
+        return np.maximum(np.searchsorted(self.refit_years_, year, "right") - 1, 0)
+
+    def _log_odds(self, X: Floats) -> Floats:
+        year = self._year(X)
+        at = (year - self.first_year_).clip(0, len(self.levels_) - 1)
+        columns, slopes = self._basis(X) - self.levels_[at], self.slopes_[self._refit_of(year)]
+        return np.einsum("nj,njk->nk", columns, slopes) + self.year_effects_[at]
+
+    def _predict_grid(self, grid: StateGrid) -> Floats:
+        (a, b), n_columns, year = self._twins().T, len(grid.from_b), self._year(grid.a)
+        mixed = grid.from_b[a].any() or not grid.from_b[b].all()
+        if mixed or grid.from_b[self._is_year()].any() or np.ptp(year):
+            return super()._predict_grid(grid)
+        slopes, no_pair = self.slopes_[self._refit_of(year)[0]], grid.a[:1] * self._is_year()
+        line = slopes[:n_columns]
+        log_odds = (self._log_odds(no_pair) + (grid.a - no_pair) @ line)[:, None] + grid.b @ line
+        for i, j, slope in zip(a, b, slopes[n_columns:], strict=True):
+            log_odds += np.abs(grid.a[:, i, None] - grid.b[:, j])[..., None] * slope
+        for j, values in grid.of_pair.items():
+            log_odds += values[..., None] * line[j]
+        return probabilities_of(log_odds)
+
+
+def _in_turn(
+    columns: Floats, of_year: Floats, higher: Bools, refit: Ints, known: Ints, penalty: Floats
+) -> tuple[Floats, Floats]:
+    """
+    Fit the year's effect; then each refit's slopes, on the first so many rows as are `known` to it;
+    and then the year's effect again, given the slopes of each row's `refit`.
+    """
+    prior = np.ones(of_year.shape[1])
+    of_time = posterior_mode(of_year, higher, prior)
+    offset, weights = of_year @ of_time, [np.zeros(len(penalty))]
+    if not len(penalty):
+        return np.zeros((len(known), 0)), of_time
+    for n in known:
+        past = columns[:n], higher[:n], penalty
+        weights.append(posterior_mode(*past, offset=offset[:n], start=weights[-1]))
+    by_refit = np.array(weights[1:])
+    of_pairs = (columns * by_refit[refit]).sum(axis=1)
+    return by_refit, posterior_mode(of_year, higher, prior, offset=of_pairs, start=of_time)
