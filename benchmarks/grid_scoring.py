@@ -16,7 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from doe_dask import open_run
-from doe_dask.ensemble.model import score_pairs
+from doe_dask.ensemble.model import ensemble_answers
+from doe_dask.ensemble.questions import as_scores
 from doe_dask.ensemble.year_cells import YearCells
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.store.codec import unpack
@@ -28,14 +29,17 @@ def compare(run, years):
     model = load(json.loads(run.read("model/index.json"))[0]["model"])
     world = load(model.world)
     score_year(model, load, world, run.years[0])  # loads the learners and their kernels
-    score_pairs(model, load, YearCells(world, run.years[0]).pairs[:2])
+    first = YearCells(world, run.years[0])
+    ensemble_answers(model, load, first.pairs[:2], first.dyads[:2])
     by_grid = by_row = difference = 0.0
     for year in years:
         start = time.process_time()
         grid = score_year(model, load, world, year)[0].probabilities
         middle = time.process_time()
         cells = YearCells(world, year)
-        rows = score_pairs(model, load, cells.pairs).mean(axis=0)[cells.position].mean(axis=0)
+        answers = ensemble_answers(model, load, cells.pairs, cells.dyads)
+        means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
+        rows = as_scores(model.questions, means)
         by_grid, by_row = by_grid + middle - start, by_row + time.process_time() - middle
         difference = max(difference, np.abs(grid - rows).max())
     return by_grid, by_row, difference

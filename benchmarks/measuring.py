@@ -39,10 +39,6 @@ def measured(*command):
     return Usage(_children_seconds() - before, time.monotonic() - start, peak / 1e6, client / 1e6)
 
 
-def as_settings(overrides):
-    return [part for key, value in overrides.items() for part in ("--set", f"{key}={value}")]
-
-
 @contextmanager
 def many_small_runs():
     """A client for runs that start no processes and draw no report."""

@@ -1,13 +1,11 @@
 """
 `doe merge` from CSV to CSV, on every dyad-year of a run, beside a bare join by pyarrow.
 
-    python benchmarks/merging.py RUN
+    python -m benchmarks.merging RUN
 
 The peer checks nothing and derives nothing: it joins the finished columns to the keys.
 """
 
-import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +15,7 @@ import numpy as np
 import pyarrow.csv
 
 import doe_dask
+from benchmarks.measuring import DOE, measured
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 
@@ -32,20 +31,13 @@ def write_dyads(run, path):
     return table.column_names
 
 
-def _children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def compare(run):
     """The rows, and the CPU seconds of the whole command and of the peer."""
     with tempfile.TemporaryDirectory() as folder:
         table, out = Path(folder, "in.csv"), Path(folder, "out.csv")
         columns = write_dyads(run, table)
         command = ["merge", str(run.store), table, "--directed", "--out", out]
-        start = _children_seconds()
-        subprocess.run([sys.executable, "-m", "doe_dask", *command], check=True)
-        ours = _children_seconds() - start
+        ours = measured(*DOE, *command).cpu_seconds
         scores = pyarrow.csv.read_csv(out).drop_columns(columns[len(KEYS) :])
         start = time.process_time()
         pyarrow.csv.write_csv(pyarrow.csv.read_csv(table).join(scores, KEYS), out)

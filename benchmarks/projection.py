@@ -4,7 +4,7 @@ How far projected DOE scores lie from those computed on the real data, five year
 For each origin the job runs on what was known then: capabilities up to that year, and the outcomes
 of the disputes that had ended. The same fitted ensemble then scores the real capabilities.
 
-    python benchmarks/projection.py --data DIR
+    python -m benchmarks.projection --data DIR
 """
 
 import argparse
@@ -20,32 +20,19 @@ import pandas as pd
 from distributed import Client
 
 import doe_dask
+from benchmarks.measuring import many_small_runs
 from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.job.input_schema import Data
 from doe_dask.job.schema import Job, Scoring
-from doe_dask.runtime.clusters import connect
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run
 
 HORIZON = 5
 PAIR = ["ccode_a", "ccode_b"]
-LIBRARY = {
-    "ordered_logit": {"algorithm": "ordered_logit", "features": ["components_by_year"]},
-    "nets": {
-        "algorithm": "nets",
-        "features": ["components_year"],
-        "params": {"n_nets": 3, "size": 5, "decay": 0.1},
-    },
-    "xgboost": {
-        "algorithm": "xgboost",
-        "features": ["components_year", "shares_year"],
-        "params": {"max_depth": 3, "learning_rate": 0.05, "n_rounds": 100},
-    },
-}
 
 
 def write_known(data: Path, folder: Path, origin: int) -> None:
@@ -67,9 +54,7 @@ def write_known(data: Path, folder: Path, origin: int) -> None:
 def run_at(origin: int, paths: int, data: Path, folder: Path, client: Client) -> Run:
     write_known(data, folder, origin)
     scoring = {"years": [origin, origin + HORIZON], "project": True, "paths": paths}
-    job = Job.model_validate(
-        {"imputations": 1, "folds": 5, "candidates": LIBRARY, "scoring": scoring}
-    )
+    job = Job.model_validate({"imputations": 1, "folds": 5, "scoring": scoring})
     return doe_dask.run_job(job, folder / "run", data=folder, cluster=client, replace=True)
 
 
@@ -120,7 +105,7 @@ def main() -> None:
     parser.add_argument("--paths", type=int, default=Scoring().paths)
     options = parser.parse_args()
     panel = read_panel(read_table(str(options.data / Data().capabilities)))
-    with tempfile.TemporaryDirectory() as folder, connect("local", 1) as client:
+    with tempfile.TemporaryDirectory() as folder, many_small_runs() as client:
         table = pd.concat(
             errors_at(
                 run_at(origin, options.paths, options.data, Path(folder), client), panel, origin

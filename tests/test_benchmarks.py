@@ -1,8 +1,25 @@
 """The benchmarks, run small so that they cannot rot. No time is asserted."""
 
-import numpy as np
+import importlib
+from pathlib import Path
 
-from benchmarks import grid_scoring, scaling, tuning_pass, workers
+import numpy as np
+import pytest
+
+from benchmarks import grid_scoring, replay, screening, standard_errors, tuning_pass, validity
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def _no_report(monkeypatch):
+    monkeypatch.setattr("doe_dask.api.running.draw_report", lambda run: None)
+
+
+def test_each_can_be_imported_and_says_how_to_run_it():
+    for path in set(ROOT.glob("benchmarks/*.py")) - {ROOT / "benchmarks/measuring.py"}:
+        assert path.stem in importlib.import_module(f"benchmarks.{path.stem}").__doc__
 
 
 def test_grid_scoring_equals_row_scoring(demo_run):
@@ -16,12 +33,23 @@ def test_a_pass_is_timed_for_us_and_the_peer():
     assert list(table) == ["ours", "scikit-learn"]
 
 
-def test_every_algorithm_is_scaled():
-    table = scaling.disputes([300])
-    assert len(table.dropna()) == 11
+def test_a_replay_cannot_beat_its_own_sleep(client):
+    recorded = replay.record(ROOT / "tests/faults/tiny.toml", {}, client)
+    assert len(recorded["fit"]) == 4 * 4  # three candidates and a baseline; three folds and all
+    [(efficiency, _)] = replay.replay(recorded["fit"], client, repeats=1)
+    assert 0 < efficiency <= 1
 
 
-def test_more_workers_are_never_projected_to_be_slower(demo_run):
-    seconds = [int(line.split()[2]) for line in workers.project(str(demo_run.store)).splitlines()]
-    assert seconds == sorted(seconds, reverse=True)
-    assert len(seconds) == 4
+def test_the_what_ifs_catch_the_demos_library(demo_run):
+    wrong, count = validity.wrong_way_what_ifs(demo_run, 200)
+    assert 0.1 * count < wrong < count
+
+
+def test_the_screen_finds_what_was_planted(client):
+    assert screening.clear_gains(0, client, planted=True, tables=2) == ["x0", "all"]
+
+
+def test_standard_errors_are_of_the_right_size(client, monkeypatch):
+    monkeypatch.setattr(standard_errors, "WORLD", {"states": 20, "years": [1988, 1992]})
+    _, ratios = next(standard_errors.simulated(client, sets=4, disputes=500))
+    assert (np.abs(np.log(ratios)) < np.log(2)).all()

@@ -1,12 +1,10 @@
 """Results as NumPy archives: arrays, and JSON that says how they nest. Nothing is pickled."""
 
-import dataclasses
 import io
 import json
 import threading
 import zipfile
 from collections.abc import Mapping
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -16,25 +14,10 @@ from doe_dask.learners.base import Learner
 from doe_dask.learners.imported import Imported
 from doe_dask.learners.registry import algorithm_name, learner_class
 from doe_dask.store.estimators import Trust, dump_imported, load_imported
+from doe_dask.store.records import RECORDS, record_class, stored_fields
 
 # NumPy reads headers with Python's parser, which before 3.11.8 can fail in two threads at once.
 _ONE_READER = threading.Lock()
-# The only classes that loading builds. Their names and fields are part of the folder's format.
-RECORDS = {
-    "DyadColumn": "data.study",
-    "Outcomes": "data.study",
-    "Variable": "data.study",
-    "DyadImputer": "impute.dyads",
-    "Panel": "impute.panel",
-    "Scale": "features.scales",
-    "Scales": "features.scales",
-    "Support": "features.support",
-    "Term": "features.terms",
-    "World": "features.world",
-    "Member": "ensemble.model",
-    "Model": "ensemble.model",
-    "Fit": "ensemble.tuning",
-}
 
 
 class DamagedError(ValueError):
@@ -57,8 +40,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {"dict": fields(value)}
     if type(value).__name__ in RECORDS:
-        items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"record": type(value).__name__, "fields": fields(items)}
+        return {"record": type(value).__name__, "fields": fields(stored_fields(value))}
     if isinstance(value, Imported):
         return {"imported": _encode(dump_imported(value), arrays)}
     if isinstance(value, Learner):
@@ -80,7 +62,7 @@ def _decode(tree: Any, arrays: Any, trust: Trust) -> Any:
         case {"dict": items}:
             return fields(items)
         case {"record": name, "fields": items}:
-            return resolve_name(f"doe_dask.{RECORDS[name]}:{name}")(**fields(items))
+            return record_class(name)(**fields(items))
         case {"imported": parts}:
             return load_imported(*_decode(parts, arrays, trust), trust=trust)
         case {"learner": name, "fields": items}:
