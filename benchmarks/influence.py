@@ -5,7 +5,7 @@ How far do changed outcomes move the scores of `latest`?
 
 own     Reverse the winner of one dispute, and watch that pair's scores.
 later   Make a state the winner of all its stalemates from some year on, and watch the ten years
-        before: its own scores, and those of the pairs without it.
+        before: its own scores, those of the three states nearest in CINC, and all others'.
 
 It uses the command line alone, so --doe may name another version. The data are in DOE_DATA.
 """
@@ -17,6 +17,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import DOE
@@ -79,17 +80,16 @@ def later(refits):
     earlier = refits.universe.query(f"{CHANGED_FROM - 10} <= year < {CHANGED_FROM}")
     rows = earlier.sample(40_000, random_state=0)
     before, stalled = refits.scores(rows), refits.bilateral.query("outcome == 5")
+    states = pd.read_csv(refits.data / CAPABILITIES).query(f"year == {CHANGED_FROM - 5}")
+    cinc = np.log(states.set_index("ccode")["cinc"])
     for name, ccode in STATES.items():
         changed = stalled[_involves(stalled, ccode) & (stalled["styear"] >= CHANGED_FROM)]
         after = refits.scores(rows, 2 - (changed["ccode_a"] == ccode))
         moved, its = (after - before).abs(), _involves(rows, ccode)
-        row = {"state": name, "disputes changed": len(changed)}
-        for column in ("pr_stalemate", "pr_win_a_if_decided"):
-            row |= {
-                column: moved[column][its].mean(),
-                f"others' {column}": moved[column][~its].mean(),
-            }
-        yield row
+        peers = (cinc - cinc[ccode]).abs().nsmallest(4).index[1:]
+        of_peers = rows[KEYS[:2]].isin(peers).any(axis=1) & ~its
+        for whose, chosen in {"its own": its, "peers'": of_peers, "all others'": ~its}.items():
+            yield {"state": name, "changed": len(changed), "pairs": whose, **moved[chosen].mean()}
 
 
 if __name__ == "__main__":

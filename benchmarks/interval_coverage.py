@@ -17,10 +17,9 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
-from benchmarks.measuring import many_small_runs
+from benchmarks.measuring import default_job, many_small_runs
 from doe_dask import compare_models, run_job
 from doe_dask.data.simulate import true_probabilities
-from doe_dask.job.schema import Job
 
 COEFFICIENT = 3.0
 STUDY_ROWS = (500, 5_000)
@@ -36,13 +35,13 @@ LIBRARIES = {
 
 
 def small_job(library, seed, draws):
-    return Job(
+    return default_job(
         seed=seed,
         imputations=1,
         folds=5,
         simulation={"seed": seed, "states": 30, "years": [1990, 1999], "disputes": 400},
-        candidates=LIBRARIES[library],
         scoring={"draws": draws},
+        **({"candidates": LIBRARIES[library]} if LIBRARIES[library] else {}),
     )
 
 

@@ -11,6 +11,9 @@ from unittest import mock
 import psutil
 from distributed import Client
 
+from doe_dask import load_job
+from doe_dask.job.schema import Job
+
 DOE = (sys.executable, "-m", "doe_dask")
 
 
@@ -37,6 +40,11 @@ def measured(*command):
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return Usage(_children_seconds() - before, time.monotonic() - start, peak / 1e6, client / 1e6)
+
+
+def default_job(**keys):
+    """With the candidates of `latest`, as a job file that names none has."""
+    return Job(**{"candidates": load_job("latest").candidates} | keys)
 
 
 @contextmanager

@@ -20,13 +20,13 @@ import pandas as pd
 from distributed import Client
 
 import doe_dask
-from benchmarks.measuring import many_small_runs
+from benchmarks.measuring import default_job, many_small_runs
 from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.job.input_schema import Data
-from doe_dask.job.schema import Job, Scoring
+from doe_dask.job.schema import Scoring
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run
@@ -54,7 +54,7 @@ def write_known(data: Path, folder: Path, origin: int) -> None:
 def run_at(origin: int, paths: int, data: Path, folder: Path, client: Client) -> Run:
     write_known(data, folder, origin)
     scoring = {"years": [origin, origin + HORIZON], "project": True, "paths": paths}
-    job = Job.model_validate({"imputations": 1, "folds": 5, "scoring": scoring})
+    job = default_job(imputations=1, folds=5, scoring=scoring)
     return doe_dask.run_job(job, folder / "run", data=folder, cluster=client, replace=True)
 
 

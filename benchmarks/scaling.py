@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import DOE, measured
+from benchmarks.measuring import DOE, default_job, measured
 from doe_dask import check_job
-from doe_dask.job.schema import Job
 from doe_dask.stages.session import read_inputs
 
 SMALL = ["imputations = 2", "folds = 5"]
@@ -52,7 +51,7 @@ def other(counts=(11_400, 114_000)):
     with tempfile.TemporaryDirectory() as folder:
         for n in counts:
             world = {"states": 100, "disputes": n}
-            table = read_inputs(Job(simulation=world), None, None).study.events
+            table = read_inputs(default_job(simulation=world), None, None).study.events
             table.drop(columns="event").to_csv(path := Path(folder, "events.csv"), index=False)
             lines = ["simulation.states = 100", "[events]", f"file = '{path}'", "swaps = [[0, 2]]"]
             rows[n] = _row(lines)

@@ -11,9 +11,8 @@ import tempfile
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import many_small_runs
+from benchmarks.measuring import default_job, many_small_runs
 from doe_dask import screen_covariates
-from doe_dask.job.schema import Job
 from doe_dask.stages.session import read_inputs
 
 STATES, YEARS = 30, range(1980, 2000)
@@ -23,7 +22,7 @@ def clear_gains(seed, cluster, planted=False, tables=10):
     """The tables whose intervals lie above zero. A planted one is x0, and helps its side to win."""
     rng = np.random.default_rng(seed)
     world = {"seed": seed, "states": STATES, "years": [YEARS[0], YEARS[-1]]}
-    job = Job(seed=seed, simulation=world, folds=3)
+    job = default_job(seed=seed, simulation=world, folds=3)
     steps = rng.normal(size=(tables, STATES, len(YEARS))) / np.sqrt(len(YEARS))
     values = rng.normal(size=(tables, STATES, 1)) + steps.cumsum(axis=2)
     keys = pd.MultiIndex.from_product([range(1, STATES + 1), YEARS], names=["ccode", "year"])

@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from benchmarks.measuring import many_small_runs
+from benchmarks.measuring import default_job, many_small_runs
 from doe_dask import run_job
 from doe_dask.data.simulate import true_probabilities
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
-from doe_dask.job.schema import Job
 from doe_dask.stages.session import read_inputs
 
 KEYS = ["ccode_a", "ccode_b", "year"]
@@ -68,7 +67,7 @@ def demo_truth(job, dyads):
 
 
 def simulated(cluster, sets=30, disputes=1500):
-    job = Job(simulation=WORLD, imputations=2, folds=5)
+    job = default_job(simulation=WORLD, imputations=2, folds=5)
     states = read_inputs(job, None, None).study.panel[["ccode", "year"]]
     dyads = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
     dyads = dyads.sort_values(["year", *KEYS[:2]])

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import doe_dask
 from doe_dask.cli import exchange
-from doe_dask.cli.options import AsJson, Cluster, Overwrite, Scores, Workers
+from doe_dask.cli.options import AsJson, Cluster, Codes, Overwrite, Scores, Workers
 from doe_dask.errors import InputError
 from doe_dask.wording import without_credentials
 
@@ -38,7 +38,7 @@ def compare(
     ] = None,
     lag: Annotated[int | None, _text("K", "Use the scores of K years before, NAME_lagK.")] = None,
     initiator_probability: exchange.Initiator = None,
-    codes: exchange.Codes = None,
+    codes: Codes = None,
     ccode_a: exchange.KeyA = None,
     ccode_b: exchange.KeyB = None,
     year: exchange.KeyYear = None,

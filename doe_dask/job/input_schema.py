@@ -53,7 +53,7 @@ class Simulation(JobSection):
     seed: int = Field(default=1, ge=0)
     states: int = Field(default=30, ge=4, le=2000)
     years: Years = [1950, 1999]
-    disputes: int = Field(default=900, ge=50, le=100_000)
+    disputes: int = Field(default=900, ge=50, le=200_000)
 
 
 class Keys(JobSection):
