@@ -51,6 +51,7 @@ def default_job(**keys):
 def many_small_runs():
     """A client for runs that start no processes and draw no report."""
     private = {"host": "127.0.0.1", "security": True, "dashboard_address": None}
+    private["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         Client(processes=False, n_workers=1, threads_per_worker=1, **private) as client,
         mock.patch("doe_dask.api.running.draw_report"),
