@@ -37,6 +37,8 @@ def _predictions(fitted: FittedPlan) -> dict[str, Floats]:
         predictions[name] = predicted
     combined = [stack.combine(stack.out_of_fold) for stack in fitted.stacks.values()]
     predictions[SUPER_LEARNER] = joint(questions, combined)
+    if fitted.plan.sample.as_published:  # the loss trims them all alike, at the paper's 1e-14
+        return predictions
     return {name: off_the_bounds(predicted) for name, predicted in predictions.items()}
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from doe_dask.arrays import Floats, Ints
 
 TRIM = 1e-14
-# Users take logarithms of scores, and trees and neighbours can give an exact zero. Every table
-# judges every model with this same floor, or one that had it would seem to beat one that did not.
+# Users take logarithms of scores, and trees and neighbours can give an exact zero. A table
+# gives all its models the same floor, or one that had it would seem to beat one that did not.
 FLOOR = 1e-6
 
 

@@ -88,12 +88,15 @@ class EventSample:
     n_folds: int
     inner_folds: int
     seed: int
+    as_published: bool = False  # then candidates are judged as the paper's Table 3 judges them
 
     @classmethod
     def of(cls, job: Job, study: Study) -> "EventSample":
         y, ended = (study.events[name].to_numpy(np.int64) for name in ("outcome", "end_year"))
-        groups = fold_groups(job, study)
-        return cls(study.outcomes, y, ended, groups, job.folds, job.inner_folds, job.seed)
+        groups, as_published = fold_groups(job, study), job.scoring.hold_out == "none"
+        return cls(
+            study.outcomes, y, ended, groups, job.folds, job.inner_folds, job.seed, as_published
+        )
 
     def cut(self, training: Ints, held_out: Ints) -> Cut:
         groups = None if self.groups is None else self.groups[training]

@@ -151,11 +151,15 @@ def test_a_war_listed_yearly_and_from_both_sides_gives_no_skill(run_cheaply, coi
     assert validity(run)["repeated_events"] == len(run.table("events.parquet")) * 7 / 8
 
 
-def test_a_class_of_one_event_gives_no_skill(run_cheaply, coin_flips):
+@pytest.mark.parametrize("hold_out", ["dyad", "none"])
+def test_a_class_of_one_event_gives_no_skill(run_cheaply, coin_flips, hold_out):
     def one_unclear(wars):
         return wars.assign(outcome=["unclear", *wars["outcome"][1:]])
 
-    assert super_learners_prl(run_cheaply(coin_flips(one_unclear))) < 0.05
+    assert (
+        super_learners_prl(run_cheaply(coin_flips(one_unclear, **{"scoring.hold_out": hold_out})))
+        < 0.05
+    )
 
 
 def test_the_null_model_does_not_beat_itself(run_cheaply, tmp_path, data_dir):
