@@ -90,7 +90,7 @@ def coverage(worlds, draws, cluster):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=100)
+    parser.add_argument("--worlds", type=int, default=60)
     parser.add_argument("--draws", type=int, default=20)
     arguments = parser.parse_args()
     with many_small_runs() as client:

@@ -69,9 +69,13 @@ def _serve(security, addresses, scheduler=None, workers=0):
             server = await Worker(
                 scheduler, nthreads=1, memory_limit=0, security=security, **_PRIVATE
             )
+            # Watching themselves would take 256 workers a whole core. The scheduler sees none of it.
+            for name, callback in server.periodic_callbacks.items():
+                if name not in ("heartbeat", "keep-alive"):
+                    callback.stop()
         await server.finished()
 
-    logging.disable(logging.WARNING)
+    logging.disable(logging.CRITICAL)
     with dask.config.set(_QUIET):
         asyncio.run(serve())
 
@@ -94,7 +98,7 @@ def sleeping_cluster(workers):
             client.wait_for_workers(workers, timeout=600)
             yield client
     finally:
-        for process in processes:
+        for process in reversed(processes):  # the scheduler last, or the workers would complain
             process.kill()
             process.join()
 

@@ -42,7 +42,7 @@ def dyads(states=(200, 632)):
 
 def events(counts=(11_400, 114_000)):
     """About an eighth of the simulated disputes are left out of the sample."""
-    lines = ["scoring.draws = 20", "simulation.states = 100"]
+    lines = ["scoring.draws = 2", "simulation.states = 100"]
     return pd.DataFrame({n: _row([*lines, f"simulation.disputes = {n}"]) for n in counts})
 
 

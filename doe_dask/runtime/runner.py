@@ -45,6 +45,7 @@ _INLINE_BYTES = 2**16
 _Finished = queue.SimpleQueue[tuple[Future, Any]]
 # Long enough that the scheduler's few milliseconds for a batch do not count.
 LONGEST_BATCH_SECONDS = 2.0
+_SECONDS_A_THREAD = 0.012  # shorter batches than this for each thread would swamp the scheduler
 
 
 class Call(NamedTuple):
@@ -63,18 +64,19 @@ def in_batches(calls: list[Call], threads: int) -> list[Batch]:
     First one call of each kind, so that workers compile different kernels; then the longest first.
 
     A batch holds half of a thread's share of what is left, so batches shrink and the workers end
-    together even if the estimates are poor. They stop shrinking at an eighth of its whole share.
+    together even if the estimates are poor. They stop shrinking at an eighth of its whole share, or
+    sooner if the threads are so many that the scheduler could not keep up.
     """
     by_cost = sorted(calls, key=lambda call: -call.cost)
     pioneers = {call.kind: call.key for call in reversed(by_cost)}
     batches = [[call] for call in by_cost if pioneers[call.kind] == call.key]
     left = total = sum(call.cost for call in calls)
-    room = 0.0
+    room, least = 0.0, min(_SECONDS_A_THREAD * threads, total / threads)
     for call in by_cost:
         if pioneers[call.kind] != call.key:
-            if call.cost >= room:
+            if call.cost / 2 >= room:
                 batches.append([])
-                room = min(LONGEST_BATCH_SECONDS, max(left / 2, total / 8) / threads)
+                room = max(least, min(LONGEST_BATCH_SECONDS, max(left / 2, total / 8) / threads))
             batches[-1].append(call)
             room -= call.cost
         left -= call.cost

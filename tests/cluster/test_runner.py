@@ -18,14 +18,15 @@ def test_every_call_is_sent_once_and_no_batch_is_long(described, threads):
     batches = in_batches(calls, threads)
     assert sorted(call for batch in batches for call in batch) == calls
     for batch in batches:
-        assert len(batch) == 1 or sum(call.cost for call in batch) <= LONGEST_BATCH_SECONDS + 1e-9
+        assert sum(call.cost for call in batch[:-1]) <= max(LONGEST_BATCH_SECONDS, 0.012 * threads)
     kinds = {call.kind for call in calls}
     assert {batch[0].kind for batch in batches[: len(kinds)]} == kinds
 
 
 def test_short_calls_travel_together_and_every_worker_gets_some():
     calls = [Call(key, "", None, 0.02) for key in range(50_000)]
-    assert 4 * 256 <= len(in_batches(calls, 256)) <= 6 * 256
+    assert 4 * 32 <= len(in_batches(calls, 32)) <= 24 * 32
+    assert 256 <= len(in_batches(calls, 256)) <= 2 * 256
 
 
 @pytest.mark.slow
