@@ -69,7 +69,7 @@ def _serve(security, addresses, scheduler=None, workers=0):
             server = await Worker(
                 scheduler, nthreads=1, memory_limit=0, security=security, **_PRIVATE
             )
-            # Watching themselves would take 256 workers a whole core. The scheduler sees none of it.
+            # 256 workers would spend a core on watching themselves, which no scheduler sees.
             for name, callback in server.periodic_callbacks.items():
                 if name not in ("heartbeat", "keep-alive"):
                     callback.stop()

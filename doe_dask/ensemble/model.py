@@ -82,7 +82,10 @@ def members_of(fitted: FittedPlan, imputation: int, fold: int = ALL_EVENTS) -> I
 
 
 def assemble(
-    ensembles: Sequence[FittedPlan], held_out_dyads: Ints | None, support: Support, world: str
+    ensembles: Sequence[FittedPlan],
+    held_out_dyads: Ints | None,
+    support: Support | None,
+    world: str,
 ) -> Model:
     """With `held_out_dyads`, one a training event, each pair is scored without its own events."""
     members = [member for m, fitted in enumerate(ensembles) for member in members_of(fitted, m)]

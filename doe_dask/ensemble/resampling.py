@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints, among
+from doe_dask.arrays import Floats, Ints, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.library import Library
 from doe_dask.ensemble.losses import FLOOR
-from doe_dask.ensemble.model import ALL_EVENTS, LoadLearner, Model, members_of
+from doe_dask.ensemble.model import LoadLearner, Model, assemble
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut
 from doe_dask.ensemble.questions import WINNER, Question, joint
 from doe_dask.ensemble.tuning import Fit
@@ -22,13 +22,13 @@ from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 from doe_dask.learners.base import Learner
 
-MOST_FOLDS = 5  # for a half's weights
+MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
 
 ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
 
 
 def _fit_here(plan: Plan, pairs: Pairs, learners: dict[str, Learner]) -> FittedPlan:
-    """The whole plan in this process. Its full fits are added to `learners`."""
+    """The whole plan in this process. Its fits are added to `learners`."""
     sample, cuts, fits = plan.sample, plan.cuts(), dict[str, list[Fit]]()
     matrix = cache(lambda features: design_matrix(plan.library.terms[features], pairs))
     for name, candidate in plan.fitted.items():
@@ -36,45 +36,36 @@ def _fit_here(plan: Plan, pairs: Pairs, learners: dict[str, Learner]) -> FittedP
         for index, cut in enumerate(cuts):
             seed = plan.seed(candidate, index)
             fit, learner = fit_cut(candidate, X, cut, sample.outcomes, sample.inner_folds, seed)
-            fits[name].append(replace(fit, learner=f"{plan.name} {name}"))
-        if learner is not None:
-            learners[f"{plan.name} {name}"] = learner
+            fits[name].append(replace(fit, learner=f"{name} {index}"))
+            if learner is not None:
+                learners[f"{name} {index}"] = learner
     return FittedPlan(plan, fits)
 
 
-def refit_on_halves(
+def refit_on_half(
     name: tuple[str | int, ...],
     sample: EventSample,
-    training: Ints,
-    in_first_half: Bools,
+    half: Ints,
     library: Library,
     pairs: Pairs,
     *,
     hold_out: bool,
 ) -> tuple[Model, LoadLearner]:
     """
-    The ensemble of the first half of the dyads, which `sample.groups` names. With `hold_out`, that
-    half's own pairs are scored by the ensemble of the second.
+    The ensemble of these events, which are those of half of the dyads in `sample.groups`.
 
-    A half's events each count twice. The priors and penalties then weigh against the data as they
-    do in the full fit, and the refit strays from the full fit as far as that does from its mean.
+    They each count twice. The priors and penalties then weigh against the data as they do in the
+    full fit, and the refit strays from the full fit as far as that does from its mean.
+
+    With `hold_out`, the half's own pairs are scored by its fold fits. The other half's ensemble
+    would stray the opposite way, and so mark out pairs with disputes in a user's model of onset.
     """
     assert sample.groups is not None
-    sample, learners = (
-        replace(sample, n_folds=min(sample.n_folds, MOST_FOLDS)),
-        dict[str, Learner](),
-    )
-    first, second = training[in_first_half[training]], training[~in_first_half[training]]
-    members = []
-    for fold, rows in ((ALL_EVENTS, first), (0, second))[: 1 + hold_out]:
-        fitted = _fit_here(Plan((*name, fold), 0, sample, rows.repeat(2), library), pairs, learners)
-        members += [replace(member, fold=fold) for member in members_of(fitted, 0)]
-    dyads = np.unique(np.asarray(sample.groups)[first] if hold_out else first[:0])
-    terms = {member.features: library.terms[member.features] for member in members}
-    folds = np.zeros((1, len(dyads)), np.int64)
-    return Model(
-        sample.outcomes, terms, tuple(members), None, "", dyads, folds
-    ), learners.__getitem__
+    rows, learners = half.repeat(2), dict[str, Learner]()
+    plan = Plan(name, 0, replace(sample, n_folds=min(sample.n_folds, MOST_FOLDS)), rows, library)
+    fitted = _fit_here(plan, pairs, learners)
+    model = assemble([fitted], sample.groups[rows] if hold_out else None, None, "")
+    return model, learners.__getitem__
 
 
 def uncentred_year(model: Model, load: LoadLearner, world: World, year: int) -> list[Floats]:

@@ -93,9 +93,9 @@ def scoring_cost(job: Job, study: Study, library: Library, span: Span) -> float:
 def draw_cost(job: Job, study: Study, library: Library, spans: Sequence[Span]) -> float:
     candidates, folds = list(library.candidates.values()), min(job.folds, MOST_FOLDS)
     rows = {span.era.name: len(span.era.training) for span in spans}.values()
-    fitting = (1 + job.holds_out) * sum(plan_cost(job, library, candidates, n, folds) for n in rows)
+    fitting = sum(plan_cost(job, library, candidates, n, folds) for n in rows)
     by_dyad = _cell_cost(library, study) + 2e-7 * (1 + len(study.dyad_covariates))
-    scoring = sum(by_dyad * span.dyads + 0.002 * len(span.years) for span in spans)
+    scoring = sum(by_dyad * span.dyads + 0.003 * len(span.years) for span in spans)
     return study_imputation_cost(study) + fitting + scoring
 
 

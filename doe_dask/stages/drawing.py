@@ -20,7 +20,7 @@ from doe_dask.ensemble.folds import event_dyads, grouped_folds
 from doe_dask.ensemble.library import Library
 from doe_dask.ensemble.plans import EventSample, event_pairs
 from doe_dask.ensemble.questions import Question
-from doe_dask.ensemble.resampling import centred, refit_on_halves, uncentred_year
+from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_year
 from doe_dask.features.world import World
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.costs import DRAW_WRITING, draw_cost
@@ -62,19 +62,13 @@ def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
     observed: World = fetch_part(store, spec.world)
     observed = observed.imputed_anew(spec.imputer, derive_seed(spec.seed, "impute", "draw", number))
     pairs, files = observed.pairs(a, b, np.zeros_like(a)), {}
-    in_first_half = grouped_folds(dyads, 2, derive_seed(spec.seed, "halves", number)) == 0
+    in_half = grouped_folds(dyads, 2, derive_seed(spec.seed, "halves", number)) == 0
     name, fitted_era = digest(spec, number), None
     for era, world_name, years in spec.spans:
         if era != fitted_era:
-            fitted_era, plan = era, ("draw", number, era)
-            model, load = refit_on_halves(
-                plan,
-                sample,
-                training[era],
-                in_first_half,
-                spec.library,
-                pairs,
-                hold_out=spec.hold_out,
+            fitted_era, half = era, training[era][in_half[training[era]]]
+            model, load = refit_on_half(
+                ("draw", number, era), sample, half, spec.library, pairs, hold_out=spec.hold_out
             )
         # Past the data, a draw follows one of the forecast paths.
         world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)
