@@ -66,7 +66,7 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
     ]
     note = (
         "Each variable is shown for the state with the most of both observed and missing years. "
-        "A triangle is one imputation. The axes are on the transformed scale, in the file's units."
+        "Each imputation has a mark. The axes are on the transformed scale, in the file's units."
     )
     plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45)
     return Chart("imputed_series", "Observed and imputed values", note, plot)

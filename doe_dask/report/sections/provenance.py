@@ -56,6 +56,6 @@ def section(run: Run) -> Section | None:
         *([_job_table("The other job", against["job"])] if against else []),
         tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
         Bullets("Please cite", manifest.citations),
-        f"The captions' numbers are those of {PAPER}, the working paper behind the 2019 article.",
+        f"The captions refer to {PAPER}, the working paper behind the 2019 article.",
     ]
     return Section("What was run", blocks)
