@@ -16,7 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from doe_dask import open_run
-from doe_dask.ensemble.model import ensemble_answers
+from doe_dask.ensemble.model import full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.ensemble.year_cells import YearCells
 from doe_dask.ensemble.year_scores import score_year
@@ -30,14 +30,15 @@ def compare(run, years):
     world = load(model.world)
     score_year(model, load, world, run.years[0])  # loads the learners and their kernels
     first = YearCells(world, run.years[0])
-    ensemble_answers(model, load, first.pairs[:2], first.dyads[:2])
+    full_answers(model, load, first.pairs[:2])
     by_grid = by_row = difference = 0.0
     for year in years:
         start = time.process_time()
         grid = score_year(model, load, world, year)[0].probabilities
         middle = time.process_time()
         cells = YearCells(world, year)
-        answers = ensemble_answers(model, load, cells.pairs, cells.dyads)
+        answers = full_answers(model, load, cells.pairs)
+        hold_out(model, load, cells.pairs, cells.dyads, answers)
         means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
         rows = as_scores(model.questions, means)
         by_grid, by_row = by_grid + middle - start, by_row + time.process_time() - middle

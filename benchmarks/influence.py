@@ -3,7 +3,7 @@ How far do changed outcomes move the scores of `latest`?
 
     python -m benchmarks.influence own|later [--doe PROGRAM] [--set KEY=VALUE ...]
 
-own     Reverse the winner of one dispute, and watch that pair's scores.
+own     Reverse one dispute's winner, or make a stalemate a victory, and watch that pair's scores.
 later   Make a state the winner of all its stalemates from some year on, and watch the ten years
         before: its own scores, those of the three states nearest in CINC, and all others'.
 
@@ -25,7 +25,7 @@ from benchmarks.measuring import DOE
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 DISPUTES, PARTICIPANTS, CAPABILITIES = "MIDA 5.0.csv", "MIDB 5.0.csv", "NMC-70-abridged.csv"
-REVERSED = {1: 2, 2: 1, 3: 4, 4: 3}
+REVERSED = {1: 2, 2: 1, 3: 4, 4: 3, 5: 1}
 STATES = {"USA": 2, "Russia": 365, "India": 750, "Iran": 630, "Israel": 666, "Ecuador": 130}
 CHANGED_FROM = 1970
 
@@ -64,8 +64,9 @@ def _involves(rows, ccode):
     return (rows["ccode_a"] == ccode) | (rows["ccode_b"] == ccode)
 
 
-def own(refits, count=6):
-    chosen = refits.bilateral.query("1 <= outcome <= 4").sample(count, random_state=0)
+def own(refits, count=3):
+    kinds = (refits.bilateral.query(kind) for kind in ("1 <= outcome <= 4", "outcome == 5"))
+    chosen = pd.concat([kind.sample(count, random_state=0) for kind in kinds])
     universe = refits.universe
     of_pair = [_involves(universe, a) & _involves(universe, b) for a, b in chosen[KEYS[:2]].values]
     rows = universe[pd.concat(of_pair, axis=1).any(axis=1)]
@@ -73,7 +74,7 @@ def own(refits, count=6):
     for (at, dispute), pair in zip(chosen.iterrows(), of_pair, strict=True):
         after = refits.scores(universe[pair], {at: REVERSED[dispute["outcome"]]})
         moved = (after - before.loc[after.index]).abs().max()
-        yield {**dispute[["dispnum", "styear", *KEYS[:2]]], **moved}
+        yield {**dispute[["dispnum", "styear", "outcome", *KEYS[:2]]], **moved}
 
 
 def later(refits):

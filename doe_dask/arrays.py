@@ -1,4 +1,4 @@
-"""Names for the array types that the layers pass to one another."""
+"""The array types that the layers pass to one another, and two operations that several need."""
 
 from typing import Any, TypeAlias
 
@@ -13,3 +13,21 @@ Bools: TypeAlias = NDArray[np.bool_]
 def among(values: Ints, ordered: Ints) -> Bools:
     """`np.isin` for a sorted list, which on small arrays is many times as fast."""
     return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values)
+
+
+class RunningSpread:
+    """The variance of arrays that come one at a time, by Welford's method, which holds none."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._mean: Floats | float = 0.0
+        self._squares: Floats | float = 0.0
+
+    def add(self, values: Floats) -> None:
+        self.count += 1
+        before = values - self._mean
+        self._mean += before / self.count
+        self._squares += before * (values - self._mean)
+
+    def deviation(self) -> Floats:
+        return np.sqrt(np.maximum(self._squares, 0) / (self.count - 1))

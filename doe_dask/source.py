@@ -43,7 +43,8 @@ _SOURCES = {module: _read(file) for module, file in _FILES.items()}
 
 @cache
 def package_digest() -> str:
-    return digest({module: sha256(text) for module, text in _SOURCES.items()})
+    tables = {file.name: _read(file) for file in _ROOT.glob("data/*.txt")}
+    return digest({name: sha256(text) for name, text in (_SOURCES | tables).items()})
 
 
 def edited_modules(modules: Iterable[str]) -> list[str]:

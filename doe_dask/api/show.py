@@ -1,6 +1,6 @@
 """One pair of states, or of coalitions, year by year."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +10,16 @@ from doe_dask.errors import InputError
 from doe_dask.scores.what_if import coalition_scores, with_if_decided
 from doe_dask.store.run import Run, open_run
 from doe_dask.store.table_names import TableName
+
+
+def _lifetimes(run: Run, ccodes: Sequence[int]) -> Iterator[str]:
+    if run.has_table(TableName.OBSERVED):  # an archive has none
+        panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
+        for ccode in ccodes:
+            years = panel.loc[panel["ccode"] == ccode, "year"].sort_values()
+            spells = years.groupby((years.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
+            listed = " and ".join(f"{first}-{last}" for first, last in spells)
+            yield f" {state_label(states, ccode)} is a state in {listed}."
 
 
 def show_dyad(
@@ -66,6 +76,7 @@ def show_dyad(
         raise InputError(
             f"{sides[0]} and {sides[1]} are not both states in any scored year"
             f"{' that was asked for' if years else ''}; the run has {scored[0]} to {scored[-1]}."
+            + "".join(_lifetimes(run, side_a + side_b))
         )
     scores = with_if_decided(pd.concat(frames, ignore_index=True), run.manifest.outcomes)
     scores.attrs["sides"] = sides

@@ -27,7 +27,7 @@ def show(
 ) -> None:
     """Print the scores of one pair of states."""
     from doe_dask.cli.summaries import text_table
-    from doe_dask.scores.provenance import hold_out_notice
+    from doe_dask.scores.descriptions import hold_out_notice
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     opened = doe_dask.open_run(run)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from doe_dask.ensemble.library import idle_candidates
 from doe_dask.ensemble.questions import is_dispute
-from doe_dask.scores.provenance import hold_out_notice
+from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
@@ -91,7 +91,7 @@ def check_summary(check: dict[str, Any]) -> str:
         *_listed("Left out:", (f"{n:,}: {reason}" for reason, n in check["left_out"].items())),
         *_repeats(check["repeated_events"]),
         *_listed("Covariates:", (line for row in check["covariates"] for line in _covariate(row))),
-        *_listed("In reading the tables:", check["notes"]),
+        *_listed("Notes:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
         *_library_notes(

@@ -15,7 +15,7 @@ from doe_dask.compare.inference import fit_design, vuong
 from doe_dask.compare.sample import Sample, select_sample
 from doe_dask.compare.specification import Specification
 from doe_dask.listener import Listener
-from doe_dask.scores.provenance import hold_out_notice
+from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.run import Run
 
 Refit = Callable[..., list[FoldLoss]]  # (title, function, data, folds), wherever it likes

@@ -1,13 +1,12 @@
 """One model's coefficients, marginal effects and curve, and their spread over the draws."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from doe_dask.arrays import Floats
+from doe_dask.arrays import Floats, RunningSpread
 from doe_dask.compare.design import Design
 from doe_dask.compare.inference import Fitted
 from doe_dask.compare.margins import Margin, average, marginal_effects, moved_regressors
@@ -17,21 +16,6 @@ from doe_dask.compare.regressions import ESTIMATORS, runs_away
 from doe_dask.compare.sample import Regression
 
 CONFIDENCE = 0.95
-
-
-@dataclass
-class _Spread:
-    """Welford's running variance, which holds no draw."""
-
-    mean: Floats
-    squares: Floats
-    count: int = 0
-
-    def add(self, values: Floats) -> None:
-        self.count += 1
-        gap = values - self.mean
-        self.mean = self.mean + gap / self.count
-        self.squares = self.squares + gap * (values - self.mean)
 
 
 class Estimates:
@@ -53,7 +37,7 @@ class Estimates:
                 self._add_margin("effects", "change", margin)
             for margin in regression.curve:
                 self._add_margin("curve", "at", margin)
-        self._spread = _Spread(np.zeros(len(self._rows)), np.zeros(len(self._rows)))
+        self._spread = RunningSpread()
 
     def _add_coefficients(self) -> None:
         estimates, jacobian = self.regression.design.report(self.fitted.params)
@@ -123,8 +107,8 @@ class Estimates:
     def table(self, name: str, labels: list[str]) -> pd.DataFrame:
         """The rows of "coefficients", "effects" or "curve"."""
         rows = pd.DataFrame(self._rows)
-        variance = self._spread.squares / (self.draws - 1) if self.draws else np.zeros(len(rows))
-        rows["se_draws"] = np.where(rows["se_plain"].isna(), np.nan, np.sqrt(variance))
+        spread = self._spread.deviation() if self.draws else np.zeros(len(rows))
+        rows["se_draws"] = np.where(rows["se_plain"].isna(), np.nan, spread)
         rows["se"] = np.hypot(rows["se_plain"], rows["se_draws"])
         rows["z"] = rows["estimate"] / rows["se"]
         # Satterthwaite's degrees of freedom: a spread from a few draws is itself uncertain.

@@ -1,5 +1,6 @@
 """A table's columns of states, in any system of codes, read as COW's numbers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -69,6 +70,13 @@ _UNITED_IN_1990 = {260: 255, 678: 679}
 _COW_LETTERS = {"UKG", "GMY", "FRN", "SPN", "AUL", "NTH", "SWD", "ROK", "SAF"}
 
 
+def _is_whole(spelled: str) -> bool:
+    """A spreadsheet may write 395 as 3.95E+02."""
+    return (
+        bool(re.fullmatch(r"\d{1,15}|\d(\.\d+)?[eE]\+?0?\d", spelled)) and float(spelled) % 1 == 0
+    )
+
+
 @dataclass(frozen=True)
 class StateColumn:
     """Each distinct cell is looked up once, so that millions of rows cost only indexing."""
@@ -85,7 +93,7 @@ class StateColumn:
         # Stata's value labels give names, and would hide numbers.
         lettered = codes in ("name", "iso3")
         text = distinct.text(header) if lettered else cells.as_text(distinct.cells(header))
-        spelled = [str(int(s)) if s.isdecimal() else s for s in text.fillna("")]
+        spelled = [str(int(float(s))) if _is_whole(s) else s for s in text.fillna("")]
         return cls(header, spelled, [_look_up(s, codes) for s in spelled], cell)
 
     @property
@@ -113,7 +121,7 @@ class StateColumn:
 
     def in_years(self, rows: Ints, year: Ints) -> tuple[Ints, Ints, Ints]:
         """
-        COW's number for these rows, their `Claim` to it, and a second number for which a row may
+        COW's number for these rows, their `Standing` to it, and a second number for which a row may
         stand in; 0 where there is none. The year 0 asks for today's meaning, and an earlier one.
         """
         ccode, claim, second = np.zeros((3, len(rows)), np.int64)

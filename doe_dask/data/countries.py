@@ -12,7 +12,7 @@ from doe_dask.job import CodeSystem
 ALWAYS = 9_999  # later than any year
 
 
-class Claim(IntEnum):
+class Standing(IntEnum):
     """Of two rows for one state and year, such as Russia's and the USSR's, the lower one holds."""
 
     OF_THE_TIME = 0
@@ -24,14 +24,16 @@ class Meaning(NamedTuple):
     ccode: int
     first: int = 0
     last: int = ALWAYS
-    claim: Claim = Claim.USUAL
+    claim: Standing = Standing.USUAL
 
 
 Meanings = tuple[Meaning, ...]  # the first that covers a year is the meaning in that year
 
 
 def _formerly(ccode: int, first: int, last: int) -> Meanings:
-    return Meaning(ccode, first, last, Claim.OF_THE_TIME), Meaning(ccode, claim=Claim.STAND_IN)
+    return Meaning(ccode, first, last, Standing.OF_THE_TIME), Meaning(
+        ccode, claim=Standing.STAND_IN
+    )
 
 
 def _continued(old: int, year: int, new: int) -> Meanings:
@@ -41,11 +43,11 @@ def _continued(old: int, year: int, new: int) -> Meanings:
 
 # Today's names and ISO codes, where they do not mean one COW number in all years.
 _BY_YEAR: dict[int, Meanings] = {
-    255: (Meaning(255, last=1945), Meaning(255, 1990), Meaning(260, 1946, 1990, Claim.STAND_IN)),
-    260: (Meaning(260, last=1990), Meaning(255, first=1990, claim=Claim.STAND_IN)),
-    305: (Meaning(305, first=1919), Meaning(300, last=1918, claim=Claim.STAND_IN)),
+    255: (Meaning(255, last=1945), Meaning(255, 1990), Meaning(260, 1946, 1990, Standing.STAND_IN)),
+    260: (Meaning(260, last=1990), Meaning(255, first=1990, claim=Standing.STAND_IN)),
+    305: (Meaning(305, first=1919), Meaning(300, last=1918, claim=Standing.STAND_IN)),
     345: (Meaning(345, last=1917), Meaning(345, first=1992)),  # between, only a part of Yugoslavia
-    679: (Meaning(679, first=1990), Meaning(678, last=1990, claim=Claim.STAND_IN)),
+    679: (Meaning(679, first=1990), Meaning(678, last=1990, claim=Standing.STAND_IN)),
     730: (Meaning(730, last=1910),),  # later, "Korea" could be either
 }
 # The numbers that differ from COW's. Those without a meaning are states that COW lacks.

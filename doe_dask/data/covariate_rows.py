@@ -8,7 +8,7 @@ import pandas as pd
 
 from doe_dask.data.codes import StateColumn, read_columns, state_column, state_columns
 from doe_dask.data.exclusions import NO_YEAR, refuse_many, stateless_rows
-from doe_dask.data.tables.dates import END, START
+from doe_dask.data.tables.keys import END, START
 from doe_dask.data.tables.table import Table, plain
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates

@@ -124,12 +124,12 @@ def _allies(
     total = pledges.groupby(["state", "year"])["percent"].transform("sum").to_numpy()
     state, ally, year = pledges[["state", "ally", "year"]].to_numpy(np.int64).T
     values = np.r_[total, (total - pledges["percent"].to_numpy()).clip(0)]
-    own: Ints = np.r_[state, state]
+    defended: Ints = np.r_[state, state]
     opponent: Ints = np.r_[np.zeros_like(ally), ally]
     columns = []
     for variable in variables:
         is_a = variable.name == "allies_a"
-        sides = (own, opponent) if is_a else (opponent, own)
+        sides = (defended, opponent) if is_a else (opponent, defended)
         keys, at = np.unique(dyad_keys(*sides, np.r_[year, year]), return_index=True)
         column = DyadColumn(variable, True, keys, values[at], 0.0, first, last, carry_forward)
         columns.append(replace(column, layout="by_a" if is_a else "by_b"))

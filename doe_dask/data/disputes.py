@@ -50,8 +50,8 @@ def read_disputes(
         "hostility is missing or below data.min_hostility": ~events["hostile"].to_numpy(),
         **year_reasons(events["year"].to_numpy(), panel, data.years),
     }
-    keep, left_out = leave_out(disputes.name, reasons)
-    events = events[keep].reset_index(drop=True)
+    usable, left_out = leave_out(disputes.name, reasons)
+    events = events[usable].reset_index(drop=True)
     events["outcome"] = events["outcome"].map(_POSITIONS)
     require_two_classes(disputes.name, events["outcome"].to_numpy())
 

@@ -26,7 +26,7 @@ from doe_dask.data.exclusions import (
 )
 from doe_dask.data.missing_codes import apparent_missing_codes, written
 from doe_dask.data.study import Outcomes
-from doe_dask.data.tables.dates import END, START, read_dates
+from doe_dask.data.tables.keys import END, ONGOING, START
 from doe_dask.data.tables.table import Table
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Events, Keys
@@ -56,14 +56,14 @@ def read_events(
     reasons |= year_reasons(year, panel, years)
     usable = ~np.any(list(reasons.values()), axis=0)
     reasons |= _stray_states(table, headers, (a, b), year, usable, panel)
-    keep, left_out = leave_out(table.name, reasons)
+    kept, left_out = leave_out(table.name, reasons)
 
     text = text.where(named & (year > 0))  # a note at the foot of a table is no class
     labels = _labels(table, spec, text)
     outcome = pd.Index(labels, dtype="str").get_indexer(text)
     unlisted = (outcome < 0) & text.notna().to_numpy()
     table.refuse(unlisted, spec.outcome, f"is not in events.classes, {labels}")
-    require_two_classes(table.name, outcome[keep])
+    require_two_classes(table.name, outcome[kept])
     events = pd.DataFrame(
         {
             "event": table.lines,
@@ -76,7 +76,7 @@ def read_events(
     )
     outcomes = Outcomes(_suffixes(labels), spec.ordered, _mirror(table, spec, labels))
     notes = [*table.notes, *settled_names(columns)]
-    return events[keep].reset_index(drop=True), outcomes, left_out, notes
+    return events[kept].reset_index(drop=True), outcomes, left_out, notes
 
 
 def _stray_states(
@@ -118,7 +118,7 @@ def _years(table: Table, keys: Keys, last_year: int) -> tuple[Ints, Ints]:
     end = table.column(keys.end) if keys.end else table.find(*END)
     if end is None:
         return year, year
-    end_year = read_dates(table, end, may_be_open=True).year
+    end_year, _ = table.dates(end, gaps=ONGOING)
     table.refuse(end_year < year, end, "is before the year in which the event starts")
     # An event with no known end must never count as over when validating forward in time.
     return year, np.where(np.isnan(end_year), np.maximum(year, last_year), end_year).astype(int)

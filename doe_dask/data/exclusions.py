@@ -59,16 +59,16 @@ def year_reasons(year: Ints, panel: pd.DataFrame, years: list[int] | None) -> di
 
 def leave_out(name: str, reasons: dict[str, Bools]) -> tuple[Bools, dict[str, int]]:
     """The rows to keep, and a count of the others by the first reason that applies."""
-    keep = np.ones_like(next(iter(reasons.values())))
+    usable = np.ones_like(next(iter(reasons.values())))
     counts = {}
     for reason, applies in reasons.items():
-        if count := int((keep & applies).sum()):
+        if count := int((usable & applies).sum()):
             counts[reason] = count
-        keep &= ~applies
-    if not keep.any():
+        usable &= ~applies
+    if not usable.any():
         listed = "; ".join(f"{reason}: {count:,}" for reason, count in counts.items())
         raise InputError(f"No row of {name} is left to train on ({listed}).")
-    return keep, counts
+    return usable, counts
 
 
 def require_two_classes(name: str, outcome: Ints) -> None:

@@ -8,13 +8,12 @@ import pandas as pd
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import NO_STATE, StateColumn, refuse_foreign_numbers, settled_names
-from doe_dask.data.countries import Claim
+from doe_dask.data.countries import Standing
 from doe_dask.data.covariate_rows import KeyedRows
 from doe_dask.data.study import dyad_keys
 from doe_dask.data.tables import limits
-from doe_dask.data.tables.dates import Dates, read_dates
-from doe_dask.data.tables.keys import show_rows
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.keys import ONGOING, show_rows
+from doe_dask.data.tables.table import Dates, Table
 from doe_dask.data.variables import LISTED, Values
 from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates
@@ -120,7 +119,7 @@ def _in_cow_codes(states: list[StateColumn], rows: Ints, year: Ints) -> _Entries
     for column in states:
         ccode, claim, second = column.in_years(rows, year)
         at = np.r_[np.flatnonzero(ccode), np.flatnonzero(second)]
-        claim = np.r_[claim[ccode > 0], np.full(np.count_nonzero(second), Claim.STAND_IN)]
+        claim = np.r_[claim[ccode > 0], np.full(np.count_nonzero(second), Standing.STAND_IN)]
         ccodes = [*(side[at] for side in ccodes), np.r_[ccode[ccode > 0], second[second > 0]]]
         rows, year, claims = rows[at], year[at], claims[at] + claim.astype(np.int8)
     return _Entries(rows, ccodes[0], ccodes[-1], year, claims)
@@ -198,7 +197,7 @@ def _spells(
     table: Table, headers: list[str], spec: Covariates, panel: pd.DataFrame
 ) -> tuple[Ints, Ints, tuple[int, int], Floats]:
     """A row and a year for each year of each spell, the table's years, and `_moments`."""
-    start, end = read_dates(table, headers[0]), read_dates(table, headers[1], may_be_open=True)
+    start, end = table.dates(headers[0]), table.dates(headers[1], gaps=ONGOING)
     moments = _moments(start, end)
     table.refuse(moments[1] < moments[0], headers[1], "is before the start")
     first, last = spec.years or (start.year.min(), np.nanmax([start.year, end.year]))

@@ -8,7 +8,7 @@ import numpy as np
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import dyad_ids
-from doe_dask.ensemble.model import LoadLearner, Model, ensemble_answers
+from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.features.world import Pairs, World
 
@@ -126,15 +126,16 @@ class CaseScorer:
         return [*(f"{kind}_{name}" for kind in ("pr", "sd") for name in classes), "distance"]
 
     def ensemble_scores(self, cases: Cases, rows: Ints, n_draws: int) -> tuple[Floats, Floats]:
-        """These cases' scores, and those of each ensemble under each of the first imputations."""
+        """These cases' scores, and those of each full fit under each of the first imputations."""
         dyads, questions = dyad_ids(*cases.ccodes[rows].T), self.model.questions
-        by_draw = [
-            ensemble_answers(self.model, self.load, cases.pairs(self.world, rows, draw), dyads)
-            for draw in range(n_draws)
-        ]
-        answers = [np.concatenate(to_question) for to_question in zip(*by_draw, strict=True)]
-        means = [answer.mean(axis=0) for answer in answers]
-        return as_scores(questions, means), as_scores(questions, answers)
+        of_full_fits, by_draw = [], []
+        for draw in range(n_draws):
+            pairs = cases.pairs(self.world, rows, draw)
+            answers = full_answers(self.model, self.load, pairs)
+            of_full_fits.append(np.array(as_scores(questions, answers)))
+            by_draw.append(hold_out(self.model, self.load, pairs, dyads, answers))
+        means = [np.concatenate(answer).mean(axis=0) for answer in zip(*by_draw, strict=True)]
+        return as_scores(questions, means), np.concatenate(of_full_fits)
 
     def _by_need_of_imputations(self, cases: Cases) -> list[tuple[Ints, int]]:
         incomplete = cases.imputed(self.world)

@@ -18,12 +18,11 @@ from doe_dask.job.schema import Candidates, Job
 from doe_dask.learners.base import Learner, Setting
 from doe_dask.learners.imported import (
     Imported,
-    code_version,
     import_classifier,
     require_classifier,
 )
 from doe_dask.learners.registry import ALGORITHMS, learner_class
-from doe_dask.source import source_digest
+from doe_dask.source import foreign_digest, source_digest
 from doe_dask.wording import nearest
 
 NULL_MODEL = "null_model"
@@ -82,7 +81,7 @@ def _defaults(algorithm: str) -> Setting:
 def code_digest(algorithm: str) -> str:
     """Changes whenever the code that fits or scores the algorithm does."""
     if "." in algorithm:
-        return digest(source_digest(Imported), code_version(import_classifier(algorithm)))
+        return digest(source_digest(Imported), foreign_digest(import_classifier(algorithm)))
     return source_digest(learner_class(algorithm))
 
 
@@ -193,7 +192,13 @@ def _require_fittable(candidates: dict[str, Candidate], study: Study) -> None:
         raise InputError(f'no candidate has stage = "{lacking}". Add one, or one without a stage.')
     for name, candidate in candidates.items():
         asking = question(candidate.stage, study.outcomes)
-        rows = (asking.answered(study.events["outcome"].to_numpy()) >= 0).sum()
+        answers = asking.answered(study.events["outcome"].to_numpy())
+        rows = (answers >= 0).sum()
+        if candidate.stage == WINNER and len(set(answers[answers >= 0])) < 2:
+            raise InputError(
+                f"of the {len(answers):,} disputes, {rows} were decided, and none for one of the "
+                "two sides. So nothing can be learned about who wins. Widen data.years."
+            )
         if rows > candidate.kind.max_rows:
             raise InputError(
                 f"the candidate {name} takes at most {candidate.kind.max_rows:,} events, and there "

@@ -1,6 +1,6 @@
 """The fitted ensembles, and which of their members may score which pair of states."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TypeAlias
@@ -107,12 +107,12 @@ def _weighted(member: Member, asking: Question, predicted: Floats, learner: Lear
     return member.weight * asking.implied(over_all_classes(predicted, learner, len(asking.answers)))
 
 
-def _answer_held_out(
-    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, answers: Mapping[str, Floats]
-) -> None:
-    """Put the fold fits' answers in place of the full fits', for the pairs that have events."""
+def hold_out(
+    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, answers: Sequence[Floats]
+) -> Sequence[Floats]:
+    """Put the fold fits' answers in place of the full fits', for the `dyads` that have events."""
     if not len(rows := np.flatnonzero(among(dyads, model.dyads))):
-        return
+        return answers
     matrix = cache(lambda features: design_matrix(model.terms[features], pairs[rows]))
     questions = {asking.stage: asking for asking in model.questions}
     for imputation, folds in enumerate(model.folds[:, np.searchsorted(model.dyads, dyads[rows])]):
@@ -123,17 +123,27 @@ def _answer_held_out(
                 learner = load(member.learner)
                 predicted = learner.predict_rows(matrix(member.features)[at])
                 sums[member.stage] += _weighted(member, questions[member.stage], predicted, learner)
-            for stage, total in sums.items():
-                answers[stage][imputation, rows[at]] = total
+            for answer, total in zip(answers, sums.values(), strict=True):
+                answer[imputation, rows[at]] = total
+    for answer in answers:
+        answer[:, rows] = _valid(answer[:, rows])
+    return answers
 
 
-def ensemble_answers(
-    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, predictor: Predictor | None = None
+def _valid(probabilities: Floats) -> Floats:
+    try:
+        return checked(probabilities)
+    except ValueError as error:
+        raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
+
+
+def full_answers(
+    model: Model, load: LoadLearner, pairs: Pairs, predictor: Predictor | None = None
 ) -> list[Floats]:
     """
     For each of the model's questions, probabilities of shape (ensembles, pairs, answers).
 
-    `dyads` says who each pair is. Without a `predictor`, they are scored plainly, row by row.
+    They come from the fits to all the events. Without a `predictor`, pairs are scored row by row.
     """
 
     def by_row(terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
@@ -153,8 +163,4 @@ def ensemble_answers(
             learner, asking = load(member.learner), questions[member.stage]
             weighted = _weighted(member, asking, predict(learner), learner)
             answers[member.stage][member.imputation] += weighted
-    _answer_held_out(model, load, pairs, dyads, answers)
-    try:
-        return [checked(probabilities) for probabilities in answers.values()]
-    except ValueError as error:
-        raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
+    return [_valid(probabilities) for probabilities in answers.values()]

@@ -60,9 +60,11 @@ def fit_cut(
     asking = question(candidate.stage, outcomes)
     answers = asking.answered(cut.y)
     asked = answers >= 0
-    if not asked.any():  # no dispute was decided, so nothing speaks for either side
-        even = X[:2], np.arange(2), X[cut.held_out]
-        return fit_candidate(ClassShares(), [{}], *even, n_classes=2, inner_folds=2, seed=seed)
+    if candidate.stage and len(np.unique(answers[asked])) < 2:
+        # One answer alone would be predicted for certain, so each gets one more case.
+        padded = np.r_[answers[asked], 0, 1]
+        rows = np.zeros((len(padded), X.shape[1])), padded, X[cut.held_out]
+        return fit_candidate(ClassShares(), [{}], *rows, n_classes=2, inner_folds=2, seed=seed)
     return fit_candidate(
         candidate.learner(seed),
         candidate.settings(),

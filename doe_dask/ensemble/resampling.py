@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints, among
+from doe_dask.arrays import Floats, Ints, RunningSpread, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.library import Library
 from doe_dask.ensemble.losses import FLOOR
-from doe_dask.ensemble.model import LoadLearner, Model, assemble
+from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut
 from doe_dask.ensemble.questions import WINNER, Question, joint
 from doe_dask.ensemble.tuning import Fit
@@ -23,6 +23,7 @@ from doe_dask.features.world import Pairs, World
 from doe_dask.learners.base import Learner
 
 MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
+_FLAT = 0.01  # log odds that vary less than this have no slope to mend
 
 ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
 
@@ -49,7 +50,7 @@ def refit_on_half(
     library: Library,
     pairs: Pairs,
     *,
-    hold_out: bool,
+    holds_out: bool,
 ) -> tuple[Model, LoadLearner]:
     """
     The ensemble of these events, which are those of half of the dyads in `sample.groups`.
@@ -57,50 +58,54 @@ def refit_on_half(
     They each count twice. The priors and penalties then weigh against the data as they do in the
     full fit, and the refit strays from the full fit as far as that does from its mean.
 
-    With `hold_out`, the half's own pairs are scored by its fold fits. The other half's ensemble
+    With `holds_out`, the half's own pairs are scored by its fold fits. The other half's ensemble
     would stray the opposite way, and so mark out pairs with disputes in a user's model of onset.
     """
     assert sample.groups is not None
     rows, learners = half.repeat(2), dict[str, Learner]()
     plan = Plan(name, 0, replace(sample, n_folds=min(sample.n_folds, MOST_FOLDS)), rows, library)
     fitted = _fit_here(plan, pairs, learners)
-    model = assemble([fitted], sample.groups[rows] if hold_out else None, None, "")
+    model = assemble([fitted], sample.groups[rows] if holds_out else None, None, "")
     return model, learners.__getitem__
 
 
 def uncentred_year(model: Model, load: LoadLearner, world: World, year: int) -> list[Floats]:
     """For each question, the log odds of its later answers to its first: (answers - 1, A, B)."""
     cells = YearCells(replace(world, gaps=np.zeros_like(world.gaps)), year)
+    of_full_fits = cell_answers(model, load, cells)
     logs = [
         np.log(np.maximum(answers[0].T, FLOOR), dtype=np.float32)
-        for answers in cell_answers(model, load, cells)
+        for answers in hold_out(model, load, cells.pairs, cells.dyads, of_full_fits)
     ]
     return [(log[1:] - log[0])[:, cells.position[0]].astype(np.float16) for log in logs]
 
 
-def _shares(log_odds: Floats, shift: Floats | float = 0.0) -> Floats:
-    odds = np.exp(log_odds.astype(np.float32) + shift)
+def _shares(log_odds: Floats, centring: Floats | tuple[float, float] = (1.0, 0.0)) -> Floats:
+    stretch, shift = centring
+    odds = np.exp(log_odds.astype(np.float32) * stretch + shift)
     first = 1 / (1 + odds.sum(axis=0, keepdims=True))
     return np.concatenate([first, odds * first])
 
 
 def _centring_shifts(model: Model, scores: YearScores, means: Sequence[Floats]) -> list[Floats]:
     """
-    What to add to every draw's log odds, so that the draws' `means` move to a year's `scores`.
+    How to stretch and shift every draw's log odds, so that the draws' `means` move to the `scores`.
 
     A shift for each pair could rank a weaker state above a stronger one. So on who wins, all the
-    pairs that one model scores, those that are not held out, share one shift.
+    pairs that one model scores, those that are not held out, share one rising line.
     """
-    ccode, shifts = scores.ccode, []
+    ccode, centrings = scores.ccode, []
     shared = ~among(dyad_ids(ccode[:, None], ccode), model.dyads) & (ccode[:, None] != ccode)
     for asking, mean in zip(model.questions, means, strict=True):
         target = np.moveaxis(asking.implied(scores.probabilities), -1, 0)
-        log_ratio = np.log(target / mean)
+        wanted, drawn = (np.log(shares[1:] / shares[0]) for shares in (target, mean))
+        stretch, shift = np.ones_like(drawn), wanted - drawn
         if asking.stage == WINNER and shared.any():
-            overall = target[:, shared].mean(axis=1) / mean[:, shared].mean(axis=1)
-            log_ratio[:, shared] = np.log(overall)[:, None]
-        shifts.append((log_ratio[1:] - log_ratio[0]).astype(np.float32))
-    return shifts
+            wanted, drawn = wanted[:, shared], drawn[:, shared]
+            slope = wanted.std() / drawn.std() if drawn.std() > _FLAT else 1.0
+            stretch[:, shared], shift[:, shared] = slope, wanted.mean() - slope * drawn.mean()
+        centrings.append(np.array([stretch, shift], np.float32))
+    return centrings
 
 
 def _mean_answers(draws: Sequence[ReadDraw]) -> list[list[Floats]]:
@@ -135,24 +140,6 @@ def _estimates(probabilities: Floats, outcomes: Outcomes) -> Floats:
     return values
 
 
-class _Spread:
-    """The running standard deviation of arrays, one at a time, by Welford's method."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.mean: Floats | float = 0.0
-        self.squares: Floats | float = 0.0
-
-    def add(self, values: Floats) -> None:
-        self.count += 1
-        before = values - self.mean
-        self.mean += before / self.count
-        self.squares += before * (values - self.mean)
-
-    def deviation(self) -> Floats:
-        return np.sqrt(np.maximum(self.squares, 0) / (self.count - 1))
-
-
 def _rounded(values: Floats, bits: int) -> Floats:
     """To so many significant bits, since digits that are only noise do not compress."""
     mantissa, exponent = np.frexp(values)
@@ -163,7 +150,7 @@ def with_errors(
     model: Model, years: Sequence[tuple[YearScores, YearScores]], draws: Sequence[ReadDraw]
 ) -> tuple[list[tuple[YearScores, YearScores]], list[list[Floats]]]:
     """The directed and undirected scores with their standard errors, and the centring shifts."""
-    means, spreads, completed = _mean_answers(draws), [_Spread() for _ in years], []
+    means, spreads, completed = _mean_answers(draws), [RunningSpread() for _ in years], []
     shifts = [
         _centring_shifts(model, year[0], mean) for year, mean in zip(years, means, strict=True)
     ]

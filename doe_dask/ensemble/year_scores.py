@@ -6,7 +6,7 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.data.study import Outcomes
-from doe_dask.ensemble.model import LoadLearner, Model, ensemble_answers
+from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.ensemble.year_cells import YearCells, YearDesign
 from doe_dask.features.world import World
@@ -42,9 +42,8 @@ class YearScores:
 
 
 def cell_answers(model: Model, load: LoadLearner, cells: YearCells) -> list[Floats]:
-    return ensemble_answers(
-        model, load, cells.pairs, cells.dyads, lambda terms: YearDesign(terms, cells).predict
-    )
+    """From the fits to all the events."""
+    return full_answers(model, load, cells.pairs, lambda terms: YearDesign(terms, cells).predict)
 
 
 def _variance(scores: Floats, cells: YearCells) -> Floats:
@@ -59,9 +58,12 @@ def score_year(
     """Directed and undirected scores, with their spread over ensembles and imputations."""
     cells, mirror = YearCells(world, year), list(model.outcomes.mirror)
     answers = cell_answers(model, load, cells)
+    # The spread is the full fits'. That of the fold fits would mark out the pairs with disputes.
+    scores = np.array(as_scores(model.questions, answers))
+    hold_out(model, load, cells.pairs, cells.dyads, answers)
     # Each question is averaged before they are multiplied, or the first would tilt the second.
     means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
-    mean, scores = as_scores(model.questions, means), as_scores(model.questions, answers)
+    mean = as_scores(model.questions, means)
     both_orders = (scores + scores.take(cells.reverse, axis=1).take(mirror, axis=2)) / 2
 
     # A complete dyad has one score an ensemble, however many scoring imputations repeat it.

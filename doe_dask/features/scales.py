@@ -57,7 +57,7 @@ class Scales:
     def from_study(cls, study: Study) -> Self:
         variables = (*CAPABILITIES, CINC, *study.country_covariates)
         return cls(
-            tuple(Scale.fit(each, study.panel[each.name].to_numpy(float)) for each in variables),
+            tuple(Scale.fit(v, study.panel[v.name].to_numpy(float)) for v in variables),
             tuple(Scale.fit(column.variable, column.values) for column in study.dyad_covariates),
         )
 

@@ -52,23 +52,23 @@ def _draw_paths(
     """
     count, length = rows.shape
     lag = np.arange(length)[None, :] - np.arange(length)[:, None]
-    carry = np.triu(model.keep ** np.abs(lag))  # from a shock (row) to a later value (column)
+    carry = np.triu(model.persistence ** np.abs(lag))  # from a shock (row) to a later value
     push = model.push[rows]
-    push[:, 0] += model.keep * np.nan_to_num(before)
+    push[:, 0] += model.persistence * np.nan_to_num(before)
     miss = np.nan_to_num(after - push @ carry[:, -1])
 
     sizes = _candidate_scales((count, CANDIDATES, length), model, rng)
     shared = np.full((count, 1, length), model.shock_correlation)
     sizes[np.isnan(before), :, 0], shared[np.isnan(before), :, 0] = 1.0, 0.0
     sizes *= model.volatility[rows][:, None, :]
-    own, common = sizes * np.sqrt(1 - shared), sizes * np.sqrt(shared)
-    variance = own**2 @ carry[:, -1] ** 2 + (common @ carry[:, -1]) ** 2
+    separate, common = sizes * np.sqrt(1 - shared), sizes * np.sqrt(shared)
+    variance = separate**2 @ carry[:, -1] ** 2 + (common @ carry[:, -1]) ** 2
     fit = -0.5 * (np.log(variance) + miss[:, None] ** 2 / variance) * ~np.isnan(after)[:, None]
     chosen = np.arange(count), (fit + rng.gumbel(size=fit.shape)).argmax(axis=1)
-    own, common, variance = own[chosen], common[chosen], variance[chosen]
+    separate, common, variance = separate[chosen], common[chosen], variance[chosen]
 
-    shocks = own * rng.normal(size=rows.shape) + common * rng.normal(size=(count, 1))
-    with_end = own**2 * carry[:, -1] + common * (common @ carry[:, -1])[:, None]
+    shocks = separate * rng.normal(size=rows.shape) + common * rng.normal(size=(count, 1))
+    with_end = separate**2 * carry[:, -1] + common * (common @ carry[:, -1])[:, None]
     bend = np.where(np.isnan(after), 0.0, (miss - shocks @ carry[:, -1]) / variance)
     return (push + shocks + with_end * bend[:, None]) @ carry
 

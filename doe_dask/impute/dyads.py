@@ -64,8 +64,8 @@ class DyadImputer:
             if column.last_year == 0:
                 sides = (self._typical(a), self._typical(b))
             before, after = history.nearest(a, b, when, -1), history.nearest(a, b, when, 1)
-            own = _own_terms(column, self.scale, before, after)
-            terms = np.hstack([_state_terms(column, *sides, when), own])
+            of_history = _history_terms(column, self.scale, before, after)
+            terms = np.hstack([_state_terms(column, *sides, when), of_history])
             luck = _uniform(self.seed, dyad_keys(a, b, when))
             values[rows] = self._match(terms, _situation(before, after), luck)
         return values
@@ -107,7 +107,7 @@ def fit_dyad_imputer(column: DyadColumn, completed: Panel, seed: int) -> DyadImp
     states = _state_terms(column, capabilities[row_a], capabilities[row_b], when)
 
     def fit(before: Sighting, after: Sighting, rows: Ints) -> tuple[Floats, Floats, Floats]:
-        terms = np.hstack([states, _own_terms(column, scale, before, after)])[rows]
+        terms = np.hstack([states, _history_terms(column, scale, before, after)])[rows]
         return _fit_donors(terms, _encode(column, scale, values[rows]), values[rows])
 
     nothing = Sighting(np.full(len(a), np.nan), np.full(len(a), np.inf))
@@ -187,7 +187,7 @@ def _encode(column: DyadColumn, scale: float, values: Floats) -> Floats:
     return np.arcsinh(np.nan_to_num(values) / scale)[:, None]
 
 
-def _own_terms(column: DyadColumn, scale: float, before: Sighting, after: Sighting) -> Floats:
+def _history_terms(column: DyadColumn, scale: float, before: Sighting, after: Sighting) -> Floats:
     """The line between the dyad's nearest observations, or the only one, or zero."""
     near_before, near_after = 1 / before.distance[:, None], 1 / after.distance[:, None]
     total = near_before * _encode(column, scale, before.value)

@@ -1,5 +1,5 @@
 """
-Estimate how a series moves:  y[t] = keep * y[t-1] + push[t] + volatility[t] * shock[t].
+Estimate how a series moves:  y[t] = persistence * y[t-1] + push[t] + volatility[t] * shock[t].
 
 The series is pulled slowly towards the level usual for its state's other variables and its era.
 It is pushed by changes in those variables, by its own nearby changes and by other states' changes
@@ -27,7 +27,7 @@ MAX_PULL = 0.5
 class Dynamics:
     """In a state's first row, `push` is the usual level and `volatility` the spread around it."""
 
-    keep: float
+    persistence: float
     push: Floats
     volatility: Floats
     scale_shares: Floats  # a shock is normal, with one of `SHOCK_SCALES`
@@ -72,7 +72,7 @@ def fit_dynamics(
     # A trend does not outlive a break in statehood: across one, only the usual level moves.
     drift = np.where(layout.elapsed > 1, level - np.roll(level, 1), drivers @ slopes[1:])
     return Dynamics(
-        keep=1 - pull,
+        persistence=1 - pull,
         push=np.where(layout.first, level, pull * np.roll(level, 1) + drift),
         volatility=np.where(layout.first, spread, volatility * np.sqrt(layout.elapsed)),
         scale_shares=_scale_shares(shocks, steps.weight),

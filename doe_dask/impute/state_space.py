@@ -86,9 +86,9 @@ def _draw_chain(
 
 def _ceiling(layout: SeriesLayout, column: Floats) -> Floats:
     """No shock takes a state far above both its own nearest values and the year's leader."""
-    own = np.fmax(*layout.neighbours(column))[:, 0]
+    nearest = np.fmax(*layout.neighbours(column))[:, 0]
     leader = pd.Series(column).groupby(layout.year).transform("max").to_numpy()
-    return np.nan_to_num(np.maximum(own, leader) + HEADROOM, nan=np.inf)
+    return np.nan_to_num(np.maximum(nearest, leader) + HEADROOM, nan=np.inf)
 
 
 def _keep_zeros(

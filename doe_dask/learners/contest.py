@@ -9,10 +9,14 @@ from doe_dask.learners.base import Price, require_count, require_positive
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.period_logits import (
     PeriodLogit,
+    effects_of_other_years,
     posterior_mode,
     probabilities_of,
     year_basis,
 )
+
+# Of the initiator's advantage. A rougher one predicts a shade better, but makes dwarfs favourites.
+_YEAR_PRIOR = ((0.15, 6.0), (1.0, 100.0))
 
 
 class Contest(PeriodLogit):
@@ -82,22 +86,23 @@ class Contest(PeriodLogit):
         to_slopes, penalty, barrier = self._parameters(X)
         basis, year = self._basis(X), self._year(X)
         self.first_year_ = int(year.min())
-        by_year, centre = year_basis(int(np.ptp(year)) + 1), basis.mean(axis=0)
+        by_year, centre = year_basis(int(np.ptp(year)) + 1, _YEAR_PRIOR), basis.mean(axis=0)
         design = np.c_[(basis - centre) @ to_slopes, by_year[year - self.first_year_]]
         penalty = np.r_[penalty, np.ones(by_year.shape[1])]
         barrier = np.r_[barrier, np.zeros(by_year.shape[1])]
-        modes = np.column_stack(
-            [
-                posterior_mode(design[y >= k], y[y >= k] > k, penalty, barrier=barrier)
-                for k in range(len(self.classes_) - 1)
-            ]
-        )
-        self.slopes_ = to_slopes @ modes[: to_slopes.shape[1]]
-        self.year_effects_ = by_year @ modes[to_slopes.shape[1] :] - centre @ self.slopes_
+        slopes, effects, at = [], [], year - self.first_year_
+        for k in range(len(self.classes_) - 1):
+            rows, higher = y >= k, y[y >= k] > k
+            mode = posterior_mode(design[rows], higher, penalty, barrier=barrier)
+            weights, of_time = np.split(mode, [to_slopes.shape[1]])
+            slopes.append(to_slopes @ weights)
+            fitted = at[rows], higher, design[rows] @ mode
+            effects.append(effects_of_other_years(by_year, of_time, *fitted))
+        self.slopes_ = np.column_stack(slopes)
+        self.year_effects_ = np.column_stack(effects) - centre @ self.slopes_
 
     def _log_odds(self, X: Floats) -> Floats:
-        of_year = self.year_effects_.take(self._year(X) - self.first_year_, axis=0, mode="clip")
-        return self._basis(X) @ self.slopes_ + of_year
+        return self._basis(X) @ self.slopes_ + self._year_effect(self._year(X))
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
         # Every column adds its own effect, so a cell is A's part plus B's, less what both count.

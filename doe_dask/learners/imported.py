@@ -2,8 +2,6 @@
 
 import importlib
 import inspect
-import sys
-from pathlib import Path
 
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -12,7 +10,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, get_tags
 
 from doe_dask.arrays import Floats, Ints
-from doe_dask.digest import sha256
 from doe_dask.learners.base import Learner
 
 
@@ -64,10 +61,3 @@ def import_classifier(path: str) -> type[BaseEstimator]:
 def require_classifier(estimator: BaseEstimator) -> None:
     if not is_classifier(estimator):
         raise ValueError(f"{type(estimator).__name__} is not a classifier")
-
-
-def code_version(estimator_class: type) -> str:
-    """The package's version and the module's hash, since a user's own module has no version."""
-    package = sys.modules[estimator_class.__module__.partition(".")[0]]
-    source = Path(inspect.getfile(estimator_class)).read_bytes()
-    return f"{getattr(package, '__version__', '')}:{sha256(source)}"

@@ -11,10 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, Price, require, require_positive, standardisation
 from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.period_logits import YEAR_EFFECTS
 
 BATCH_ROWS = 256
 EXACT_ROWS, INDUCING_ROWS = 3000, 800
+# Prior variances of the year's effect, and the years over which each part of it fades.
+YEAR_EFFECTS = ((0.15, 3.0), (0.5, 30.0))
 SIDE_MEMORIES = (3.0, 30.0)
 
 

@@ -7,10 +7,15 @@ from doe_dask.learners.base import Price, require, require_count, require_positi
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.period_logits import (
     PeriodLogit,
+    effects_of_other_years,
     posterior_mode,
     probabilities_of,
     year_basis,
 )
+
+# A rougher effect would follow chance runs of outcomes, and then tell a user who has dummies for
+# periods that a held-out event went the other way.
+_YEAR_PRIOR = ((1.5, 200.0),)
 
 
 class PairLogit(PeriodLogit):
@@ -26,10 +31,11 @@ class PairLogit(PeriodLogit):
     summary = "The year, and what earlier disputes showed of pairs so large and so evenly matched."
     price = Price(0.008, 0.05, 0.2)
     takes_end_years = True
+    singles_out_states = False
 
     def __init__(
         self,
-        ridge: float = 100.0,
+        ridge: float = 200.0,
         free_ridge: float = 20.0,
         refits: int = 20,
         roles: str | None = None,
@@ -72,7 +78,7 @@ class PairLogit(PeriodLogit):
         begins = np.arange(year.min() // step * step, ended.max() + 1, step)
         self.first_year_ = int(year.min())
         self.refit_years_ = np.r_[begins, ended.max() + 1] if self.roles else begins
-        by_year, at = year_basis(int(np.ptp(year)) + 1), year - self.first_year_
+        by_year, at = year_basis(int(np.ptp(year)) + 1, _YEAR_PRIOR), year - self.first_year_
 
         # Columns are measured from their level at the time, which the year's effect stands for.
         of_year, basis = by_year[at], self._basis(X)
@@ -87,10 +93,12 @@ class PairLogit(PeriodLogit):
             rows = np.flatnonzero(y >= k)
             rows = rows[np.argsort(ended[rows], kind="stable")]
             known = np.searchsorted(ended[rows], self.refit_years_) if self.roles else [len(rows)]
-            parts = columns[rows], of_year[rows], y[rows] > k, self._refit_of(year[rows])
+            higher, refit = y[rows] > k, self._refit_of(year[rows])
+            parts = columns[rows], of_year[rows], higher, refit
             weights, of_time = _in_turn(*parts, np.array(known), penalty)
+            fitted = (columns[rows] * weights[refit]).sum(axis=1) + of_year[rows] @ of_time
             slopes.append(weights @ to_slopes.T)
-            effects.append(by_year @ of_time)
+            effects.append(effects_of_other_years(by_year, of_time, at[rows], higher, fitted))
         self.slopes_ = np.stack(slopes, axis=-1)  # (refits, the basis' columns, classes - 1)
         self.year_effects_ = np.stack(effects, axis=-1)
 
@@ -101,7 +109,7 @@ class PairLogit(PeriodLogit):
         year = self._year(X)
         at = (year - self.first_year_).clip(0, len(self.levels_) - 1)
         columns, slopes = self._basis(X) - self.levels_[at], self.slopes_[self._refit_of(year)]
-        return np.einsum("nj,njk->nk", columns, slopes) + self.year_effects_[at]
+        return np.einsum("nj,njk->nk", columns, slopes) + self._year_effect(year)
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
         (a, b), n_columns, year = self._twins().T, len(grid.from_b), self._year(grid.a)
@@ -127,7 +135,7 @@ def _in_turn(
     """
     prior = np.ones(of_year.shape[1])
     of_time = posterior_mode(of_year, higher, prior)
-    offset, weights = of_year @ of_time, [np.zeros(len(penalty))]
+    offset, weights = of_year @ of_time, list[Floats]([np.zeros(len(penalty))])
     if not len(penalty):
         return np.zeros((len(known), 0)), of_time
     for n in known:

@@ -9,8 +9,6 @@ from sklearn.utils import Tags
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, require
 
-# Prior variances of the year's effect, and the years over which each part of it fades.
-YEAR_EFFECTS = ((0.15, 3.0), (0.5, 30.0))
 _YEAR_COMPONENTS = 60
 _INTERCEPT_SD = 3.0
 
@@ -18,15 +16,17 @@ _INTERCEPT_SD = 3.0
 class PeriodLogit(Learner):
     """
     The log odds of the higher class is a line through the columns plus an effect of the year that
-    all states share. Further classes continue the same way: each against those above it. Years
-    beyond the training years are predicted as the nearest of them is.
+    all states share. Further classes continue the same way: each against those above it.
+
+    A year's effect is learned from the other years. Otherwise a held-out event would move the
+    scores of every pair in its year but its own, and show in its own once a user controls for the
+    year. Years beyond the training years are predicted as the nearest is, with its own events.
 
     A job fills in three settings. `roles` has a letter a column, "y" for the year. `signs` has
     "+" for a column that favours A, "-" for one that favours B, and "0" for any other. `twins`
     pairs each signed column of A with the same column of B.
     """
 
-    singles_out_states = False
     takes_pair_columns = True
 
     roles: str | None
@@ -56,6 +56,9 @@ class PeriodLogit(Learner):
         """Zero if there is no such column."""
         return (X @ self._is_year()).astype(np.int64)
 
+    def _year_effect(self, year: Ints) -> Floats:
+        return self.year_effects_.take(year - self.first_year_ + 1, axis=0, mode="clip")
+
     def _predict(self, X: Floats) -> Floats:
         return probabilities_of(self._log_odds(X))
 
@@ -66,13 +69,35 @@ class PeriodLogit(Learner):
 
 
 @lru_cache(maxsize=64)
-def year_basis(n_years: int) -> Floats:
-    """Columns whose standard normal weights give an intercept, and the year's effect its prior."""
+def year_basis(n_years: int, effects: tuple[tuple[float, float], ...]) -> Floats:
+    """
+    Columns whose standard normal weights give an intercept, and the year's effect its prior.
+
+    Each of the `effects` is a variance, and the years over which that part fades.
+    """
     apart = np.abs(np.subtract.outer(np.arange(n_years), np.arange(n_years)))
-    prior = sum(size * np.exp(-apart / span) for size, span in YEAR_EFFECTS)
+    prior = sum(variance * np.exp(-apart / span) for variance, span in effects)
     variances, axes = np.linalg.eigh(prior)
     smoothest = (axes * np.sqrt(variances))[:, -_YEAR_COMPONENTS:]
     return np.c_[np.full(n_years, _INTERCEPT_SD), smoothest]
+
+
+def effects_of_other_years(
+    by_year: Floats, weights: Floats, at: Ints, higher: Bools, log_odds: Floats
+) -> Floats:
+    """
+    The effect before the first year, in each year without its own rows, and after the last.
+
+    `at` is each row's place in `by_year`, and `log_odds` its fitted value. The rows are taken out
+    by a step of Newton's method, in which the intercept and the slopes stay as they are.
+    """
+    fitted, effects, varying = expit(log_odds), by_year @ weights, by_year[:, 1:]
+    pull = np.bincount(at, higher - fitted, len(by_year))
+    information = np.bincount(at, fitted * (1 - fitted), len(by_year))
+    curvature = varying.T @ (information[:, None] * varying) + np.eye(varying.shape[1])
+    variance = (varying * np.linalg.solve(curvature, varying.T).T).sum(axis=1)
+    without = effects - variance * pull / (1 - variance * information)
+    return np.r_[effects[0], without if len(by_year) > 1 else effects, effects[-1]]
 
 
 def probabilities_of(log_odds: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """What several sections read from a run, and what they call things."""
 
-import io
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +13,7 @@ from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
 from doe_dask.store.columns import shown_classes
 from doe_dask.store.run import Run
+from doe_dask.store.score_files import parquet_frame
 from doe_dask.store.table_names import TableName
 
 _DISPUTE_LABELS = {"win_a": "Initiator wins", "stalemate": "Stalemate", "win_b": "Target wins"}
@@ -73,7 +73,7 @@ def has_scores(run: Run) -> bool:
 
 def read_parquet(run: Run, name: str, **options: Any) -> pd.DataFrame:
     """Part of a large table: `options` choose its columns and rows."""
-    return pd.read_parquet(io.BytesIO(run.read(layout.table_path(name))), **options)
+    return parquet_frame(run.read(layout.table_path(name)), **options)
 
 
 def state_names(states: pd.DataFrame) -> dict[int, str]:

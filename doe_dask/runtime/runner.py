@@ -193,7 +193,7 @@ class Runner:
         wanted = {task.key: task for task in tasks}
         listed = self.store.sizes(RESULTS)
         known = [key for key in wanted if result_path(key) in listed]
-        found = self.store.each(lambda key: stored_result(self.store, key), known)
+        found = self.store.map(lambda key: stored_result(self.store, key), known)
         results = {key: result for key, result in zip(known, found, strict=True) if result}
         reused, todo = len(results), [task for key, task in wanted.items() if key not in results]
 

@@ -33,6 +33,8 @@ MOST_IN_A_WINDOW = 3
 MOST_IN_ALL = 100
 WINDOW_SECONDS = 300
 UNLISTED_SECONDS = 600  # for which a job that squeue does not list may still be waiting to start
+_ANSWER_SECONDS = 300
+_CANCELLATIONS = 3  # attempts
 _REFUSALS = 15  # polls, about ten minutes, for which Slurm may fail while there is no worker
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "COMPLETING", "DEADLINE"),
@@ -49,7 +51,6 @@ class _SlurmJob:
     name: str  # which its workers' names start with
     id: str
     cluster: str  # empty for the one that Slurm's commands address by default
-    submitted: float
     last_heard: float
     ended: bool = False
 
@@ -58,9 +59,11 @@ def _slurm(program: str, cluster: str, *arguments: str, script: str = "") -> str
     # A user's SQUEUE_PARTITION or SCANCEL_STATE would hide jobs from us.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
-    done = subprocess.run(
-        command, input=script, capture_output=True, text=True, env=env, start_new_session=True
-    )
+    options: dict[str, Any] = {"env": env, "start_new_session": True, "timeout": _ANSWER_SECONDS}
+    try:
+        done = subprocess.run(command, input=script, capture_output=True, text=True, **options)
+    except subprocess.TimeoutExpired:
+        raise SlurmRefusal(f"{program} gave no answer in {_ANSWER_SECONDS} seconds") from None
     if done.returncode:
         raise SlurmRefusal(done.stderr.strip())
     return done.stdout
@@ -74,8 +77,10 @@ def _states(cluster: str) -> dict[str, str]:
 def _cancel(jobs: Collection[_SlurmJob]) -> None:
     """A job's number means something only on the cluster that took it."""
     for cluster in {job.cluster for job in jobs}:
-        with suppress(SlurmRefusal):  # as when some of them ended long ago
-            _slurm("scancel", cluster, *(job.id for job in jobs if job.cluster == cluster))
+        for _ in range(_CANCELLATIONS):
+            with suppress(SlurmRefusal):  # a busy controller, or jobs that ended long ago
+                _slurm("scancel", cluster, *(job.id for job in jobs if job.cluster == cluster))
+                break
 
 
 class WorkerJobs:
@@ -88,6 +93,7 @@ class WorkerJobs:
     def __init__(self, wanted: int, script: Callable[[str], str], logs: str) -> None:
         self._wanted, self._script, self._logs = wanted, script, logs
         self._jobs: list[_SlurmJob] = []
+        self._attempts: list[float] = []  # a submission that seemed to fail may yet be queued
         self._false_starts = self._refusals = 0
 
     def _alive(self) -> list[_SlurmJob]:
@@ -95,18 +101,19 @@ class WorkerJobs:
 
     def _submit(self) -> None:
         name = uuid.uuid4().hex
+        self._attempts.append(monotonic())
         answer = _slurm("sbatch", "", "--parsable", script=self._script(name))
         if not (found := re.search(r"(\d+)(?:;(\S+))?$", answer.strip())):
             raise RunError(f"sbatch gave no job number, but '{answer.strip()}'. Look at squeue")
-        self._jobs.append(_SlurmJob(name, found[1], found[2] or "", monotonic(), monotonic()))
+        self._jobs.append(_SlurmJob(name, found[1], found[2] or "", monotonic()))
 
     def fill(self) -> int:
         """Submit what is lacking, as far as the limits allow, and say how many that was."""
-        recent = sum(job.submitted > monotonic() - WINDOW_SECONDS for job in self._jobs)
+        recent = sum(when > monotonic() - WINDOW_SECONDS for when in self._attempts)
         count = min(
             self._wanted - len(self._alive()),
             MOST_IN_A_WINDOW * self._wanted - recent,
-            MOST_IN_ALL * self._wanted - len(self._jobs),
+            MOST_IN_ALL * self._wanted - len(self._attempts),
         )
         # In a thread, so that Ctrl-C cannot fall between a submission and our note of it.
         with ThreadPoolExecutor(1) as thread:
@@ -137,7 +144,8 @@ class WorkerJobs:
             self._retire_ended(workers)
             if not workers:
                 self._require_hope()
-            submitted, self._refusals = self.fill(), 0
+            if (submitted := self.fill()) or len(self._alive()) == self._wanted:
+                self._refusals = 0
         except SlurmRefusal as refusal:  # a busy controller, or a limit on submissions
             self._refusals += 1
             if self._refusals > _REFUSALS and not workers and not self._any_listed():
@@ -153,10 +161,10 @@ class WorkerJobs:
                 f"{self._false_starts} Slurm jobs in a row ended, or were not listed by squeue, "
                 f"before their workers reached the scheduler. Their logs are in {self._logs}"
             )
-        if not self._alive() and len(self._jobs) >= MOST_IN_ALL * self._wanted:
+        if not self._alive() and len(self._attempts) >= MOST_IN_ALL * self._wanted:
             raise RunError(
-                f"all {len(self._jobs)} Slurm jobs that one run may submit have ended. Give them "
-                f"a longer walltime, or see their logs in {self._logs}"
+                f"all {len(self._attempts)} Slurm jobs that one run may submit have ended. Give "
+                f"them a longer walltime, or see their logs in {self._logs}"
             )
 
     def cancel_all(self) -> None:

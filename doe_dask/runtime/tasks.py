@@ -103,9 +103,9 @@ class WorkerRequirements:
 def check_worker(requirements: WorkerRequirements) -> str:
     """Check this worker, and return the path of a file it wrote for the client to find."""
     require_code(requirements.code)
-    for own, wanted in zip(numeric_libraries().items(), requirements.libraries, strict=True):
-        if own != wanted:
-            raise RunError(f"it has {' '.join(own)}, and the client {wanted[1]}; install the same")
+    for here, wanted in zip(numeric_libraries().items(), requirements.libraries, strict=True):
+        if here != wanted:
+            raise RunError(f"it has {' '.join(here)}, and the client {wanted[1]}; install the same")
     store = requirements.store
     if store.read(requirements.probe) is None:
         raise RunError(
@@ -131,7 +131,7 @@ def execute(requirements: WorkerRequirements, task: Task) -> Result:
     # A task can outlive its client. The folder's next client removes the probe before it writes.
     if files and store.read(requirements.probe) is None:
         raise RunError(f"{store} was emptied, or taken over by another run")
-    store.each(lambda item: store.write(*item), files.items())
+    store.map(lambda item: store.write(*item), files.items())
     index = {path: describe_file(content) for path, content in files.items()}
     result = Result(value, time.thread_time() - start, index)
     if not failed:

@@ -20,7 +20,7 @@ from doe_dask.data.tables.locations import display_name
 from doe_dask.digest import sha256
 from doe_dask.errors import InputError
 from doe_dask.job.loading import file_slots
-from doe_dask.scores import provenance
+from doe_dask.scores import descriptions
 from doe_dask.scores.draw_files import count_draws
 from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names
 from doe_dask.store import layout, undirected
@@ -113,7 +113,7 @@ def archive_scores(
         )
     check_destination(out, [".zip"])
     require_new(out, replace=replace)
-    n_draws, methods = count_draws(run, bool(draws)), provenance.methods_paragraph(run)
+    n_draws, methods = count_draws(run, bool(draws)), descriptions.methods_paragraph(run)
     with whole_file(out) as file:
         with zipfile.ZipFile(file, "w") as zipped:
 
@@ -187,7 +187,7 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
     manifest, sides = run.manifest, Sides(directed=True)
     notices = [
         *([layout.SIMULATED_NOTICE] if manifest.simulated else []),
-        provenance.hold_out_notice(run),
+        descriptions.hold_out_notice(run),
     ]
     readme = _README.format(
         id=run.scores_id,
@@ -205,7 +205,7 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
     pins = [_pin(name, version) for name, version in manifest.versions.items()]
     return {
         "README.txt": readme,
-        "codebook.txt": provenance.codebook(run, sides, labels, [provenance.pair_order(sides)]),
+        "codebook.txt": descriptions.codebook(run, sides, labels, [descriptions.pair_order(sides)]),
         "methods.txt": methods,
         "citations.txt": "\n\n".join(manifest.citations) + "\n",
         "requirements.txt": "\n".join(pins) + "\n",

@@ -1,5 +1,6 @@
 """The user's table as cases for a stored model to score."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ import pandas as pd
 from doe_dask.arrays import Floats, Ints
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.codes import read_states, state_columns
+from doe_dask.data.countries import meanings_in
 from doe_dask.data.states import find_state, state_label
 from doe_dask.data.study import CODE_LIMIT, COMPONENTS, Variable
 from doe_dask.data.tables import Table, cells
 from doe_dask.data.tables.keys import has_dyad_columns
+from doe_dask.data.tables.table import plain
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.errors import InputError
@@ -62,7 +65,9 @@ def _state_headers(table: Table, keys: Keys, codes: CodeSystem | None) -> tuple[
         return ()
 
 
-def _by_cow_name(table: Table, header: str, states: pd.DataFrame, settled: dict[str, str]) -> Ints:
+def _by_cow_name(
+    table: Table, header: str, states: pd.DataFrame, settled: dict[str, str], declared: bool
+) -> Ints:
     """Codes, abbreviations and names, as `doe show` takes them."""
     cell, spellings = pd.factorize(table.frame[header])
     ccodes = []
@@ -72,6 +77,10 @@ def _by_cow_name(table: Table, header: str, states: pd.DataFrame, settled: dict[
             ccodes.append(int(spelled) if is_code else find_state(states, spelled))
         except InputError as error:
             table.refuse(cell == position, header, f"cannot be read: {str(error).rstrip('.')}")
+        by_iso = {meaning.ccode for meaning in meanings_in("iso3").get(spelled.upper(), ())}
+        if by_iso and ccodes[-1] not in by_iso and not declared:
+            problem = "means one state to COW and another to ISO. Say --codes cow or --codes iso3"
+            table.refuse(cell == position, header, problem)
         if not spelled.isdecimal():
             settled[spelled] = state_label(states, ccodes[-1])
     return np.array(ccodes)[cell]
@@ -102,7 +111,9 @@ def _members(
             replace(table, frame=pd.DataFrame(kth)) if by_name or members.shape[2] > 1 else table
         )
         if by_name:
-            found = tuple(_by_cow_name(named, header, states, settled) for header in headers)
+            found = tuple(
+                _by_cow_name(named, header, states, settled, bool(codes)) for header in headers
+            )
         else:
             read = read_states(named, headers, year, codes, states=states["ccode"])
             read.refuse()
@@ -254,3 +265,7 @@ def _warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:
         for suffix in ("", "1", "2", "_1", "_2", "a", "b"):
             if unused := table.find(name + suffix):
                 yield f"{unused} is not used. To use it, call it {name}_a or {name}_b."
+    inputs = [header for _, header, _, _ in columns]
+    for header in map(plain, table.frame.columns):
+        if header not in inputs and (near := difflib.get_close_matches(header, inputs, 1, 0.85)):
+            yield f"{header} is not used. Did you mean {near[0]}?"

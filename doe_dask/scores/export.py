@@ -23,8 +23,8 @@ from doe_dask.data.tables.destination import (
 from doe_dask.data.tables.output import ENDINGS, arrow_table, flags_as_numbers
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.errors import InputError
+from doe_dask.scores.descriptions import codebook, hold_out_notice, pair_order, short_description
 from doe_dask.scores.draw_files import DRAW, DrawFiles
-from doe_dask.scores.provenance import codebook, hold_out_notice, pair_order, short_description
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns, probability_names, scored_years
 from doe_dask.store.columns import KEY_COLUMNS

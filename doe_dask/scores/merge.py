@@ -15,9 +15,9 @@ from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
 from doe_dask.scores.derived import derived_terms
+from doe_dask.scores.descriptions import codebook, hold_out_notice, short_description
 from doe_dask.scores.draw_files import DRAW, DrawFiles
 from doe_dask.scores.matching import Dyads, Lookup, Unmatched
-from doe_dask.scores.provenance import codebook, hold_out_notice, short_description
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns
 from doe_dask.store.columns import ScoreColumn

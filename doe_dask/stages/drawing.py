@@ -68,7 +68,7 @@ def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
         if era != fitted_era:
             fitted_era, half = era, training[era][in_half[training[era]]]
             model, load = refit_on_half(
-                ("draw", number, era), sample, half, spec.library, pairs, hold_out=spec.hold_out
+                ("draw", number, era), sample, half, spec.library, pairs, holds_out=spec.hold_out
             )
         # Past the data, a draw follows one of the forecast paths.
         world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)

@@ -13,7 +13,7 @@ from doe_dask.stages.fitting import Fitter, fit_plans
 from doe_dask.stages.imputing import impute_worlds
 from doe_dask.stages.session import Inputs, Session
 from doe_dask.store.table_names import TableName
-from doe_dask.validation.importance import Drop, importance_table, libraries_to_compare, plan_drops
+from doe_dask.validation.dropping import Drop, importance_table, libraries_to_compare, plan_drops
 from doe_dask.validation.measures import evaluation_tables
 from doe_dask.validation.nested import Nested, Trial, plan_trials
 from doe_dask.validation.screening import plan_variants, screen_table

@@ -30,7 +30,7 @@ from doe_dask.stages.scoring import score_universe
 from doe_dask.stages.session import Inputs, Session
 from doe_dask.store.files import Store
 from doe_dask.store.table_names import TableName
-from doe_dask.validation.validity import (
+from doe_dask.validation.score_checks import (
     WHAT_IFS,
     Tally,
     null_predictions,

@@ -1,11 +1,9 @@
 """The stored models over the years. Workers write the stores."""
 
-import io
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from doe_dask.arrays import Ints
 from doe_dask.digest import digest
@@ -22,8 +20,8 @@ from doe_dask.store import layout
 from doe_dask.store.codec import pack
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.files import Store
-from doe_dask.store.score_files import parquet_bytes, zarr_chunks, zarr_metadata
-from doe_dask.validation.validity import Tally, dwarf_favourites
+from doe_dask.store.score_files import parquet_bytes, parquet_frame, zarr_chunks, zarr_metadata
+from doe_dask.validation.score_checks import Tally, dwarf_favourites
 
 
 def _score(
@@ -56,7 +54,7 @@ def _score(
 def _chunk(
     store: Store, year: int, position: int, ccodes: Ints, columns: list[ScoreColumn]
 ) -> Output:
-    rows = pd.read_parquet(io.BytesIO(read_back(store, layout.scores_path("directed", year))))
+    rows = parquet_frame(read_back(store, layout.scores_path("directed", year)))
     return Output(files=zarr_chunks(rows, position, ccodes, columns))
 
 

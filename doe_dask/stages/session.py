@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest, OtherJob, Stage
 from doe_dask.store.run import Run
 from doe_dask.store.writing import RunWriter, has_whole_report, writing
+
+FEW_DECIDED = 50
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ def read_inputs(
         )
     if study.events["outcome"].nunique() < 2:
         raise InputError("every event has the same outcome, so there is nothing to learn.")
+    if study.outcomes.has_winner:
+        winners = [study.outcomes.classes.index(name) for name in ("win_a", "win_b")]
+        if (decided := study.events["outcome"].isin(winners).sum()) < FEW_DECIDED:
+            note = f"Only {decided} of the events have a winner, so little is known of who wins."
+            study = replace(study, notes=(*study.notes, note))
     return Inputs(resolved, study, build_library(resolved, study))
 
 
@@ -104,6 +111,11 @@ def _compute_and_publish(
     draft = writer.draft()
     draw_report(draft)
     run = writer.publish(draft)
+    if run.manifest.origin(writer.part).code != run.manifest.code:
+        placement.listener.notice(
+            f"The folder's scores are from another version, so this {writer.part} may not describe "
+            "them. `doe run` makes them afresh."
+        )
     for part in writer.withdrawn_parts:
         placement.listener.notice(
             f"Withdrew the {part}, made by another job or version. Run its command again; "

@@ -30,7 +30,7 @@ OUTAGE_SECONDS = 600
 
 
 class UnreachableError(RunError):
-    """The store gave no answer, so the same command may succeed later."""
+    """The store gave no answer, or was too busy, so the same command may succeed later."""
 
 
 def matches(content: bytes | None, description: tuple[int, str]) -> bool:
@@ -107,7 +107,8 @@ class Store:
                     raise
                 lasting = self.local or missing or isinstance(error, PermissionError)
                 if lasting or time.monotonic() > deadline:
-                    silent = re.search("Connect|Timeout", type(error).__name__)
+                    busy = not self.local and getattr(error, "errno", None) == errno.EBUSY
+                    silent = busy or re.search("Connect|Timeout", type(error).__name__)
                     raise (UnreachableError if silent else RunError)(
                         f"cannot {verb} {self}/{path}: {_reason(self.url, error)}"
                     ) from None
@@ -121,7 +122,7 @@ class Store:
 
     def holds(self, files: FileIndex) -> bool:
         """Whether every one of these files is there, byte for byte."""
-        return all(self.each(lambda path: matches(self.read(path), files[path]), files))
+        return all(self.map(lambda path: matches(self.read(path), files[path]), files))
 
     def write(self, path: str, content: bytes) -> None:
         def put(fs: Any, at: str) -> None:
@@ -176,7 +177,7 @@ class Store:
             self._attempt("remove", path, lambda fs, at: fs.rm_file(at))
 
     def remove(self, paths: Iterable[str]) -> None:
-        self.each(self._remove_file, paths)
+        self.map(self._remove_file, paths)
 
     def remove_empty_folders(self, paths: Iterable[str]) -> None:
         """Those that held these files. Some readers take an empty folder for an empty data set."""
@@ -213,7 +214,7 @@ class Store:
             found |= self.sizes(folder)
         return {path: found[path] for path in paths if path in found}
 
-    def each(self, action: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    def map(self, action: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """`action` on every item, several at a time where each waits for a network."""
         if self.local:
             return [action(item) for item in items]

@@ -13,8 +13,8 @@ from doe_dask.data.study import Outcomes, Source, Study
 from doe_dask.errors import InputError, RunError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
-from doe_dask.learners.imported import code_version, import_classifier
-from doe_dask.source import package_digest
+from doe_dask.learners.imported import import_classifier
+from doe_dask.source import foreign_digest, package_digest
 from doe_dask.store import format_1
 from doe_dask.store.columns import ScoreColumn, value_columns
 from doe_dask.store.files import Store
@@ -119,7 +119,7 @@ class Manifest(BaseModel):
             table[key] = without_credentials(table[key])
         algorithms = {candidates.algorithm for candidates in job.candidates.values()}
         paths = sorted(algorithm for algorithm in algorithms if "." in algorithm)
-        imported = {path: code_version(import_classifier(path)) for path in paths}
+        imported = {path: foreign_digest(import_classifier(path)) for path in paths}
         plumbing = {name: version(name) for name in _PLUMBING}
         return cls(
             simulated=study.simulated,

@@ -113,7 +113,7 @@ class Publication(BaseModel):
 
         def by_level(action: Callable[[str], None], paths: Iterable[str], *levels: int) -> None:
             for level in levels:
-                store.each(action, sorted(path for path in paths if _zarr_level(path) == level))
+                store.map(action, sorted(path for path in paths if _zarr_level(path) == level))
 
         def take_away(path: str) -> None:
             if path in unrecorded:

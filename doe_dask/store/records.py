@@ -9,36 +9,36 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 
-class Record(NamedTuple):
+class StoredRecord(NamedTuple):
     module: str  # of the class that it is loaded into
     fields: str
 
 
 # The only classes, learners apart, that loading builds.
 RECORDS = {
-    "DyadColumn": Record(
+    "DyadColumn": StoredRecord(
         "data.study",
         "variable directed keys values absent first_year last_year carry_forward layout",
     ),
-    "Outcomes": Record("data.study", "classes ordered mirror"),
-    "Variable": Record("data.study", "name kind transform levels"),
-    "DyadImputer": Record(
+    "Outcomes": StoredRecord("data.study", "classes ordered mirror"),
+    "Variable": StoredRecord("data.study", "name kind transform levels"),
+    "DyadImputer": StoredRecord(
         "impute.dyads", "seed scale ccodes typical_states slopes starts donor_scores donor_values"
     ),
-    "Panel": Record("impute.panel", "ccode year values variables"),
-    "Scale": Record("features.scales", "variable theta"),
-    "Scales": Record("features.scales", "states dyads"),
-    "Support": Record("features.support", "a b scale radius dyads"),
-    "Term": Record("features.terms", "operation variable side degree times_year sign"),
-    "World": Record(
+    "Panel": StoredRecord("impute.panel", "ccode year values variables"),
+    "Scale": StoredRecord("features.scales", "variable theta"),
+    "Scales": StoredRecord("features.scales", "states dyads"),
+    "Support": StoredRecord("features.support", "a b scale radius dyads"),
+    "Term": StoredRecord("features.terms", "operation variable side degree times_year sign"),
+    "World": StoredRecord(
         "features.world",
         "scales ccode year gaps draws totals first_year dyad_columns dyad_imputers projected",
     ),
-    "Member": Record(
+    "Member": StoredRecord(
         "ensemble.model", "candidate features imputation weight learner stage fitted_to_stage fold"
     ),
-    "Model": Record("ensemble.model", "outcomes terms members support world dyads folds"),
-    "Fit": Record("ensemble.tuning", "setting probabilities error learner"),
+    "Model": StoredRecord("ensemble.model", "outcomes terms members support world dyads folds"),
+    "Fit": StoredRecord("ensemble.tuning", "setting probabilities error learner"),
 }
 
 

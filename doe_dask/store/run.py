@@ -16,6 +16,7 @@ from doe_dask.store import layout, undirected
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.files import FileIndex, Store, ZippedStore, matches
 from doe_dask.store.manifest import Manifest
+from doe_dask.store.score_files import parquet_frame
 
 
 def describe_file(content: bytes) -> tuple[int, str]:
@@ -97,10 +98,10 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the files under tables/, such as "leaderboard.csv"."""
-        content = io.BytesIO(self.read(layout.table_path(name)))
+        content = self.read(layout.table_path(name))
         if name.endswith(".parquet"):
-            return pd.read_parquet(content)
-        return pd.read_csv(content, keep_default_na=False, na_values=[""])
+            return parquet_frame(content)
+        return pd.read_csv(io.BytesIO(content), keep_default_na=False, na_values=[""])
 
     @cached_property
     def years(self) -> list[int]:
@@ -123,7 +124,7 @@ class Run:
                 content = self.read(path)
             else:  # an archive has room for the directed scores only
                 content = undirected.rebuild(self.read, year, self.manifest.outcomes)
-            yield pd.read_parquet(io.BytesIO(content), **options)
+            yield parquet_frame(content, **options)
 
     def scores(self, *, directed: bool, years: Sequence[int] | None = None) -> pd.DataFrame:
         frames = list(self.scores_by_year(directed=directed, years=years))

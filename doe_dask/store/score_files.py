@@ -29,6 +29,13 @@ def parquet_bytes(
     return buffer.getvalue()
 
 
+def parquet_frame(content: bytes, **options: Any) -> pd.DataFrame:
+    """From a copy, since an Arrow thread that frees Python's memory at exit aborts the process."""
+    copy = pa.BufferOutputStream()
+    copy.write(content)
+    return pd.read_parquet(pa.BufferReader(copy.getvalue()), **options)
+
+
 def _fill(column: ScoreColumn) -> Any:
     return None if column.dtype == "bool" else np.nan
 

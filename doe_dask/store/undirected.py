@@ -9,6 +9,7 @@ import pandas as pd
 from doe_dask.arrays import Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.store import layout
+from doe_dask.store.score_files import parquet_frame
 
 SPREADS = ("sd_", "se_")
 
@@ -33,7 +34,7 @@ def remainder(directed: pd.DataFrame, undirected: pd.DataFrame, outcomes: Outcom
 def rebuild(read: Callable[[str], bytes], year: int, outcomes: Outcomes) -> bytes:
     """A year's undirected scores, as Parquet."""
     directed, kept = (
-        pd.read_parquet(io.BytesIO(read(path)))
+        parquet_frame(read(path))
         for path in (layout.scores_path("directed", year), remainder_path(year))
     )
     whole = kept if len(kept) == len(directed) else _completed(directed, kept, outcomes)

@@ -49,7 +49,7 @@ class Drawings(BaseModel):
 
 
 def _stage(staging: Staging, files: Mapping[str, bytes]) -> FileIndex:
-    staging.each(lambda item: staging.write(*item), files.items())
+    staging.map(lambda item: staging.write(*item), files.items())
     return {path: describe_file(content) for path, content in files.items()}
 
 

@@ -10,7 +10,7 @@ from doe_dask.data.study import Study
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.library import Library
 from doe_dask.errors import InputError
-from doe_dask.validation.importance import Drop
+from doe_dask.validation.dropping import Drop
 from doe_dask.validation.metrics import clustered_se
 from doe_dask.validation.nested import Nested, ensemble_losses
 

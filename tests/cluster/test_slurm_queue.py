@@ -1,6 +1,7 @@
 """What is submitted and cancelled when Slurm's answers mislead. Slurm and the clock are mocks."""
 
 import itertools
+from collections import Counter
 from subprocess import CompletedProcess
 
 import pytest
@@ -74,4 +75,20 @@ def test_jobs_that_end_at_once_are_replaced_slowly_and_not_for_ever(monkeypatch)
     times = list(controller.submitted.values())
     assert len(times) == 12 * WANTED
     assert min(b - a for a, b in zip(times, times[3 * WANTED :], strict=False)) >= 300
+    assert not controller.queued()
+
+
+def test_refused_submissions_count_and_a_refused_cancellation_is_repeated(monkeypatch):
+    controller, calls = Controller(monkeypatch, "FAILED"), Counter()
+
+    def busy(command, input, **_):
+        calls[command[0]] += 1
+        if command[0] == "sbatch" or (command[0] == "scancel" and calls["scancel"] % 2):
+            return CompletedProcess(command, 1, "", "Socket timed out")
+        return controller.run(command, input)
+
+    monkeypatch.setattr(slurm.subprocess, "run", busy)
+    controller.poll(range(0, 290, 2), workers=[f"{controller.names[0]}-0"])
+    assert calls["sbatch"] == 2 * WANTED
+    controller.jobs.cancel_all()
     assert not controller.queued()

@@ -16,7 +16,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from doe_dask.data.tables import dyad_columns, limits, parse_table, read_table
-from doe_dask.data.tables.dates import read_dates
 from doe_dask.errors import InputError
 from tests.data.test_tables import CLEAN, assert_clean
 
@@ -137,7 +136,7 @@ def test_files_written_by_r(tmp_path):
         read = read_table(str(tmp_path / name))
         assert_clean(read)
         assert_array_equal(read.numbers("n"), [1, np.nan, 3])
-        assert_array_equal(read_dates(read, "day", may_be_open=True).year, [1816, np.nan, 1990])
+        assert_array_equal(read.years_or_gaps("day"), [1816, np.nan, 1990])
         assert read.text("size").fillna("").tolist() == ["small", "big", ""]
     assert read.in_order("size", ["big", "small"]) == ["small", "big"]
     with pytest.raises(InputError, match=r"2 data frames.*f.RData#other, f.RData#d"):

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from doe_dask.learners.contest import Contest
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.pair_logit import PairLogit
+from doe_dask.learners.recent_shares import RecentShares
 from doe_dask.learners.trees.boosting import BoostedTrees
 
 # Two capabilities of A, the same two of B, a column of the pair, and the year.
@@ -23,19 +24,32 @@ def sample(seed=0, slopes=(1.0, -0.7)):
     return X, rng.random(300) < expit(index)
 
 
-def year_columns(year):
+def year_columns(year, effects=((1.5, 200),)):
     """With standard normal weights, these give the year's effect and the intercept their prior."""
     apart = np.abs(np.subtract.outer(*2 * [np.arange(1900, 1950)]))
-    prior = 9 + 0.15 * np.exp(-apart / 3) + 0.5 * np.exp(-apart / 30)
+    prior = 9 + sum(variance * np.exp(-apart / span) for variance, span in effects)
     return np.linalg.cholesky(prior)[year.astype(int) - 1900]
 
 
-def test_on_the_year_alone_the_pair_logit_is_scikit_learns_ridge_logit():
+@pytest.mark.parametrize("year", [1903, 1925, 1949, 1960])
+def test_on_the_year_alone_the_pair_logit_is_scikit_learns_fit_to_the_other_years(year):
     X, y = sample()
-    design = year_columns(X[:, 5])
-    theirs = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000).fit(design, y)
-    ours = PairLogit(roles="y").fit(X[:, 5:], y).predict_proba(X[:, 5:])
-    np.testing.assert_allclose(ours, theirs.predict_proba(design), atol=1e-4)
+    others = X[:, 5] != year
+    theirs = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000)
+    theirs.fit(year_columns(X[others, 5]), y[others])
+    ours = PairLogit(roles="y").fit(X[:, 5:], y).predict_proba([[year]])
+    expected = theirs.predict_proba(year_columns(np.array([min(year, 1949)])))
+    np.testing.assert_allclose(ours, expected, atol=0.01 if year < 1950 else 1e-4)
+
+
+@pytest.mark.parametrize(
+    "learner", [PairLogit(**COLUMNS), Contest(**COLUMNS), RecentShares(same_year=False)]
+)
+def test_a_years_own_outcomes_hardly_move_its_predictions(learner):
+    X, y = sample()
+    own = X[:, 5] == 1925
+    low, high = (learner.fit(X, np.where(own, k, y)).predict_proba(X)[:, 1] for k in (False, True))
+    assert np.abs(high - low)[own].mean() < 0.15 * (high - low)[X[:, 5] == 1926].mean()
 
 
 def test_with_a_long_past_the_pair_logit_finds_the_true_slopes():
@@ -65,14 +79,15 @@ def test_an_unusual_states_record_counts_only_once_its_disputes_have_ended(year)
 
     never = np.zeros(50, bool)
     assert abs(gap_at(year, unknown) - gap_at(year, never)) < 0.02
-    assert gap_at(1960, unknown) - gap_at(1960, never) > 0.3
+    assert gap_at(1960, unknown) - gap_at(1960, never) > 0.2
 
 
 def test_the_contest_is_the_mode_of_the_written_out_posterior():
     X, y = sample()
+    effects = (0.15, 6), (1, 100)
     edges = (X[:, :2] - X[:, 2:4]) / [X[:, [0, 2]].std(), X[:, [1, 3]].std()]
     columns = np.c_[edges, X[:, 4] / X[:, 4].std()]
-    design = np.c_[columns - columns.mean(axis=0), year_columns(X[:, 5])]
+    design = np.c_[columns - columns.mean(axis=0), year_columns(X[:, 5], effects)]
     penalty = np.r_[10, 10, 10, np.ones(50)]
 
     def objective(w):
@@ -81,7 +96,9 @@ def test_the_contest_is_the_mode_of_the_written_out_posterior():
 
     bounds = [(1e-6, None)] * 2 + [(None, None)] * 51
     mode = minimize(objective, np.full(53, 0.1), bounds=bounds, tol=1e-13).x
-    ours = Contest(**COLUMNS).fit(X, y).predict_proba(X)[:, 1]
+    later = np.c_[X[:, :5], np.full(300, 1960)]  # as the last year, whose own rows then count
+    design[:, 3:] = year_columns(np.full(300, 1949), effects)
+    ours = Contest(**COLUMNS).fit(X, y).predict_proba(later)[:, 1]
     np.testing.assert_allclose(ours, expit(design @ mode), atol=2e-3)
 
 

@@ -6,11 +6,12 @@ import pytest
 from doe_dask import InputError, run_job, score_table
 
 MODULE = """
+from my_constants import SHARE
 from sklearn.naive_bayes import GaussianNB
 
 class Mine(GaussianNB):
     def predict_proba(self, X):
-        return super().predict_proba(X) * {share} + (1 - {share}) / 3
+        return super().predict_proba(X) * SHARE + (1 - SHARE) / 3
 """
 JOB = """
 imputations = 1
@@ -23,8 +24,11 @@ candidates.mine = { algorithm = "my_models.Mine", features = ["components"] }
 
 def test_a_users_own_module_is_trusted_by_name_and_never_stale(tmp_path, client, monkeypatch):
     def write_module(share):
-        (tmp_path / "my_models.py").write_text(MODULE.format(share=share))
-        sys.modules.pop("my_models", None)
+        """Only what the estimator's module imports ever changes."""
+        (tmp_path / "my_models.py").write_text(MODULE)
+        (tmp_path / "my_constants.py").write_text(f"SHARE = {share}")
+        for name in ("my_models", "my_constants"):
+            sys.modules.pop(name, None)
         importlib.invalidate_caches()
 
     monkeypatch.syspath_prepend(tmp_path)

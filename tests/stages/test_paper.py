@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from doe_dask import check_job, run_job
+from doe_dask import InputError, check_job, run_job, score_table, show_dyad
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.plans import event_pairs
 from doe_dask.features.terms import design_matrix
@@ -82,3 +82,15 @@ def test_counts_of_the_built_in_jobs(data_dir, job, disputes, dyad_years, candid
         dyad_years,
         candidates,
     ]
+
+
+def test_letters_that_iso_gives_to_another_state_are_not_taken_for_cows(run, tmp_path):
+    (tmp_path / "rows.csv").write_text("ccode_a,ccode_b,year\nUSA,SWZ,1816\n")
+    with pytest.raises(InputError, match="'SWZ' means one state to COW and another to ISO"):
+        score_table(run, tmp_path / "rows.csv")
+    assert "225" in score_table(run, tmp_path / "rows.csv", codes="cow").settled["SWZ"]
+
+
+def test_a_state_that_did_not_yet_exist_is_named_with_its_years(run):
+    with pytest.raises(InputError, match=r"Canada \(20\) is a state in 1920-2007"):
+        show_dyad(run, "USA", "Canada")

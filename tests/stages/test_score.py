@@ -81,10 +81,11 @@ def test_bad_rows_are_named(score, complete, change, message):
 
 def test_columns_that_may_not_do_what_was_meant_are_pointed_out(score, complete):
     assert score(complete[[*KEYS, "milex_a"]]).notes == []
-    notes = score(complete[KEYS].assign(milex_a=1e15, tpop2=5)).notes
+    notes = score(complete[KEYS].assign(milex_a=1e15, tpop2=5, milpers_a=1)).notes
     assert [note.split()[:3] for note in notes] == [
         ["milex_a", "has", "values"],
         ["tpop2", "is", "not"],
+        ["milpers_a", "is", "not"],
     ]
 
 

@@ -9,8 +9,8 @@ import xarray
 from scipy.spatial.distance import cdist
 
 from doe_dask.data.study import COMPONENTS
-from doe_dask.ensemble.folds import dyad_ids, event_dyads
-from doe_dask.ensemble.model import ensemble_answers
+from doe_dask.ensemble.folds import event_dyads
+from doe_dask.ensemble.model import full_answers
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.store.codec import unpack
 from doe_dask.store.draws import draws_by_year
@@ -32,19 +32,19 @@ def stored(demo_run):
     return model, load, world, rows, a, b
 
 
-def test_spread_is_the_deviation_over_ensembles_and_imputations(demo_run, stored):
+def test_spread_is_that_of_the_full_fits_whether_or_not_a_pair_has_disputes(demo_run, stored):
     model, load, world, rows, a, b = stored
 
     def by_ensemble_and_imputation(a, b):
-        dyads = dyad_ids(world.ccode[a], world.ccode[b])
         for m in range(2):
             members = tuple(replace(x, imputation=0) for x in model.members if x.imputation == m)
-            alone = replace(model, members=members, folds=model.folds[[m]])
+            alone = replace(model, members=members)
             for draw in range(2):
                 pairs = world.pairs(a, b, np.full(len(a), draw))
-                yield as_scores(model.questions, ensemble_answers(alone, load, pairs, dyads))[0]
+                yield as_scores(model.questions, full_answers(alone, load, pairs))[0]
 
     directed, reverse = (np.array(list(by_ensemble_and_imputation(*s))) for s in ((a, b), (b, a)))
+    held_out = np.isin(event_dyads(rows), model.dyads)
     assert 0 < rows["imputed"].mean() < 1
     for draws, table in [
         (directed[..., 2], rows),
@@ -56,7 +56,8 @@ def test_spread_is_the_deviation_over_ensembles_and_imputations(demo_run, stored
         spread = np.where(
             rows["imputed"], draws.std(axis=0, ddof=1), draws[::2].std(axis=0, ddof=1)
         )
-        np.testing.assert_allclose(table["pr_win_a"], draws.mean(axis=0), atol=1e-5)
+        gap = np.abs(table["pr_win_a"] - draws.mean(axis=0))
+        assert gap[~held_out].max() < 1e-5 < gap[held_out].median()
         np.testing.assert_allclose(table["sd_win_a"], spread, atol=1e-5)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doe_dask import check_job, score_table
+from doe_dask import InputError, check_job, score_table
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import event_dyads
 
@@ -173,3 +173,26 @@ def test_the_null_model_does_not_beat_itself(run_cheaply, tmp_path, data_dir):
     assert run.table("outcomes.csv").set_index("outcome").at["win_a", "count"] == 1
     assert super_learners_prl(run) == pytest.approx(0, abs=1e-12)
     assert validity(run)["prl_at_training_events"] == pytest.approx(0, abs=1e-9)
+
+
+def test_no_side_is_sure_to_lose_for_want_of_disputes(
+    run_cheaply, staged_job, with_events, demo_study
+):
+    """With one win by A, the models that hold its pair out have seen none."""
+    outcomes = np.minimum(demo_study.events["outcome"].to_numpy(), 1)
+    with pytest.raises(InputError, match="nothing can be learned about who wins"):
+        check_job(staged_job, overrides=with_events(outcomes))
+    outcomes = np.r_[2, np.zeros(8, int), np.ones(len(outcomes) - 9, int)]
+    job = with_events(outcomes) | {"scoring.draws": 0, "imputations": 1}
+    assert "Only 9 of the events" in check_job(staged_job, overrides=job)["notes"][0]
+    scores = run_cheaply(job, job=staged_job).scores(directed=True)
+    of_pair = scores[event_dyads(scores) == event_dyads(demo_study.events)[0]]
+    assert (of_pair["pr_win_a"] / of_pair["pr_win_b"]).between(0.1, 0.5).all() and len(of_pair)
+
+
+def test_a_first_stage_that_sees_states_and_later_disputes_is_named(staged_job):
+    mine = {"stage": "decided", "algorithm": "contest", "features": ["log_shares_year"]}
+    assert check_job(staged_job)["singling_out_states"] == []
+    assert check_job(staged_job, overrides={"candidates.mine": mine})["singling_out_states"] == [
+        "mine"
+    ]

@@ -5,18 +5,49 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from doe_dask import draw_report, open_run, score_table
+from doe_dask import (
+    compare_models,
+    draw_report,
+    export_scores,
+    merge_scores,
+    open_run,
+    score_table,
+    show_dyad,
+)
 from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.store.records import RECORDS, record_class
 
+KEYS = ["ccode_a", "ccode_b", "year"]
+SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_its_model_still_gives_its_scores(tmp_path, version):
-    sample = Path(__file__).with_name(f"format_{version}.zip")
-    shutil.unpack_archive(sample, tmp_path / "run")
-    run = open_run(tmp_path / "run")
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def run(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path / "run")
+    return open_run(tmp_path / "run")
+
+
+def test_every_reader_gives_its_stored_scores(run, tmp_path):
+    stored = pd.read_parquet(tmp_path / "run/scores/directed")
+    rows = stored[KEYS].assign(y=np.arange(len(stored)) % 2, theirs=stored["pr_win_a"])
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    export_scores(run, tmp_path / "exported.parquet")
+    merge_scores(run, tmp_path / "rows.csv", tmp_path / "merged.parquet", directed=True)
+    for name in ("exported", "merged"):
+        assert pd.read_parquet(tmp_path / f"{name}.parquet")[SCORES].equals(stored[SCORES])
+    shown = show_dyad(run, 1, 2)[SCORES].to_numpy()
+    np.testing.assert_array_equal(shown, stored.query("ccode_a == 1 and ccode_b == 2")[SCORES])
+    formulas = {"cinc": "y ~ theirs", "doe": "y ~ pr_win_a"}
+    result = compare_models(run, tmp_path / "rows.csv", directed=True, repeats=1, **formulas)
+    assert result.aic_doe == pytest.approx(result.aic_cinc)
+    assert result.draws == run.job.scoring.draws
+
+
+@pytest.mark.slow
+def test_its_model_still_gives_its_scores(run, tmp_path):
     stored = run.scores(directed=True)
     stored[["ccode_a", "ccode_b", "year"]].to_csv(tmp_path / "rows.csv", index=False)
     columns = ["pr_win_a", "pr_stalemate", "pr_win_b", "distance"]

@@ -26,7 +26,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "latin-1")
 _DELIMITERS = ",;\t|"
 _NUMERIC = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
-Record = tuple[int, list[str]]  # the line on which it ends, and its fields
+_Line = tuple[int, list[str]]  # the line on which it ends, and its fields
 
 
 def header_position(rows: Sequence[Sequence[object]]) -> int:
@@ -72,7 +72,7 @@ def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
     return table.without_blank_rows()
 
 
-def _records(name: str, head: str, delimiter: str) -> list[Record]:
+def _records(name: str, head: str, delimiter: str) -> list[_Line]:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     filled = ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
     try:
@@ -83,13 +83,13 @@ def _records(name: str, head: str, delimiter: str) -> list[Record]:
         ) from error
 
 
-def _regularity(records: list[Record]) -> tuple[int, int]:
+def _regularity(records: list[_Line]) -> tuple[int, int]:
     """How many rows have the usual number of fields, and that number."""
     widths = Counter(len(row) for _, row in records if len(row) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _header(name: str, records: list[Record]) -> Record:
+def _header(name: str, records: list[_Line]) -> _Line:
     _, width = _regularity(records)
     if not records:
         raise InputError(f"{name} is empty.")

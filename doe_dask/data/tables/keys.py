@@ -16,6 +16,9 @@ _USUAL_PAIRS = (
     ("statea", "stateb"),
     ("state1no", "state2no"),
 )
+START = ("start", "styear", "start_year", "startyear", "stdate", "start_date", "startdate")
+END = ("end", "endyear", "end_year", "enddate", "end_date")
+ONGOING = r"-7|9999|9999-12-31.*|"  # an end that has not come
 _DYAD_NUMBERS = ("dyad", "dyadid", "dyad_id")
 
 

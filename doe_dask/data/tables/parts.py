@@ -1,6 +1,5 @@
 """One CSV or Parquet file from parts that several processes write."""
 
-import io
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +22,10 @@ def parts_folder(out: str) -> Iterator[str]:
             filesystem.rm(path, recursive=True)
 
 
+def _opened(part: str) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(read_bytes(part)))
+
+
 def join_parts(parts: Sequence[str], out: str) -> None:
     """One part at a time. Of CSV parts, only the first may have a header."""
     with whole_file(out) as file:
@@ -30,7 +33,7 @@ def join_parts(parts: Sequence[str], out: str) -> None:
             file.writelines(map(read_bytes, parts))
             return
         # A column that is empty in one part has no type there.
-        schemas = [pq.read_schema(io.BytesIO(read_bytes(part))) for part in parts]
+        schemas = [_opened(part).schema_arrow for part in parts]
         with pq.ParquetWriter(file, pa.unify_schemas(schemas, promote_options="permissive")) as to:
             for part in parts:
-                to.write_table(pq.read_table(io.BytesIO(read_bytes(part))).cast(to.schema))
+                to.write_table(_opened(part).read().cast(to.schema))

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,11 @@ _STATA_TIME_UNITS = {"%td": "D", "%d": "D", "%tc": "ms", "%tm": "M", "%tq": "3M"
 def plain(header: str) -> str:
     """A header without letter case or stray spaces."""
     return "_".join(header.split()).casefold()
+
+
+class Dates(NamedTuple):
+    year: Floats
+    day: Floats  # month * 100 + day; NaN unless the order of day and month is beyond doubt
 
 
 @dataclass(frozen=True)
@@ -126,10 +131,7 @@ class Table:
 
     def codes(self, name: str) -> Ints:
         """Correlates of War country codes, none missing."""
-        problem = (
-            "is not a Correlates of War country code. Use COW's numbers (2 for the United States), "
-            "not country names, abbreviations or ISO codes; countrycode in R converts them"
-        )
+        problem = "is not a Correlates of War country code, such as 2 for the United States"
         values = self._numbers(name, (), True, problem)
         self.refuse((values < 1) | (values >= CODE_LIMIT), name, problem)
         return self._whole(name, values)
@@ -142,7 +144,7 @@ class Table:
         """Like `years`, with NaN for a blank or a negative code such as -9."""
         return self.dates(name, gaps=r"-\d+|")[0]
 
-    def dates(self, name: str, *, gaps: str | None = None) -> tuple[Floats, Floats]:
+    def dates(self, name: str, *, gaps: str | None = None) -> Dates:
         """`cells.parse_dates` of a column. Only cells that match the pattern `gaps` may be none."""
         column = self.cells(name)
         display = self.labels.formats.get(self.column(name), "").replace("-", "").lower()
@@ -157,7 +159,7 @@ class Table:
         if gaps is not None:
             wrong[wrong] = ~text[wrong].str.fullmatch(gaps)
         self.refuse(wrong, name, "is neither a year of four digits nor a date such as 1990-10-03")
-        return year, day
+        return Dates(year, day)
 
     def text(self, name: str, *, missing: Codes = ()) -> "pd.Series[str]":
         """Trimmed text, NaN where missing. A Stata value gives its label, and 2.0 gives "2"."""

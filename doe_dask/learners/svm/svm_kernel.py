@@ -49,10 +49,10 @@ def rbf(points: Floats, columns: Floats, sigma: float) -> Floats:
 
 
 @compiled()
-def _load(kernel: KernelCache, row: int, keep: int) -> None:
-    """Give `row` a slot, but not the one that holds row `keep`."""
+def _load(kernel: KernelCache, row: int, spared: int) -> None:
+    """Give `row` a slot, but not the one that holds row `spared`."""
     slot = (kernel.last_filled[0] + 1) % len(kernel.owners)
-    if kernel.owners[slot] == keep:
+    if kernel.owners[slot] == spared:
         slot = (slot + 1) % len(kernel.owners)
     if kernel.owners[slot] >= 0:
         kernel.slots[kernel.owners[slot]] = -1

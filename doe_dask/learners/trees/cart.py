@@ -113,23 +113,23 @@ def _prune(grown: GrownTree, max_depth: int, cp: float) -> dict[int, float]:
     price = cp * errors[0]
 
     def visit(node: int, depth: int, ceiling: float) -> _Branch:
-        own, child = errors[node], left[node]
-        leaf = _Branch({}, own, 0, price)
-        if not child or depth == max_depth or min(own, ceiling) <= price:
+        as_leaf, child = errors[node], left[node]
+        leaf = _Branch({}, as_leaf, 0, price)
+        if not child or depth == max_depth or min(as_leaf, ceiling) <= price:
             return leaf
         # rpart visits first the child with the lower mean class code.
         first, second = sorted((child, child + 1), key=mean_class.__getitem__)
-        one = visit(first, depth + 1, min(own, ceiling) - price)
-        hope = max((own - one.errors) / (one.splits + 1), own - errors[first])
+        one = visit(first, depth + 1, min(as_leaf, ceiling) - price)
+        hope = max((as_leaf - one.errors) / (one.splits + 1), as_leaf - errors[first])
         other = visit(second, depth + 1, min(hope, ceiling) - price)
 
         remaining, splits = one.errors + other.errors, one.splits + other.splits + 1
         for below, branch in sorted([(second, other), (first, one)], key=lambda b: b[1].worth):
-            if (own - remaining) / splits <= branch.worth:
+            if (as_leaf - remaining) / splits <= branch.worth:
                 break
             remaining += errors[below] - branch.errors
             splits -= branch.splits
-        worth = (own - remaining) / splits
+        worth = (as_leaf - remaining) / splits
         if worth <= price:
             return leaf
         kept = {node: worth} | one.kept | other.kept

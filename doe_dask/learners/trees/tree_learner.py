@@ -92,9 +92,9 @@ def _value_table(values: Floats) -> tuple[Floats, Ints]:
     n_outputs = values.shape[1]
     nonzero = np.count_nonzero(values, axis=1)
     unit = (nonzero == 1) & (values.sum(axis=1) == 1)
-    own = (nonzero > 0) & ~unit
-    rows = np.where(own, n_outputs + np.cumsum(own), unit * (1 + values.argmax(axis=1)))
-    return np.vstack([np.zeros(n_outputs), np.eye(n_outputs), values[own]]), rows
+    mixed = (nonzero > 0) & ~unit
+    rows = np.where(mixed, n_outputs + np.cumsum(mixed), unit * (1 + values.argmax(axis=1)))
+    return np.vstack([np.zeros(n_outputs), np.eye(n_outputs), values[mixed]]), rows
 
 
 def group_settings(

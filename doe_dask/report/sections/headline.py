@@ -9,7 +9,7 @@ from doe_dask.report.reading import (
     model_label,
     read_parquet,
 )
-from doe_dask.scores.provenance import hold_out_notice
+from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.run import Run
 from doe_dask.store.table_names import TableName
 

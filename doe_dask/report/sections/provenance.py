@@ -39,11 +39,20 @@ def _inputs(run: Run) -> TableBlock:
     return tabulate("Input files", table, columns, "The run's file run.json has the whole hashes.")
 
 
+def _other_origins(run: Run) -> Iterator[str]:
+    """The parts of a folder need not all come from the same effort, or the same code."""
+    manifest = run.manifest
+    for part in manifest.parts:
+        origin = manifest.origin(part)
+        if (origin.folds, origin.imputations) != (run.job.folds, run.job.imputations):
+            yield f"The {part} used {origin.folds} folds and {origin.imputations} imputation(s)."
+        if origin.code != manifest.code:
+            yield f"The {part} came from another version of doe-dask than the scores did."
+
+
 def section(run: Run) -> Section | None:
-    manifest, recorded = (
-        run.manifest,
-        run.manifest.model_dump(mode="json", include={"job", "against"}),
-    )
+    manifest = run.manifest
+    recorded = manifest.model_dump(mode="json", include={"job", "against"})
     job, against = recorded["job"], recorded["against"]
     versions = pd.DataFrame(list(manifest.versions.items()), columns=["name", "version"])
     columns = {"name": ("Package", ""), "version": ("Version", "")}
@@ -51,6 +60,7 @@ def section(run: Run) -> Section | None:
         f"The job had the seed {job['seed']}. It chose the weights on {job['folds']} folds, and "
         f"tuned the candidates on {job['inner_folds']} folds within each.",
         *([f"The id of these scores is {run.scores_id}."] if has_scores(run) else []),
+        *_other_origins(run),
         _inputs(run),
         _job_table("Every setting of the job", job),
         *([_job_table("The other job", against["job"])] if against else []),

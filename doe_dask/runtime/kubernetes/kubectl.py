@@ -8,6 +8,8 @@ from typing import Any
 
 from doe_dask.errors import InputError
 
+_ANSWER_SECONDS = 600  # a deletion waits for the pods, and a sign-in for the user
+
 
 def _failure(complaint: str) -> InputError:
     if "daskcluster" in complaint.lower() and "resource type" in complaint:
@@ -24,7 +26,12 @@ class Kubectl:
             raise InputError("this command needs kubectl, which is not on the PATH. Install it.")
         where = [f"--namespace={self.namespace}"] if self.namespace else []
         command = [program, *where, *arguments]
-        done = subprocess.run(command, input=given, capture_output=True, encoding="utf-8")
+        try:
+            done = subprocess.run(
+                command, input=given, capture_output=True, encoding="utf-8", timeout=_ANSWER_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(f"kubectl gave no answer in {_ANSWER_SECONDS} seconds.") from None
         if done.returncode:
             raise _failure(done.stderr)
         return done.stdout

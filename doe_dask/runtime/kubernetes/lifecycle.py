@@ -116,9 +116,11 @@ class SubmittedJob:
         running = Counter(_role(pod) for pod in self._pods if _is_running(pod))
         log, end = [*logs.values()][-1] if logs else "", ending(self.job)
         failures = self.job["status"].get("failed", 0)
+        still_there = f"Its cluster is still there. If it stays, run `doe cancel {self.name}`."
+        left = (still_there,) if end and self._cluster else ()
         if end and end["type"] in SUCCESS:
-            return JobStatus(self.name, "Successful", running["worker"], (), "", failures, 0)
-        problems = [problem for pod in self._pods for problem in _pod_problems(pod)]
+            return JobStatus(self.name, "Successful", running["worker"], left, "", failures, 0)
+        problems = [*left, *(problem for pod in self._pods for problem in _pod_problems(pod))]
         if end:
             state, code = "Failed", 2 if end["reason"] == "PodFailurePolicy" else 1
             problems.insert(0, _CAUSES.get(end["reason"], end["message"]))

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from doe_dask.data.study import Source
+from doe_dask.job.schema import Job
 from doe_dask.scores.sides import Sides
 from doe_dask.store.layout import SIMULATED_NOTICE
 from doe_dask.store.manifest import citations
@@ -95,29 +96,41 @@ def methods_paragraph(run: Run) -> str:
     job, manifest = run.job, run.manifest
     names = {source.role: source.release or source.name for source in manifest.inputs}
     events = run.table(TableName.OUTCOMES)["count"].sum()
-    sample = "events" if job.events else "militarized interstate disputes"
-    period = " that began from {} to {}".format(*job.data.years) if job.data.years else ""
+    sample = "events" if job.events else _disputes(job)
+    period = ", from the years {} to {}".format(*job.data.years) if job.data.years else ""
     covariates = [
         f"{', '.join(spec.columns)} ({names[f'covariates.{key}']})"
         for key, spec in job.covariates.items()
     ]
+    times = "once" if job.imputations == 1 else f"{job.imputations} times"
+    at_most = "up to " if job.past_only else ""
     sentences = [
         *([SIMULATED_NOTICE] if manifest.simulated else []),
         "We use Dispute Outcome Expectations scores (Carroll and Kenkel 2019), which give the "
         "probability of each outcome of a hypothetical dispute between two states in each year "
         f"from {run.years[0]} to {run.years[-1]}.",
         f"We computed them with doe-dask {manifest.versions['doe-dask']} (seed {job.seed}, id "
-        f"{run.scores_id}) from {events:,} {sample}{period} "
+        f"{run.scores_id}) from {at_most}{events:,} {sample}{period} "
         f"({names['events' if job.events else 'data.disputes']}) and the states' material "
         f"capabilities ({names['data.capabilities']}).",
         *([f"The covariates were {'; '.join(covariates)}."] if covariates else []),
-        f"Missing values were imputed {job.imputations} time(s) by {_IMPUTERS[job.imputer]}.",
+        f"Missing values were imputed {times} by {_IMPUTERS[job.imputer]}.",
         _ensemble(run),
         _training(run),
     ]
     if draws := job.scoring.draws:
         sentences.append(f"Standard errors come from {draws} refits on resamples of whole dyads.")
     return wrapped([" ".join(sentences)])[0] + "\n"
+
+
+def _disputes(job: Job) -> str:
+    sides = "were" if job.data.sample == "bilateral" else "began"
+    level = job.data.min_hostility
+    hostile = f", reached at least level {level} of hostility" if level > 1 else ""
+    return (
+        f"militarized interstate disputes that {sides} between two states{hostile} and ended in a "
+        "victory, a yield or a stalemate"
+    )
 
 
 def _ensemble(run: Run) -> str:
