@@ -15,7 +15,8 @@ from doe_dask.arrays import Floats
 
 # Series differ in dash and marker as well as in colour, so that they survive printing in grey.
 # The colours are Okabe and Ito's, for the colour-blind.
-COLOURS = ("#0072b2", "#333333", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# Grey stands in for black, which a browser that forces a page dark would leave as it is.
+COLOURS = ("#0072b2", "#707070", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GUIDE_COLOUR = "#66707c"
 DASHES = ((), (1.5, 1.5), (5, 2), (6, 2, 1.5, 2), (10, 2))
 MARKERS = "os^Dv"

@@ -114,7 +114,7 @@ def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
     here, started, connect = compare(), [], runner.connect
     monkeypatch.setattr(runner, "WORTH_A_CLUSTER_SECONDS", 0)
     monkeypatch.setattr(runner, "connect", lambda *a: started.append(a) or connect(client, *a[1:]))
-    assert compare().prl_doe == here.prl_doe and started == [("local", None)]
+    assert compare().prl_doe == here.prl_doe and [a[:2] for a in started] == [("local", None)]
 
 
 @pytest.mark.parametrize(

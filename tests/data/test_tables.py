@@ -59,7 +59,10 @@ def test_quirks_give_the_clean_result(text):
     ("text", "message"),
     [
         (CLEAN.replace("1.5", "high"), "t.csv, row 2, column 'gdp': 'high' is not a number"),
-        ("Title\n\n" + CLEAN.replace("\n200", "\n\nUKG"), "row 7, column 'ccode': 'UKG'.*ISO"),
+        (
+            "Title\n\n" + CLEAN.replace("\n200", "\n\nUKG"),
+            "row 7, column 'ccode': 'UKG' is not a Correlates",
+        ),
         (CLEAN.replace("1.5", "inf"), "row 2.*finite"),
         (CLEAN.replace("\n20,", "\n20.5,"), "row 3.*whole number"),
         (CLEAN.replace("\n20,", "\n,"), "row 3.*empty cell"),

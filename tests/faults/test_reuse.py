@@ -37,7 +37,7 @@ def test_a_failed_fit_is_tried_again(bench, finished, run_here, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("doe_dask.learners.null.ClassShares._fit", fail)
         assert not run_here(extra).table("failures.csv").empty
-    monkeypatch.setattr("doe_dask.store.manifest.code_fingerprint", lambda: "mended")
+    monkeypatch.setattr("doe_dask.store.manifest.package_digest", lambda: "mended")
     assert run_here(extra).table("failures.csv").empty
 
 
@@ -105,7 +105,7 @@ def upgrade(monkeypatch):
             "doe_dask.stages.fitting.code_digest",
             lambda name: "new" if name == algorithm else code_digest(name),
         )
-        monkeypatch.setattr("doe_dask.store.manifest.code_fingerprint", lambda: "new")
+        monkeypatch.setattr("doe_dask.store.manifest.package_digest", lambda: "new")
 
     return install
 

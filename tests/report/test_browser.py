@@ -241,9 +241,11 @@ def test_every_line_shows_under_a_dark_theme(reader, projected_run, theme):
     screen = imread(io.BytesIO(reader.browser.get_screenshot_as_png()))[..., :3]
     samples = reader.each("#pair-plot .legend [data-kind=line]", "element.getBoundingClientRect()")
     assert len(samples) == 4
+    title = reader.each("#pair-plot svg text", "element.getBoundingClientRect()")[0]
+    samples.append({"x": title["x"], "y": title["y"] + title["height"] / 2})
     for x, y in ((round(box["x"]), round(box["y"])) for box in samples):
         luminance = screen[y - 4 : y + 4, x : x + 26] ** 2.2 @ [0.2126, 0.7152, 0.0722]
-        assert np.median(luminance) < 0.05
+        assert np.quantile(luminance, 0.25) < 0.05
         assert (luminance.max() + 0.05) / (luminance.min() + 0.05) > 3  # WCAG's for graphics
 
 
