@@ -50,8 +50,7 @@ def record(job, overrides, cluster="local"):
         return done
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Runner, "run", recording):
-        workers = 1 if cluster == "local" else None
-        run = run_job(job, folder, overrides=overrides, cluster=cluster, workers=workers)
+        run = run_job(job, folder, overrides=overrides, cluster=cluster)
     return stages | {"client": [(0, "", run.manifest.stages["client"].wall_seconds)]}
 
 

@@ -21,10 +21,10 @@ from doe_dask.stages.session import read_inputs
 SMALL = ["imputations = 2", "folds = 5"]
 
 
-def _row(lines):
+def _row(lines, effort=SMALL):
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.toml")
-        job.write_text("\n".join([*SMALL, *lines]))
+        job.write_text("\n".join([*effort, *lines]))
         usage = measured(*DOE, "run", job, "--out", f"{folder}/run", "--workers", 2)
         check = check_job(job)
     return {
@@ -54,7 +54,7 @@ def other(counts=(11_400, 114_000)):
             table = read_inputs(default_job(simulation=world), None, None).study.events
             table.drop(columns="event").to_csv(path := Path(folder, "events.csv"), index=False)
             lines = ["simulation.states = 100", "[events]", f"file = '{path}'", "swaps = [[0, 2]]"]
-            rows[n] = _row(lines)
+            rows[n] = _row(lines, ["imputations = 1", "folds = 2"])
     return pd.DataFrame(rows)
 
 

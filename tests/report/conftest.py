@@ -96,9 +96,9 @@ def projected_run(tmp_path_factory, client):
 
 @pytest.fixture(scope="session")
 def tested_run(tmp_path_factory, client):
-    """Two classes and no scores: only importance and an evaluation."""
+    """Two classes and no scores: only importance, an evaluation and a screen."""
     folder = tmp_path_factory.mktemp("tested")
     job = write_world(folder, [0, 1], COVARIATE)
-    for add in (doe_dask.measure_importance, doe_dask.evaluate_job):
+    for add in (doe_dask.measure_importance, doe_dask.evaluate_job, doe_dask.screen_covariates):
         run = add(job, folder / "run", data=folder, cluster=client)
     return run

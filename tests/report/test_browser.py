@@ -199,7 +199,7 @@ def test_a_tap_on_a_phone_reads_that_year(reader, projected_run):
         ("demo_run", {"explorer", "validity", "capability_ratio", "predictions", "imputation"}),
         ("projected_run", {"forecast"}),
         ("awkward_run", {"explorer", "data", "candidates", "predictions"}),
-        ("tested_run", {"evaluation", "importance"}),
+        ("tested_run", {"evaluation", "importance", "screen"}),
     ],
 )
 def test_every_kind_of_section_fits_a_phone_and_loads_nothing(reader, request, name, sections):
