@@ -132,7 +132,7 @@ class CaseScorer:
         for draw in range(n_draws):
             pairs = cases.pairs(self.world, rows, draw)
             answers = full_answers(self.model, self.load, pairs)
-            of_full_fits.append(np.array(as_scores(questions, answers)))
+            of_full_fits.append(as_scores(questions, answers))
             by_draw.append(hold_out(self.model, self.load, pairs, dyads, answers))
         means = [np.concatenate(answer).mean(axis=0) for answer in zip(*by_draw, strict=True)]
         return as_scores(questions, means), np.concatenate(of_full_fits)

@@ -59,7 +59,7 @@ def score_year(
     cells, mirror = YearCells(world, year), list(model.outcomes.mirror)
     answers = cell_answers(model, load, cells)
     # The spread is the full fits'. That of the fold fits would mark out the pairs with disputes.
-    scores = np.array(as_scores(model.questions, answers))
+    scores = as_scores(model.questions, answers).astype(np.float32)  # as it is stored
     hold_out(model, load, cells.pairs, cells.dyads, answers)
     # Each question is averaged before they are multiplied, or the first would tilt the second.
     means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]

@@ -12,7 +12,7 @@ from doe_dask.job.schema import Job
 
 TASK_OVERHEAD = 0.012
 START_AND_REPORT = 12
-DRAW_WRITING = 4e-7  # for each dyad-year
+DRAW_WRITING = 1.5e-7  # for each dyad-year
 _ROWS, _FEATURES = 1400, 13  # at which the learners' prices hold
 _SHARE_WITH_WEIGHT = 0.6
 _SHARE_WITH_GAPS = 0.2

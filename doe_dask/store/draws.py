@@ -1,7 +1,6 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
 import json
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from doe_dask.data.study import Outcomes
 from doe_dask.errors import InputError
 from doe_dask.store.columns import probability_columns
 from doe_dask.store.run import Run
-from doe_dask.store.score_files import COMPRESSOR, ZarrArray, zarr_group
+from doe_dask.store.score_files import COMPRESSOR, ZarrArray, compressed, zarr_group
 
 DRAWS = "draws.zarr"
 YEARS_A_CHUNK = 25
@@ -22,12 +21,6 @@ _STEPS = 2**16 - 1
 
 def _chunk_path(column: str, draw: int, block: int) -> str:
     return f"{DRAWS}/{column}/{draw - 1}.{block}.0.0"
-
-
-def _compressed(grid: Ints) -> bytes:
-    """Only the runs of zeros repeat, so it halves the time to look for nothing else."""
-    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return compressor.compress(grid.data) + compressor.flush()
 
 
 def draw_chunks(
@@ -46,7 +39,7 @@ def draw_chunks(
         for k, grid in enumerate(grids):
             grid[position][cells] = steps[..., k]
     return {
-        _chunk_path(f"pr_{name}", draw, block): _compressed(grid)
+        _chunk_path(f"pr_{name}", draw, block): compressed(grid)
         for name, grid in zip(outcomes.classes, grids, strict=True)
     }
 

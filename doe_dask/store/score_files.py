@@ -1,6 +1,7 @@
 """A year's scores as the bytes of Parquet files and Zarr chunks."""
 
 import io
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,12 @@ from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
 COMPRESSOR = numcodecs.Zlib(level=1)
+
+
+def compressed(chunk: np.ndarray) -> bytes:
+    """For `COMPRESSOR` to read. Little repeats but runs, and to seek only those halves the time."""
+    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return compressor.compress(chunk.data) + compressor.flush()
 
 
 def parquet_bytes(
@@ -49,7 +56,7 @@ def zarr_chunks(
     for column in columns:
         grid = np.full((len(ccodes), len(ccodes)), _fill(column), column.dtype)
         grid[i, j] = rows[column.name]
-        chunks[f"{ZARR}/{column.name}/{position}.0.0"] = bytes(COMPRESSOR.encode(grid))
+        chunks[f"{ZARR}/{column.name}/{position}.0.0"] = compressed(grid)
     return chunks
 
 
