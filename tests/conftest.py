@@ -14,7 +14,7 @@ import doe_dask
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"data_dir", "demo_run", "doe", "run_cheaply", "staged_run"}
+SLOW_FIXTURES = {"bench", "client", "data_dir", "demo_run", "doe", "serving"}
 LONGEST_FIRST = ("tests/cluster/", "tests/faults/", "tests/test_benchmarks.py", "tests/stages/")
 # These start Linux servers, or stop processes by signals that Windows does not have.
 collect_ignore = ["cluster", "faults"] if sys.platform == "win32" else []
