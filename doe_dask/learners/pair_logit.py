@@ -60,11 +60,11 @@ class PairLogit(PeriodLogit):
         a, b = self._twins().T
         return np.hstack([X, np.abs(X[:, a] - X[:, b])])
 
-    def _parameters(self, X: Floats) -> tuple[Floats, Floats]:
+    def _parameters(self, basis: Floats) -> tuple[Floats, Floats]:
         """A map from the parameters to the basis' slopes, and their penalties."""
-        (a, b), basis, alone = self._twins().T, self._basis(X), self._unpaired()
-        unit = np.eye(basis.shape[1])
-        to_slopes = np.c_[unit[:, a] + unit[:, b], unit[:, X.shape[1] :], unit[:, alone]]
+        (a, b), alone = self._twins().T, self._unpaired()
+        unit, first_gap = np.eye(basis.shape[1]), basis.shape[1] - len(a)
+        to_slopes = np.c_[unit[:, a] + unit[:, b], unit[:, first_gap:], unit[:, alone]]
         columns = basis @ to_slopes
         spread = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), np.inf)
         penalty = np.repeat([self.ridge, self.free_ridge], [2 * len(a), len(alone)])
@@ -85,7 +85,7 @@ class PairLogit(PeriodLogit):
         smoothing = of_year.T @ of_year + np.eye(of_year.shape[1])
         mean = basis.mean(axis=0)
         self.levels_ = mean + by_year @ np.linalg.solve(smoothing, of_year.T @ (basis - mean))
-        to_slopes, penalty = self._parameters(X)
+        to_slopes, penalty = self._parameters(basis)
         columns = (basis - self.levels_[at]) @ to_slopes
 
         slopes, effects = [], []

@@ -9,7 +9,7 @@ import pandas as pd
 from doe_dask.arrays import Bools
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new, write_text
-from doe_dask.data.tables.output import check_output, write_extended
+from doe_dask.data.tables.output import check_output, give_way, write_extended
 from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
@@ -276,8 +276,5 @@ def _new_names(table: Table, columns: list[str], prefix: str) -> tuple[dict[str,
             f"{table.name} already has the column(s) {', '.join(names[c] for c in clashes)}. "
             "Drop them, or give the new columns a --prefix."
         )
-    notes = [
-        f"{table.name} has its own column {names[name]}, so the new one is doe_{names[name]}."
-        for name in clashes
-    ]
-    return names | {name: f"doe_{names[name]}" for name in clashes}, notes
+    renamed, notes = give_way(table, list(names.values()))
+    return {name: renamed.get(new, new) for name, new in names.items()}, notes

@@ -10,7 +10,12 @@ from sklearn.base import BaseEstimator
 from doe_dask.arrays import Floats
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.locations import ending
-from doe_dask.data.tables.output import check_columns, for_writing_in_parts, write_extended
+from doe_dask.data.tables.output import (
+    check_columns,
+    for_writing_in_parts,
+    give_way,
+    write_extended,
+)
 from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
@@ -40,12 +45,11 @@ def _models(request: Request) -> StoredModels:
     return StoredModels(request.run, request.trust)
 
 
-def _written_names(table: Table, run: Run) -> dict[str, str]:
+def _new_names(table: Table, run: Run) -> tuple[dict[str, str], list[str]]:
     """A new column gives way to one of the user's, unless it is a probability."""
-    return {
-        name: f"doe_{name}" if table.find(name) and not name.startswith("pr_") else name
-        for name in case_labels(run)
-    }
+    labels = case_labels(run)
+    renamed, notes = give_way(table, [name for name in labels if not name.startswith("pr_")])
+    return {name: renamed.get(name, name) for name in labels}, notes
 
 
 def read_request(
@@ -53,15 +57,11 @@ def read_request(
 ) -> tuple[Reading, Floats, Table]:
     """Everything that is wrong with the table is found here."""
     models, table = _models(request), read_table(request.source)
-    names = _written_names(table, request.run) if request.out else {}
+    names, notes = _new_names(table, request.run) if request.out else ({}, [])
     if request.out:
         check_columns(table, names.values(), request.out)
     X, reading = read_cases(table, request.run, models, keys, codes)
-    reading.notes.extend(
-        f"{table.name} has its own column {name}, so the new one is {written}."
-        for name, written in names.items()
-        if written != name
-    )
+    reading.notes.extend(notes)
     return reading, X, for_writing_in_parts(table, str(request.out)) if in_parts else table
 
 
@@ -97,7 +97,7 @@ def count_doubtful(scores: pd.DataFrame) -> tuple[int, int]:
 def write_scored(
     request: Request, table: Table, scores: pd.DataFrame, out: str, *, header: bool = True
 ) -> None:
-    names = _written_names(table, request.run)
+    names, _ = _new_names(table, request.run)
     labels = {names[name]: label for name, label in case_labels(request.run).items()}
     added = scores.rename(columns=names)
     write_extended(table, added, labels, out, source=request.source, header=header)

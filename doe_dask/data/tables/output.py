@@ -28,6 +28,16 @@ def check_output(out: str, *, source: str) -> None:
     check_destination(out, ENDINGS, [source])
 
 
+def give_way(table: Table, names: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Another name for each new column that the user's table already has, and a note on each."""
+    renamed = {name: f"doe_{name}" for name in names if table.find(name)}
+    notes = [
+        f"{table.name} has its own column {name}, so the new one is {written}."
+        for name, written in renamed.items()
+    ]
+    return renamed, notes
+
+
 def check_columns(table: Table, added: Iterable[str], out: str) -> None:
     """Refuse a table that could not be written to `out` with these columns added."""
     added, taken = list(added), {plain(header) for header in table.frame.columns}
