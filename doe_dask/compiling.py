@@ -62,11 +62,16 @@ class _MachineCode(NullCache):
                 return
 
 
-def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit` for a top-level function of this package: cached, and free of the GIL."""
+def compiled(*, allocates: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """
+    `numba.njit` for a top-level function of this package: cached, and free of the GIL.
+
+    A kernel that neither `allocates` nor returns an array is spared the counting of references,
+    which takes a locked instruction for each array and slice.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(nogil=True, **options)(function)
+        kernel = numba.njit(nogil=True, _nrt=allocates, **options)(function)
         kernel._cache = _MachineCode(function)
         return kernel
 

@@ -53,6 +53,27 @@ def test_every_split_is_the_best_that_brute_force_finds(seed, n_rows, n_classes,
 
 
 @pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_classes"),
+    [(3, 1, 2), (70, 16, 3), (300, 17, 5), (300, 40, 2), (3000, 5, 3)],
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_tallies_and_bitmaps_grow_the_same_tree(seed, n_rows, n_features, n_classes):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(rng.choice([2, 9, 10**6], n_features), size=(n_rows, n_features)) * 0.1
+    y = np.minimum(rng.geometric(0.3 + 0.15 * seed, n_rows) + (X[:, 0] > 0.3), n_classes) - 1
+    weight = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows).astype(np.uint32)
+    trees = []
+    for least_mtry in (1, np.inf):
+        grower = Grower(X, y, n_classes)
+        grower._least_mtry_for_tallies = least_mtry
+        mtry = 1 + seed * (n_features - 1) // 3
+        trees.append(grower.grow_random(weight, mtry, 1, np.array([seed], np.uint64)))
+        assert ("_tallies" in vars(grower)) == (least_mtry == 1)
+    for by_tallies, by_bitmaps in zip(*trees, strict=True):
+        np.testing.assert_array_equal(by_tallies, by_bitmaps)
+
+
+@pytest.mark.parametrize(
     "model",
     [
         RandomForest(19, random_state=0),

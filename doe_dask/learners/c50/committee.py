@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.c50.grow_kernel import FIELD, FIELD_BITS
+from doe_dask.learners.c50.cut_kernel import FIELD, FIELD_BITS
 from doe_dask.learners.c50.member import CommitteeMember
 from doe_dask.learners.c50.ranked_rows import RankedRows
 from doe_dask.learners.c50.vote_kernel import add_votes, match

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.compiling import compiled
@@ -13,7 +13,7 @@ from doe_dask.learners.c50.grow_kernel import CUT, END, FEATURE, LEFT, RIGHT, ST
 DESCEND, DECIDE, DESCEND_AGAIN, DECIDE_AGAIN = range(4)
 
 
-@compiled()
+@compiled(allocates=False)
 def walk(tree: Ints, root: int | np.int64, order: Ints) -> int:
     """List a subtree in `order`; read backwards, left precedes right and both their parent."""
     found, pending = 0, len(order) - 1
@@ -38,7 +38,7 @@ def size_and_errors(counts: Floats, node: int) -> tuple[float, float]:
     return size, size - largest
 
 
-@compiled(error_model="numpy")
+@compiled(allocates=False, error_model="numpy")
 def _pessimistic(counts: Floats, node: int, confidence: float, z: float) -> float:
     """The upper confidence limit of a leaf's errors: exact for none, Wilson's from one on."""
     size, errors = size_and_errors(counts, node)
@@ -69,6 +69,26 @@ def _branch_to_raise(tree: Ints, counts: Floats, node: int) -> int:
     return best
 
 
+@compiled(allocates=False)
+def _find_leaves(
+    tree: Ints, branch: int, rows: Ints, ranks: Ints, waiting: Ints, reached: Ints
+) -> None:
+    """The leaf of `branch` that each row reaches. They step together, so their reads overlap."""
+    n_waiting = len(rows)
+    for i in range(n_waiting):
+        waiting[i], reached[i] = i, branch
+    while n_waiting:
+        kept = uint64(0)
+        for j in range(n_waiting):
+            i = uint64(waiting[j])
+            test = tree[uint64(reached[i])]
+            above = ranks[uint64(test[FEATURE]), uint64(rows[i])] > test[CUT]
+            child = reached[i] = test[uint64(LEFT + above)]
+            waiting[kept] = i
+            kept += uint64(tree[uint64(child), FEATURE] >= 0)
+        n_waiting = int64(kept)
+
+
 @compiled()
 def prune_locally(
     tree: Ints,
@@ -92,6 +112,7 @@ def prune_locally(
     """
     order = np.empty(len(tree) + 2, np.int64)
     raised = np.empty(counts.shape)
+    waiting, reached = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     while pending:
         pending -= 1
         node, step = agenda[pending, 0], agenda[pending, 1]
@@ -101,8 +122,8 @@ def prune_locally(
             if f < 0:
                 for c in range(counts.shape[1]):
                     counts[node, c] = 0.0
-                for i in range(start, end):
-                    counts[node, y[rows[i]]] += weight[rows[i]]
+                for i in range(uint64(start), uint64(end)):
+                    counts[node, uint64(y[uint64(rows[i])])] += weight[uint64(rows[i])]
                 estimate[node] = _pessimistic(counts, node, confidence, z)
                 continue
             middle, cut = uint64(start), tree[node, CUT]
@@ -130,12 +151,11 @@ def prune_locally(
                 for c in range(counts.shape[1]):
                     raised[order[j], c] = counts[order[j], c]
             sibling = left + right - branch
-            for i in range(tree[sibling, START], tree[sibling, END]):
-                row, at = uint64(rows[i]), uint64(branch)
-                while tree[at, FEATURE] >= 0:
-                    above = ranks[uint64(tree[at, FEATURE]), row] > tree[at, CUT]
-                    at = uint64(tree[at, uint64(LEFT + above)])
-                raised[at, y[row]] += weight[row]
+            moved = rows[tree[sibling, START] : tree[sibling, END]]
+            _find_leaves(tree, branch, moved, ranks, waiting, reached)
+            for i in range(len(moved)):
+                row = uint64(moved[i])
+                raised[uint64(reached[i]), uint64(y[row])] += weight[row]
             as_branch = 0.0
             for j in range(n_nodes):
                 if tree[order[j], FEATURE] < 0:

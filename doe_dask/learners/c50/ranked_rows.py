@@ -7,7 +7,7 @@ import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import require
-from doe_dask.learners.c50.grow_kernel import FIELD, FIELD_BITS, LANES
+from doe_dask.learners.c50.cut_kernel import FIELD, FIELD_BITS, SUMS
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class RankedRows:
     ranks: Ints  # each training row's place among the distinct values
     levels: Floats  # the distinct values in order, then zeros
     y: Ints
-    is_class: Floats  # (rows, classes padded for the grower), one or zero
+    is_class: Floats  # ones and zeros, laid out as the grower reads weights
     n_classes: int
 
     @classmethod
@@ -38,7 +38,9 @@ class RankedRows:
             entries[f] = rank << 2 * FIELD_BITS | tag << FIELD_BITS | order
             ranks[f, order] = rank
             levels[f, : len(starts)] = values[starts]
-        is_class = np.eye(n_classes, -(-n_classes // LANES) * LANES)[y]
+        columns = np.eye(n_classes, (n_classes // SUMS + 1) * SUMS)
+        columns[:, n_classes] = 1
+        is_class = columns[y].reshape(len(y), -1, SUMS).swapaxes(0, 1).copy()
         features = np.arange(X.shape[1])
         return cls(features, entries, ranks, levels, y.astype(np.int64), is_class, n_classes)
 

@@ -6,21 +6,20 @@ padded with -1, and a set of training rows is a row of bits.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numba import uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.compiling import compiled
-from doe_dask.learners.c50.grow_kernel import CUT, FEATURE, FIELD_BITS, LEFT, RIGHT, xlog2x
+from doe_dask.learners.c50.cut_kernel import FIELD_BITS, SUMS, xlog2x
+from doe_dask.learners.c50.grow_kernel import CUT, FEATURE, LEFT, RIGHT
 from doe_dask.learners.c50.prune_kernel import walk
+from doe_dask.learners.vectors import lowest_bit
 
 # C5.0 counts a bit spent on rules as this much of a bit spent on their errors.
 THEORY_WEIGHT = 0.23
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-lowest_bit: Callable[..., int] = trailing_zeros
 
 
 @compiled()
@@ -119,6 +118,7 @@ def generalise(
     size, correct = np.empty(width), np.empty(width)
     for r in range(n_rules):
         label, length, bits = labels[r], 0, 0.0
+        if_right = by_class[label // SUMS, :, label % SUMS]
         for d in range(width):
             size[d] = correct[d] = 0.0
             if paths[r, d] >= 0:
@@ -156,7 +156,7 @@ def generalise(
                         row = uint64(64 * word + lowest_bit(members))
                         members &= members - 1
                         more += weight[row]
-                        more_right += by_class[row, uint64(label)]
+                        more_right += if_right[row]
                 if d < length:
                     size[d] += more
                     correct[d] += more_right
@@ -189,7 +189,7 @@ def generalise(
     return covers, facts
 
 
-@compiled()
+@compiled(allocates=False)
 def _repeats(conditions: Ints, labels: Ints, facts: Floats, r: int) -> bool:
     """Whether rule r, whose conditions this sorts, is among the earlier rules that were kept."""
     width = conditions.shape[1]

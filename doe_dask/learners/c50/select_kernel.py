@@ -7,10 +7,11 @@ from numba import uint64
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.compiling import compiled
-from doe_dask.learners.c50.rules_kernel import THEORY_WEIGHT, lowest_bit
+from doe_dask.learners.c50.rules_kernel import THEORY_WEIGHT
+from doe_dask.learners.vectors import lowest_bit
 
 
-@compiled()
+@compiled(allocates=False)
 def _shared_rows(covers: Ints, r: int, others: Ints, other: int, rows: Ints) -> int:
     """List the rows in both sets, and count them."""
     found = 0
@@ -61,7 +62,7 @@ def first_choice(
     return chosen
 
 
-@compiled()
+@compiled(allocates=False)
 def _cast(tally: Ints, leaders: Ints, rows: Ints, found: int, label: int, vote: int) -> None:
     """Add a vote to these rows, and update their first and second class; -1 stands for none."""
     for i in range(found):

@@ -6,9 +6,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from doe_dask.arrays import Floats, Ints
+from doe_dask.learners.c50.cut_kernel import SUMS
 from doe_dask.learners.c50.grow_kernel import CUT, END, FEATURE, LEFT, RIGHT, START, grow
 from doe_dask.learners.c50.prune_kernel import DESCEND, DESCEND_AGAIN, prune_locally
 from doe_dask.learners.c50.ranked_rows import RankedRows
+from doe_dask.learners.vectors import aligned
 
 # C5.0 interpolates its normal quantile in this table, so the exact quantile would prune otherwise.
 _TAILS = (0, 0.001, 0.005, 0.01, 0.05, 0.10, 0.20, 0.40, 1.00)
@@ -38,7 +40,8 @@ class WeightedGrower:
 
     @cached_property
     def by_class(self) -> Floats:
-        return self.sample.is_class * self.weight[:, None]
+        is_class, weights = self.sample.is_class, self.weight.repeat(SUMS).reshape(-1, SUMS)
+        return np.multiply(is_class, weights, out=aligned(is_class.shape, np.float64))
 
     def grow(self, rows: Ints) -> Ints:
         sample = self.sample
@@ -46,7 +49,7 @@ class WeightedGrower:
             return np.full((1, END + 1), -1)
         limits = self.min_cases, self.leaves_per_case, self.mdl_share
         entries = sample.entries_of(rows)
-        return grow(entries, sample.levels, self.weight, self.by_class, sample.n_classes, *limits)
+        return grow(entries, sample.levels, self.weight, self.by_class, sample.n_classes, limits)
 
     def prune(self, nodes: Ints, rows: Ints, *, regrow: bool) -> PrunedTree:
         """Prune by pessimistic error; `regrow`, for unit weights, rebuilds a raised branch."""

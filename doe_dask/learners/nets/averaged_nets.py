@@ -12,7 +12,8 @@ from doe_dask.learners.nets.lanes import LANES, in_blocks
 from doe_dask.learners.nets.nets_kernel import fit_nets, score_pairs
 
 START_RANGE = 0.7
-CURVATURE = 0.005  # of the error, roughly, per unit of squared input; it only steers the search
+# The error's rough curvature in each kind of weight, for a row. It only steers the search.
+HIDDEN_CURVATURE, OUTPUT_CURVATURE, BIAS_CURVATURE = 0.005, 0.0005, 0.01
 
 
 class AveragedNets(Learner):
@@ -25,7 +26,7 @@ class AveragedNets(Learner):
     """
 
     summary = "The average of several small neural networks."
-    price = Price(0.0015, 0.01, 0.17, "n_nets")
+    price = Price(0.001, 0.01, 0.17, "n_nets")
 
     def __init__(
         self,
@@ -56,9 +57,9 @@ class AveragedNets(Learner):
         n_inputs, size, decay = len(data.axes), int(self.size), float(self.decay)
         starts = data.starts(self.n_nets, size, np.random.default_rng(self.random_state))
         split, end = size * n_inputs, starts.shape[1]
-        padding = (0, -end % LANES)
-        nets = np.pad(starts, ((0, 0), padding)).astype(np.float32)
-        units = np.pad(data.search_units(size, decay), padding).astype(np.float32)
+        padded = np.zeros((self.n_nets + 1, end + -end % LANES), np.float32)
+        nets, units = padded[:-1], padded[-1]
+        nets[:, :end], units[:end] = starts, data.search_units(size, decay)
         stopping = int(self.max_iter), _tolerance(decay)
         # Evaluations of the error, over all nets.
         self.n_iter_ = fit_nets(data.inputs, data.targets, size, decay, nets, units, *stopping)
@@ -105,7 +106,7 @@ def _tolerance(decay: float) -> float:
     The relative gain per step at which a fit ends. Strong decay gives a clear minimum that repays
     precision; under weak decay the last gains take hundreds of steps and only overfit.
     """
-    return float(np.interp(decay, (0.01, 0.1), (3e-4, 3e-6)))
+    return float(np.interp(decay, (0.01, 0.1), (1e-3, 1e-5)))
 
 
 class _TrainingSet:
@@ -134,6 +135,7 @@ class _TrainingSet:
 
     def search_units(self, size: int, decay: float) -> Floats:
         """For each weight of a net, its expected curvature to the power -1/2."""
-        hidden = np.tile(self.squares.clip(1), size)
-        output = np.full(self.n_classes * (size + 1), self.n_rows)
-        return (CURVATURE * np.concatenate([hidden, output]) + 2 * decay) ** -0.5
+        hidden = np.tile(HIDDEN_CURVATURE * self.squares.clip(1), size)
+        one_output = [OUTPUT_CURVATURE] * size + [BIAS_CURVATURE]
+        output = self.n_rows * np.tile(one_output, self.n_classes)
+        return (np.concatenate([hidden, output]) + 2 * decay) ** -0.5

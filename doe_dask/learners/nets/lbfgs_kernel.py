@@ -6,29 +6,30 @@ import numpy as np
 
 from doe_dask.arrays import Floats
 from doe_dask.compiling import compiled
-from doe_dask.learners.nets.lanes import LANES, load, spread, store, total
+from doe_dask.learners.nets.lanes import LANES, load, spread
+from doe_dask.learners.vectors import aligned, multiply_add, store, total
 
 MEMORY = 16  # steps whose curvature is remembered
 WINDOW = 10  # progress is judged over this many steps, since single steps vary widely
 BACKTRACKS = 12
-LONGEST_STEP = 2.0  # a longer leap can land where the logistics are flat, and stay there
+LONGEST_STEP = 4.0  # a longer leap can land where the logistics are flat, and stay there
 
 
-@compiled()
+@compiled(allocates=False)
 def _dot(vector: Floats, rows: Floats, start: int) -> float:
     sums = spread(0.0)
     for at in range(0, len(vector), LANES):
-        sums = sums + load(vector, at) * load(rows, start + at)
+        sums = multiply_add(load(vector, at), load(rows, start + at), sums)
     return total(sums)
 
 
-@compiled()
+@compiled(allocates=False)
 def _add(vector: Floats, factor: float, rows: Floats, start: int) -> None:
     for at in range(0, len(vector), LANES):
-        store(vector, at, load(vector, at) + spread(factor) * load(rows, start + at))
+        store(vector, at, multiply_add(spread(factor), load(rows, start + at), load(vector, at)))
 
 
-@compiled(error_model="numpy")
+@compiled(allocates=False, error_model="numpy")
 def _find_direction(
     direction: Floats, steps: Floats, changes: Floats, inverse: Floats, shares: Floats,
     count: int, scale: float,
@@ -60,11 +61,9 @@ def minimise(
     value. It is inlined because numba cannot cache a function that takes another.
     """
     length = len(point)
-    steps = np.empty(MEMORY * length, np.float32)
-    changes = np.empty(MEMORY * length, np.float32)
+    steps, changes = aligned((2, MEMORY * length), np.float32)
     inverse, shares = np.empty(MEMORY, np.float32), np.empty(MEMORY, np.float32)
-    gradient, previous = np.empty(length, np.float32), np.empty(length, np.float32)
-    direction, trial = np.empty(length, np.float32), np.empty(length, np.float32)
+    gradient, previous, direction, trial = aligned((4, length), np.float32)
     values = np.empty(WINDOW, np.float32)
     for at in range(0, length, LANES):
         store(gradient, at, spread(0.0))

@@ -16,12 +16,12 @@ from doe_dask.learners.nets.lanes import (
     PARTIALS,
     add_products,
     load,
+    load_partials,
     logistic,
     spread,
-    store,
-    total,
 )
 from doe_dask.learners.nets.lbfgs_kernel import minimise
+from doe_dask.learners.vectors import aligned, multiply_add, store, total
 
 
 @compiled()
@@ -35,70 +35,101 @@ def make_problem(
     counts that weigh the errors: one column of ones for logistic outputs, and a column for each
     linear output. Counts are 0 in the rows that pad the last block.
     """
-    hidden = np.empty((size + 1) * LANES, np.float32)
+    n_outputs = targets.shape[1] // 2 if linear else targets.shape[1] - 1
+    hidden = aligned(((size + 1) * LANES,), np.float32)
+    outputs = aligned((n_outputs * LANES,), np.float32)
     store(hidden, size * LANES, spread(1.0))
-    deltas = np.empty(targets.shape[1] * LANES, np.float32)
-    sums = np.empty(length * PARTIALS, np.float32)
-    return inputs, targets, size, decay, bool(linear), hidden, deltas, sums
+    sums, weights = aligned((length * PARTIALS,), np.float32), aligned((length,), np.float32)
+    return inputs, targets, size, decay, bool(linear), hidden, outputs, sums, weights
 
 
-@compiled()
+@compiled(inline="always")
+def _weighted_sum(
+    weights: Floats, first: int, step: int, columns: Floats, start: int, count: int
+) -> Any:
+    signal = spread(0.0)
+    for i in range(count):
+        weight = spread(weights[np.uintp(first + i * step)])
+        signal = multiply_add(weight, load(columns, start + i * LANES), signal)
+    return signal
+
+
+@compiled(inline="always")
+def _squash(signals: Floats, count: int) -> None:
+    """In a loop of their own, the logistics' long chains of steps overlap."""
+    for at in range(0, count * LANES, LANES):
+        store(signals, at, logistic(load(signals, at)))
+
+
+@compiled(inline="always")
+def _add_slopes(
+    sums: Floats, first: int, delta: Any, columns: Floats, start: int, count: int
+) -> None:
+    for i in range(count):
+        add_products(sums, (first + i) * PARTIALS, delta, load(columns, start + i * LANES))
+
+
+@compiled(allocates=False)
 def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
     """Summed squared error + decay * sum of squared weights; fills in its gradient."""
-    inputs, targets, size, decay, linear, hidden, deltas, sums = problem
-    n_inputs, n_columns = inputs.shape[1], targets.shape[1]
-    n_outputs = n_columns // 2 if linear else n_columns - 1
-    second, one = size * n_inputs, spread(1.0)
+    inputs, targets, size, decay, linear, hidden, outputs, sums, _ = problem
+    n_inputs, n_columns, n_outputs = inputs.shape[1], targets.shape[1], len(outputs) // LANES
+    second, error = size * n_inputs, 0.0
     for at in range(0, len(sums), LANES):
         store(sums, at, spread(0.0))
-    error = 0.0
     for block in range(len(inputs)):
-        x, y = block * n_inputs * LANES, block * n_columns * LANES
+        x, y, squares = block * n_inputs * LANES, block * n_columns * LANES, spread(0.0)
         for unit in range(size):
-            signal = spread(0.0)
-            for i in range(n_inputs):
-                weight = weights[np.uintp(unit * n_inputs + i)]
-                signal = signal + spread(weight) * load(inputs, x + i * LANES)
-            store(hidden, unit * LANES, logistic(signal))
+            signal = _weighted_sum(weights, unit * n_inputs, 1, inputs, x, n_inputs)
+            store(hidden, unit * LANES, signal)
+        _squash(hidden, size)
         for output in range(n_outputs):
             first = second + output * (size + 1)
-            target = load(targets, y + output * LANES)
+            store(outputs, output * LANES, _weighted_sum(weights, first, 1, hidden, 0, size + 1))
+        _squash(outputs, 0 if linear else n_outputs)
+        for output in range(n_outputs):
+            fitted, target = load(outputs, output * LANES), load(targets, y + output * LANES)
             count = load(targets, y + (n_outputs + (output if linear else 0)) * LANES)
-            signal = spread(0.0) - target if linear else spread(0.0)
-            for unit in range(size + 1):
-                weight = weights[np.uintp(first + unit)]
-                signal = signal + spread(weight) * load(hidden, unit * LANES)
-            if linear:
-                delta = signal * count
-                error += total(signal * delta)
-            else:
-                fitted = logistic(signal)
-                miss = fitted * count - target
-                error += total(miss * miss)
-                delta = miss * (fitted - fitted * fitted)
-            store(deltas, output * LANES, delta)
-            for unit in range(size + 1):
-                add_products(sums, (first + unit) * PARTIALS, delta, load(hidden, unit * LANES))
+            delta = (fitted - target) * count
+            squares = multiply_add(fitted - target, delta, squares)
+            if not linear:
+                delta = delta * (fitted * (spread(1.0) - fitted))
+            store(outputs, output * LANES, delta)
+            _add_slopes(sums, second + output * (size + 1), delta, hidden, 0, size + 1)
+        error += total(squares)
         for unit in range(size):
-            delta = spread(0.0)
-            for output in range(n_outputs):
-                weight = weights[np.uintp(second + output * (size + 1) + unit)]
-                delta = delta + spread(weight) * load(deltas, output * LANES)
             activity = load(hidden, unit * LANES)
-            # The same slope, rounded in two ways. Changing either would move published numbers.
-            if linear:
-                delta = delta * (activity - activity * activity)
-            else:
-                delta = delta * activity * (one - activity)
-            for i in range(n_inputs):
-                at = (unit * n_inputs + i) * PARTIALS
-                add_products(sums, at, delta, load(inputs, x + i * LANES))
+            delta = _weighted_sum(weights, second + unit, size + 1, outputs, 0, n_outputs)
+            delta = delta * (activity * (spread(1.0) - activity))
+            _add_slopes(sums, unit * n_inputs, delta, inputs, x, n_inputs)
     for i in range(second + n_outputs * (size + 1)):
-        slope = np.float32(0)
-        for partial in range(PARTIALS):
-            slope += sums[i * PARTIALS + partial]
-        gradient[i] = 2 * (slope + decay * weights[i])
+        gradient[i] = 2 * (total(load_partials(sums, i * PARTIALS)) + decay * weights[i])
         error += decay * weights[i] * weights[i]
+    return error
+
+
+@compiled(allocates=False)
+def _uncentre(problem: Any, centred: Floats, weights: Floats) -> None:
+    """From output biases that count each hidden unit from 1/2, to those that count it from 0."""
+    inputs, _, size, _, _, _, outputs, _, _ = problem
+    for at in range(0, len(weights), LANES):
+        store(weights, at, load(centred, at))
+    for output in range(len(outputs) // LANES):
+        first = size * inputs.shape[1] + output * (size + 1)
+        for unit in range(size):
+            weights[first + size] -= np.float32(0.5) * weights[first + unit]
+
+
+@compiled(allocates=False)
+def _centred_error(problem: Any, centred: Floats, gradient: Floats) -> float:
+    """The search is shorter in these terms, where a weight no longer does its bias's work."""
+    inputs, _, size, _, _, _, outputs, _, weights = problem
+    _uncentre(problem, centred, weights)
+    error = penalised_error(problem, weights, gradient)
+    for output in range(len(outputs) // LANES):
+        first = size * inputs.shape[1] + output * (size + 1)
+        for unit in range(size):
+            gradient[first + unit] -= np.float32(0.5) * gradient[first + size]
     return error
 
 
@@ -107,11 +138,15 @@ def fit_nets(
     inputs: Floats, targets: Floats, size: int, decay: float, nets: Floats, units: Floats,
     max_iter: int, tolerance: float, linear: bool = False,
 ) -> int:  # fmt: skip
-    """Fit each row of `nets` in place from its start; return the number of evaluations."""
+    """
+    Fit each row of `nets` in place, and count the evaluations. In the starts and their `units`,
+    output biases are centred.
+    """
     problem = make_problem(inputs, targets, size, decay, nets.shape[1], linear)
     evaluations = 0
     for net in range(len(nets)):
-        evaluations += minimise(penalised_error, problem, nets[net], units, max_iter, tolerance)
+        evaluations += minimise(_centred_error, problem, nets[net], units, max_iter, tolerance)
+        _uncentre(problem, nets[net], nets[net])
     return evaluations
 
 
@@ -138,8 +173,8 @@ def score_pairs(part_a: Floats, part_b: Floats, weights: Floats, out: Floats) ->
                 for output in range(n_outputs):
                     signal = spread(weights[net, output, size])
                     for unit in range(size):
-                        weight = weights[net, output, unit]
-                        signal = signal + spread(weight) * load(hidden, unit * LANES)
+                        weight = spread(weights[net, output, unit])
+                        signal = multiply_add(weight, load(hidden, unit * LANES), signal)
                     store(sums, output * LANES, load(sums, output * LANES) + logistic(signal))
             for lane in range(min(LANES, out.shape[1] - block * LANES)):
                 whole = 0.0

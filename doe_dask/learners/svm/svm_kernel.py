@@ -67,7 +67,7 @@ def _key(value: np.float32, row: int) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & ~ROW_BITS) | row)
 
 
-@compiled(error_model="numpy")
+@compiled(allocates=False, error_model="numpy")
 def _partner(similarity: Floats, residual: Floats, no_fall: Floats, top: np.float32) -> int:
     """The row whose weight is best lowered, by second-order gain, or -1 if none is worth it."""
     best, widest = np.int32(0), np.int32(0)
@@ -79,7 +79,7 @@ def _partner(similarity: Floats, residual: Floats, no_fall: Floats, top: np.floa
     return int(best & ROW_BITS) if widest >= np.float32(TOLERANCE).view(np.int32) else -1
 
 
-@compiled()
+@compiled(allocates=False)
 def _move(
     row_i: Floats, row_j: Floats, j: int, step: float, residual: Floats, no_rise: Floats
 ) -> int:
@@ -160,12 +160,16 @@ def fit_sigmoid(decisions: Floats, positive: Bools) -> tuple[float, float]:
     for _ in range(200):
         # The small ridge keeps Newton's step finite when all decisions are equal.
         loss, g_slope, g_offset, h_slope, h_cross, h_offset = 0.0, 0.0, 0.0, 1e-6, 0.0, 1e-6
+        product = 1.0  # one logarithm serves many rows
         for t, decision in enumerate(decisions):
             target = high if positive[t] else low
             index = (slope + slope_step) * decision + offset + offset_step
             odds = np.exp(-abs(index))
             likelier = 1 / (1 + odds)
-            loss += max(index, 0.0) - target * index - np.log(likelier)
+            loss += max(index, 0.0) - target * index
+            product *= likelier
+            if t % 512 == 511 or t == len(decisions) - 1:
+                loss, product = loss - np.log(product), 1.0
             miss = target - (likelier if index > 0 else odds * likelier)
             weight = odds * likelier * likelier
             g_slope, g_offset = g_slope + miss * decision, g_offset + miss

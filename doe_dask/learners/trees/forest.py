@@ -8,8 +8,8 @@ import numpy as np
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.learners.base import Price, Setting, require, require_count
+from doe_dask.learners.trees.bagging_kernel import draw_bootstrap
 from doe_dask.learners.trees.growth import Grower, GrownTree
-from doe_dask.learners.trees.growth_kernel import add_out_of_bag, draw_bootstrap
 from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
 
 
@@ -24,7 +24,7 @@ class RandomForest(ShareLearner):
     """
 
     summary = "The average of many decision trees, each grown on a resample of the events."
-    price = Price(0.0004, 0.002, 0.05, "n_trees", ("smoothing",), growth=1.2)
+    price = Price(0.0002, 0.002, 0.05, "n_trees", ("smoothing",), growth=1.2)
 
     def __init__(
         self,
@@ -53,11 +53,16 @@ class RandomForest(ShareLearner):
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
 
+    def _mtry(self, n_features: int) -> int:
+        return min(self.mtry or isqrt(n_features), n_features)
+
+    def _first_state(self) -> Ints:
+        return np.random.SeedSequence(self.random_state).generate_state(1, np.uint64)
+
     def _grow(self, grower: Grower) -> Iterator[tuple[GrownTree, Ints]]:
         """Each tree, with how often it drew each row."""
         n_features, n_rows = grower.columns.shape
-        mtry = min(self.mtry or isqrt(n_features), n_features)
-        state = np.random.SeedSequence(self.random_state).generate_state(1, np.uint64)
+        mtry, state = self._mtry(n_features), self._first_state()
         for _ in range(self.n_trees):
             weight = np.empty(n_rows, np.uint32)
             draw_bootstrap(state, weight)
@@ -80,20 +85,16 @@ class RandomForest(ShareLearner):
             models, places = list(group.values()), list(group)
             if models[0].out_of_bag:
                 smoothings = [model.smoothing for model in models]
-                held_out[places] = models[0]._out_of_bag(grower, smoothings, n_classes)
+                held_out[places] = models[0]._out_of_bag(grower, smoothings)
             else:
                 held_out[places] = super().tuning_predictions(
                     X, y, [settings[place] for place in places], folds
                 )
         return held_out
 
-    def _out_of_bag(self, grower: Grower, smoothings: list[float], n_classes: int) -> Floats:
-        sums = np.zeros((len(smoothings), grower.columns.shape[1], n_classes))
-        for tree, weight in self._grow(grower):
-            shares = np.array([tree.shares(smoothing) for smoothing in smoothings])
-            add_out_of_bag(
-                grower.columns, weight, tree.feature, tree.threshold, tree.left, shares, sums
-            )
+    def _out_of_bag(self, grower: Grower, smoothings: list[float]) -> Floats:
+        mtry, state = self._mtry(len(grower.columns)), self._first_state()
+        sums = grower.sum_out_of_bag(self.n_trees, mtry, self.min_leaf, state, smoothings)
         # A row that every tree drew, which takes a tiny forest, gets equal probabilities.
         sums[sums.sum(axis=2) == 0] = 1.0
         return sums / sums.sum(axis=2, keepdims=True)

@@ -1,256 +1,179 @@
 """
 Grow one Gini tree on ranked columns.
 
-A grown tree lists every node, parents first: `left[node]` is 0 at a leaf, and the right child
-follows the left one. Indices in hot loops are unsigned, which spares numba's test for negatives.
+A node's rows are listed with each class in one run. Indices in hot loops are unsigned, which
+spares numba's test for negatives.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint64
 
 from doe_dask.arrays import Floats, Ints
 from doe_dask.compiling import compiled
-from doe_dask.learners.trees.tree_kernel import popcount
+from doe_dask.learners.trees.split_kernel import TIE_MARGIN, Bitmaps, best_split, end_of_run
+from doe_dask.learners.trees.tally_kernel import Tallies, best_tallied_split, count_rows
 
-# Splits whose scores differ by rounding alone are tied, and the first one found is kept.
-TIE_MARGIN = 1 + 1e-13
+Rules = tuple[int, int, int, int]  # mtry, min_split, min_leaf and max_depth
+Nodes = tuple[Ints, Floats, Ints, Floats]  # the fields of a `GrownTree`
 
 
-@compiled()
-def _draw(state: Ints, limit: int) -> int:
+class Workspace(NamedTuple):
+    """The training rows, and room to grow a tree on them."""
+
+    places: Ints  # (features, rows): where each value stands among its feature's
+    levels: Floats  # (features, places): the values
+    y: Ints
+    by_class: Ints  # all rows, each class in one run
+    lists: Ints  # (3, rows): nodes own spans of the first two, which depths take in turn
+    spans: Ints  # (nodes, 3): start, stop and depth
+    candidates: Ints  # (features,)
+
+
+@compiled(inline="always")
+def draw(state: Ints, limit: int) -> int:
     """A number in 0..limit-1, by SplitMix64."""
-    state[0] += uint64(0x9E3779B97F4A7C15)
-    z = state[0]
+    z = state[0] = state[0] + uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
     return np.int64(((z >> uint64(32)) * uint64(limit)) >> uint64(32))  # type: ignore[return-value]
 
 
-@compiled()
-def draw_bootstrap(state: Ints, weight: Ints) -> None:
-    for row in range(len(weight)):
-        weight[row] = 0
-    for _ in range(len(weight)):
-        weight[_draw(state, len(weight))] += 1
+@compiled(allocates=False)
+def _list_drawn(by_class: Ints, y: Ints, weight: Ints, rows: Ints, total: Floats) -> int:
+    """List and count the rows that have weight; `total` gets each class's."""
+    total[:] = 0.0
+    size = stop = 0
+    while stop < len(by_class):
+        start, stop, drawn = stop, end_of_run(by_class, y, stop), 0
+        for row in by_class[start:stop]:
+            rows[uint64(size)] = row
+            size += weight[row] > 0
+            drawn += weight[row]
+        total[y[by_class[start]]] = drawn
+    return size
 
 
-@compiled(error_model="numpy")
-def _best_split(
-    ranks: Ints,
-    features: Ints,
-    rows: Ints,
-    weights: Ints,
-    labels: Ints,
-    total: Floats,
-    major: int,
-    min_leaf: int,
-    best: float,
-    bits: Ints,
-    slots: Ints,
-    majors: Ints,
-    minors: Floats,
-) -> tuple[np.int64, np.int64, int]:
-    """
-    The split that scores highest and above `best`: its feature (or -1), the row of `slots` that
-    places the rows, and the last slot to go left. `labels` covers the leading rows, which are those
-    outside class `major`. The scratch arrays `bits[0]`, `majors` and `minors` are left as zeros.
-
-    No row is sorted. The best cut never falls inside a run of one class, so only
-    the minority's ranks are marked, in a bitmap. Counting bits then puts each row in a slot: 2m + 1
-    if it ties with mark m, and 2m if it lies just below.
-    """
-    one, words, n_classes = uint64(1), bits.shape[1], len(total)
-    mass = minor_squares = 0.0
-    for k in range(n_classes):
-        mass += total[k]
-        minor_squares += total[k] * total[k] * (k != major)
-    major_mass = total[major]
-    best_feature, best_slot, spare = np.int64(-1), 0, uint64(0)
-    for f in features:
-        if min_leaf > 1:
-            # The first and last cuts that leave enough rows may be best too: mark both ends.
-            for word in range(words):
-                bits[1, word] = 0
-            for row in rows:
-                bits[1, ranks[f, row] >> uint64(6)] |= one << (ranks[f, row] & uint64(63))
-            for end in range(2):
-                seen = np.int64(0)
-                for step in range(words):
-                    word = words - 1 - step if end else step
-                    bits[0, word] = bits[1, word]
-                    seen += np.int64(popcount(bits[1, word]))
-                    if seen >= min_leaf:
-                        break
-        for i in range(len(labels)):
-            rank = uint64(ranks[f, rows[i]])
-            bits[0, rank >> uint64(6)] |= one << (rank & uint64(63))
-        marks = uint64(0)
-        for word in range(words):
-            bits[1, word] = marks
-            marks += popcount(bits[0, word])
-        for i in range(len(rows)):
-            rank = uint64(ranks[f, rows[i]])
-            upto = bits[0, rank >> uint64(6)] << (~rank & uint64(63))
-            passed = bits[1, rank >> uint64(6)] + popcount(upto)
-            slots[spare, i] = passed + passed - (upto >> uint64(63))
-        for i in range(len(labels), len(rows)):
-            majors[slots[spare, uint64(i)]] += weights[uint64(i)]
-        for i in range(len(labels)):
-            minors[slots[spare, i] >> one, labels[i]] += weights[i]
-        for word in range(words):
-            bits[0, word] = 0
-
-        # Least Gini impurity is greatest sum over both sides of (squared class counts) / mass.
-        below = uint64(len(minors) - 1)  # this row accumulates the minority to the left
-        major_left = minor_left = squares_left = 0.0
-        squares_right = minor_squares
-        cut = -1
-        for mark in range(np.int64(marks)):
-            for tied in range(2):
-                major_left += majors[2 * mark + tied]
-                majors[2 * mark + tied] = 0
-                if tied:
-                    minor_left = squares_left = squares_right = 0.0
-                    for k in range(n_classes):
-                        count = minors[below, k] + minors[mark, k]
-                        minors[below, k], minors[mark, k] = count, 0.0
-                        minor_left += count
-                        squares_left += count * count
-                        squares_right += (total[k] - count) ** 2
-                    squares_right -= major_mass * major_mass
-                n_left = major_left + minor_left
-                n_right = mass - n_left
-                score = (squares_left + major_left**2) * n_right
-                score += (squares_right + (major_mass - major_left) ** 2) * n_left
-                score /= n_left * n_right
-                if (score > best) & (min(n_left, n_right) >= min_leaf):
-                    best, cut = score * TIE_MARGIN, 2 * mark + tied
-        majors[marks + marks] = 0
-        for k in range(n_classes):
-            minors[below, k] = 0.0
-        if cut >= 0:
-            best_feature, best_slot, spare = np.int64(f), cut, spare ^ one
-    return best_feature, np.int64(spare ^ one), best_slot
+@compiled(inline="always")
+def _list_others(rows: Ints, y: Ints, label: int, listed: Ints) -> int:
+    """List and count the rows on either side of one class's run."""
+    found, last = 0, len(rows) - 1
+    while found < len(rows) and y[rows[uint64(found)]] != label:
+        listed[uint64(found)] = rows[uint64(found)]
+        found += 1
+    while found < len(rows) and y[rows[uint64(last)]] != label:
+        listed[uint64(found)] = rows[uint64(last)]
+        last -= 1
+        found += 1
+    return found
 
 
-@compiled(error_model="numpy")
+@compiled(allocates=False)
+def _divide(rows: Ints, places: Ints, cut: int, divided: Ints) -> tuple[int, int, int]:
+    """Copy the left side forwards and the right backwards; give its size and the nearest places."""
+    n_left = uint64(0)
+    # A negative distance wraps around to a large one, so each minimum sees only its own side.
+    to_low = to_high = ~uint64(0)
+    for i in range(uint64(len(rows))):
+        row = rows[i]
+        distance = uint64(cut) - uint64(places[row])
+        divided[n_left] = divided[uint64(len(rows) - 1) - i + n_left] = row
+        n_left += ~distance >> uint64(63)
+        to_low, to_high = min(to_low, distance), min(to_high, ~distance)
+    return int64(n_left), cut - int64(to_low), cut + 1 + int64(to_high)
+
+
+@compiled(inline="always")
+def _hand_down(
+    tallies: Tallies, space: Workspace, weight: Ints, counts: Floats, first_child: int
+) -> None:
+    """Bring up to date the tallies of each child that is not pure."""
+    y, spans, listed = space.y, space.spans[first_child : first_child + 2], space.lists[2]
+    rows = space.lists[spans[0, 2] % 2]
+    smaller = int(spans[0, 1] - spans[0, 0] > spans[1, 1] - spans[1, 0])
+    peeled = rows[spans[smaller, 0] : spans[smaller, 1]]
+    for side in range(2):
+        present = 0
+        for k in range(counts.shape[1]):
+            present += counts[first_child + side, k] > 0
+        if present > 1:
+            found = _list_others(
+                rows[spans[side, 0] : spans[side, 1]], y, tallies.commonest, listed
+            )
+            count_rows(tallies, y, weight, peeled, 1 if side == smaller else -1, listed[:found])
+
+
+@compiled(allocates=False, error_model="numpy")
 def grow_tree(
-    columns: Floats,
-    ranks: Ints,
-    y: Ints,
-    weight: Ints,
-    mtry: int,
-    min_split: int,
-    min_leaf: int,
-    max_depth: int,
-    state: Ints,
-    feature: Ints,
-    threshold: Floats,
-    left: Ints,
-    counts: Floats,
-) -> int:
+    space: Workspace, bitmaps: Bitmaps | None, tallies: Tallies | None, weight: Ints,
+    rules: Rules, state: Ints, nodes: Nodes,
+) -> int:  # fmt: skip
     """
-    Fill the last four arrays and return the number of nodes. With `mtry` 0 the rules are rpart's:
-    all features are tried in order, a split must lower impurity, and a midpoint itself goes right.
+    Fill the `nodes` and count them. Splits are found by `bitmaps` or `tallies`.
+
+    With `mtry` 0 the rules are rpart's: all features are tried in order, a split must lower
+    impurity, and a midpoint itself goes right.
     """
-    n_features, n_rows = ranks.shape
-    n_classes = counts.shape[1]
-    rows = np.empty(n_rows, np.uint32)  # each node owns a span
-    members = np.empty(n_rows, np.uint32)  # one node's rows, the minority first
-    weights = np.empty(n_rows, np.uint32)
-    labels = np.empty(n_rows, np.uint32)
-    candidates = np.empty(n_features, np.uint32)
-    bits = np.zeros((2, n_rows // 64 + 1), np.uint64)
-    slots = np.empty((2, n_rows), np.uint32)
-    majors = np.zeros(2 * n_rows + 1, np.uint32)
-    minors = np.zeros((n_rows + 1, n_classes), np.float64)
-    spans = np.empty((2 * n_rows, 3), np.int64)  # start, stop and depth of each node
+    places, levels, y, by_class, lists, spans, candidates = space
+    mtry, min_split, min_leaf, max_depth = rules
+    feature, threshold, left, counts = nodes
+    n_features, n_classes, listed = len(places), counts.shape[1], lists[2]
     for f in range(n_features):
         candidates[f] = f
-    for k in range(n_classes):
-        counts[0, k] = 0.0
-    size = 0
-    for row in range(n_rows):
-        rows[size] = row
-        size += weight[row] > 0
-        counts[0, y[row]] += weight[row]
+    size = _list_drawn(by_class, y, weight, lists[0], counts[0])
     spans[0, 0], spans[0, 1], spans[0, 2] = 0, size, 0
+    if tallies is not None:
+        found = _list_others(lists[0, :size], y, tallies.commonest, listed)
+        count_rows(tallies, y, weight, lists[0, :size], 1, listed[:found])
 
     node, n_nodes = -1, 1
     while node + 1 < n_nodes:
         node += 1
         start, stop, depth = spans[node, 0], spans[node, 1], spans[node, 2]
         feature[node], threshold[node], left[node] = 0, 0.0, 0
-        mass, squares, major = 0.0, 0.0, 0
+        total, mass, squares, major = counts[node], 0.0, 0.0, 0
         for k in range(n_classes):
-            mass += counts[node, k]
-            squares += counts[node, k] ** 2
-            major = k if counts[node, k] > counts[node, major] else major
-        if counts[node, major] == mass or mass < min_split or depth >= max_depth:
+            mass += total[k]
+            squares += total[k] ** 2
+            major = k if total[k] > total[major] else major
+        if total[major] == mass or mass < min_split or depth >= max_depth:
             continue
 
-        size = stop - start
-        n_minor, last = 0, size - 1
-        for i in range(start, stop):
-            member = rows[uint64(i)]
-            minor = y[member] != major
-            place = uint64(n_minor if minor else last)
-            members[place], weights[place], labels[place] = member, weight[member], y[member]
-            n_minor += minor
-            last -= 1 - minor
         for i in range(mtry):
-            pick = i + _draw(state, n_features - i)
+            pick = uint64(i + draw(state, n_features - i))
             candidates[i], candidates[pick] = candidates[pick], candidates[i]
-        f, placed, cut = _best_split(
-            ranks,
-            candidates[: mtry if mtry else n_features],
-            members[:size],
-            weights,
-            labels[:n_minor],
-            counts[node],
-            major,
-            min_leaf,
-            0.0 if mtry else squares / mass * TIE_MARGIN,
-            bits,
-            slots,
-            majors,
-            minors,
-        )
+        rows, tried = lists[depth % 2, start:stop], candidates[: mtry if mtry else n_features]
+        if tallies is not None:
+            rare = listed[: _list_others(rows, y, tallies.commonest, listed)]
+            f, cut = best_tallied_split(tallies, tried, rare, total, mass, counts[n_nodes])
+        if bitmaps is not None:
+            minority = listed[: _list_others(rows, y, major, listed)]
+            least = 0.0 if mtry else squares / mass * TIE_MARGIN
+            f, cut = best_split(
+                bitmaps, places, y, weight, tried, rows, minority, total, min_leaf, least,
+                counts[n_nodes],
+            )  # fmt: skip
         if f < 0:
             continue
 
-        middle, last, low, high, mass_left = start, stop - 1, -np.inf, np.inf, 0
-        for i in range(size):
-            goes_left = slots[placed, i] <= cut
-            rows[uint64(middle if goes_left else last)] = members[i]
-            middle += goes_left
-            last -= 1 - goes_left
-        for i in range(start, middle):
-            low = max(low, columns[f, rows[uint64(i)]])
-            mass_left += weight[rows[uint64(i)]]
-        for i in range(middle, stop):
-            high = min(high, columns[f, rows[uint64(i)]])
+        n_left, below, above = _divide(rows, places[f], cut, lists[1 - depth % 2, start:stop])
+        low, high = levels[f, below], levels[f, above]
         halfway = low / 2 + high / 2 if mtry else np.nextafter(low / 2 + high / 2, -np.inf)
         feature[node], left[node] = f, n_nodes
         threshold[node] = halfway if low <= halfway < high else low
-
         for k in range(n_classes):
-            counts[n_nodes, k] = 0.0
-        for i in range(n_minor):
-            moved = weights[i] * (slots[placed, i] <= cut)
-            counts[n_nodes, labels[i]] += moved
-            mass_left -= moved
-        counts[n_nodes, major] = mass_left
-        for k in range(n_classes):
-            counts[n_nodes + 1, k] = counts[node, k] - counts[n_nodes, k]
-        spans[n_nodes, 0], spans[n_nodes, 1] = start, middle
-        spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = middle, stop
+            counts[n_nodes + 1, k] = total[k] - counts[n_nodes, k]
+        spans[n_nodes, 0], spans[n_nodes, 1] = start, start + n_left
+        spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = start + n_left, stop
         spans[n_nodes, 2] = spans[n_nodes + 1, 2] = depth + 1
+        if tallies is not None:
+            _hand_down(tallies, space, weight, counts, n_nodes)
         n_nodes += 2
     return n_nodes
 
 
-@compiled(error_model="numpy")
+@compiled(allocates=False, error_model="numpy")
 def shrink_shares(left: Ints, counts: Floats, smoothing: float, shares: Floats) -> None:
     """Each node's class shares, after adding `smoothing` rows with its parent's shrunk shares."""
     n_classes = counts.shape[1]
@@ -266,38 +189,3 @@ def shrink_shares(left: Ints, counts: Floats, smoothing: float, shares: Floats) 
             shares[node, k] = share
             if left[node]:
                 shares[left[node], k] = shares[left[node] + 1, k] = share
-
-
-@compiled()
-def add_out_of_bag(
-    columns: Floats,
-    weight: Ints,
-    feature: Ints,
-    threshold: Floats,
-    left: Ints,
-    shares: Floats,
-    sums: Floats,
-) -> None:
-    """Add `shares[s, leaf]` to `sums[s, row]` for each row of weight zero."""
-    waiting = np.empty(len(weight), np.uint32)
-    reached = np.zeros(len(weight), np.uint32)
-    n_waiting = 0
-    for row in range(len(weight)):
-        waiting[n_waiting] = row
-        n_waiting += weight[row] == 0
-    # All rows step down together, so that their memory reads overlap.
-    while n_waiting and left[0]:
-        kept = 0
-        for i in range(n_waiting):
-            member = waiting[uint64(i)]
-            node = reached[member]
-            child = uint32(left[node] + (columns[uint32(feature[node]), member] > threshold[node]))
-            reached[member] = child
-            waiting[uint64(kept)] = member
-            kept += left[child] != 0
-        n_waiting = kept
-    for row in range(len(weight)):
-        if weight[row] == 0:
-            for s in range(len(sums)):
-                for k in range(sums.shape[2]):
-                    sums[s, row, k] += shares[s, reached[row], k]

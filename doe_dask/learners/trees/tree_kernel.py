@@ -6,23 +6,15 @@ r >= 0 names a split, and r < 0 names row ~r of `values`, whose row 0 is all zer
 (`feature`, `threshold`) are distinct and sorted by feature, then threshold.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import types, uint32, uint64
-from numba.extending import intrinsic
+from numba import uint32, uint64
 
 from doe_dask.arrays import Bools, Floats, Ints
 from doe_dask.compiling import compiled
+from doe_dask.learners.vectors import lowest_bit, popcount
 
 NOTHING = -1  # the leaf that adds zeros
 BATCH = 8  # trees that descend together, so that their memory reads overlap
-
-
-@intrinsic
-def popcount(context: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
-    return types.uint64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @compiled()
@@ -160,7 +152,7 @@ def sum_grid(
                 bits = sets[leaves[leaf, 1], w]
                 size_a += popcount(bits & masks[0, w])
                 while bits:
-                    members[size] = uint64(64 * w) + popcount(~bits & (bits - one))
+                    members[size] = 64 * w + lowest_bit(bits)
                     size += one
                     bits &= bits - one
             for k in range(values.shape[1]):
