@@ -2,8 +2,9 @@
 Arithmetic on short vectors that stay in registers, for numba kernels.
 
 LLVM splits each operation over the registers that the processor has. The order of every sum and
-rounding is fixed here, so results do not depend on their width. Arrays must be C-contiguous,
-positions count elements from the array's start, and nothing is bounds-checked.
+rounding is fixed here, so results are the same on all processors that have a fused multiply-add.
+Arrays must be C-contiguous, positions count elements from the array's start, and nothing is
+bounds-checked.
 """
 
 import operator

@@ -73,7 +73,7 @@ def _branch_to_raise(tree: Ints, counts: Floats, node: int) -> int:
 def _find_leaves(
     tree: Ints, branch: int, rows: Ints, ranks: Ints, waiting: Ints, reached: Ints
 ) -> None:
-    """The leaf of `branch` that each row reaches. They step together, so their reads overlap."""
+    """Each row's leaf under `branch`, which must split. Rows step together, so reads overlap."""
     n_waiting = len(rows)
     for i in range(n_waiting):
         waiting[i], reached[i] = i, branch

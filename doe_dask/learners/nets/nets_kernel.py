@@ -109,22 +109,22 @@ def penalised_error(problem: Any, weights: Floats, gradient: Floats) -> float:
 
 
 @compiled(allocates=False)
-def _uncentre(problem: Any, centred: Floats, weights: Floats) -> None:
-    """From output biases that count each hidden unit from 1/2, to those that count it from 0."""
+def _shift_biases(problem: Any, net: Floats, by: float, shifted: Floats) -> None:
+    """The same outputs, if each hidden unit is counted from `by` further up."""
     inputs, _, size, _, _, _, outputs, _, _ = problem
-    for at in range(0, len(weights), LANES):
-        store(weights, at, load(centred, at))
+    for at in range(0, len(net), LANES):
+        store(shifted, at, load(net, at))
     for output in range(len(outputs) // LANES):
         first = size * inputs.shape[1] + output * (size + 1)
         for unit in range(size):
-            weights[first + size] -= np.float32(0.5) * weights[first + unit]
+            shifted[first + size] += np.float32(by) * shifted[first + unit]
 
 
 @compiled(allocates=False)
 def _centred_error(problem: Any, centred: Floats, gradient: Floats) -> float:
-    """The search is shorter in these terms, where a weight no longer does its bias's work."""
+    """With hidden units counted from 1/2, no weight does its bias's work: a shorter search."""
     inputs, _, size, _, _, _, outputs, _, weights = problem
-    _uncentre(problem, centred, weights)
+    _shift_biases(problem, centred, -0.5, weights)
     error = penalised_error(problem, weights, gradient)
     for output in range(len(outputs) // LANES):
         first = size * inputs.shape[1] + output * (size + 1)
@@ -138,15 +138,13 @@ def fit_nets(
     inputs: Floats, targets: Floats, size: int, decay: float, nets: Floats, units: Floats,
     max_iter: int, tolerance: float, linear: bool = False,
 ) -> int:  # fmt: skip
-    """
-    Fit each row of `nets` in place, and count the evaluations. In the starts and their `units`,
-    output biases are centred.
-    """
+    """Fit each row of `nets` in place from its start; return the number of evaluations."""
     problem = make_problem(inputs, targets, size, decay, nets.shape[1], linear)
     evaluations = 0
     for net in range(len(nets)):
+        _shift_biases(problem, nets[net], 0.5, nets[net])
         evaluations += minimise(_centred_error, problem, nets[net], units, max_iter, tolerance)
-        _uncentre(problem, nets[net], nets[net])
+        _shift_biases(problem, nets[net], -0.5, nets[net])
     return evaluations
 
 

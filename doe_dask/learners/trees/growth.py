@@ -76,6 +76,7 @@ class Grower:
     def _searches(self, rules: Rules) -> tuple[Bitmaps | None, Tallies | None]:
         """The quicker of the two ways to find a split, and None for the other."""
         mtry, _, min_leaf, _ = rules
+        # Tallies know only a forest's rules. CART's `mtry` of 0 is below any least.
         if min_leaf == 1 and mtry >= self._least_mtry_for_tallies:
             return None, self._tallies
         return self._bitmaps, None

@@ -26,7 +26,7 @@ class Workspace(NamedTuple):
     levels: Floats  # (features, places): the values
     y: Ints
     by_class: Ints  # all rows, each class in one run
-    lists: Ints  # (3, rows): nodes own spans of the first two, which depths take in turn
+    lists: Ints  # (3, rows): nodes own spans of two, which depths take in turn; the third is spare
     spans: Ints  # (nodes, 3): start, stop and depth
     candidates: Ints  # (features,)
 
