@@ -2,10 +2,10 @@
 A job's recorded task times, replayed on many workers that sleep.
 
     python -m benchmarks.replay record JOB FILE [KEY=VALUE ...]
-    python -m benchmarks.replay replay FILE STAGE TIMES [WORKERS]
+    python -m benchmarks.replay replay FILE STAGE[,STAGE ...] TIMES [WORKERS]
 
 The runner, its run folder and the scheduler are the real ones, and the scheduler has a process of
-its own. Each task sleeps as long as it once computed, and the stage is repeated TIMES over. All the
+its own. Each task sleeps as long as it once computed, and each stage is repeated TIMES over. All the
 workers share this machine's cores for their own overhead, which on a cluster they would not.
 """
 
@@ -133,7 +133,12 @@ if __name__ == "__main__":
                 f"{stage}: {len(tasks)} tasks, {sum(seconds):.1f} s, longest {max(seconds):.1f} s"
             )
     else:
-        tasks = json.loads(Path(sys.argv[2]).read_text())[sys.argv[3]] * int(sys.argv[4])
+        recorded, names = json.loads(Path(sys.argv[2]).read_text()), sys.argv[3].split(",")
         with sleeping_cluster(int([*sys.argv, 256][5])) as client:
-            for efficiency, wall in replay(tasks, client):
-                print(f"{len(tasks):,} tasks in {wall:.1f} s: {efficiency:.0%} efficient")
+            replays = [list(replay(recorded[name] * int(sys.argv[4]), client)) for name in names]
+        for stages in zip(*replays, strict=True):
+            busy, wall = sum(e * seconds for e, seconds in stages), sum(s for _, s in stages)
+            each = (
+                f"{name} {e:.0%} of {s:.1f} s" for name, (e, s) in zip(names, stages, strict=True)
+            )
+            print(f"{busy / wall:.0%} efficient over {wall:.1f} s:", ", ".join(each))

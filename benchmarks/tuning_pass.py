@@ -4,8 +4,9 @@ One tuning pass of each algorithm, in CPU seconds: ours, R's caret and plain sci
     python -m benchmarks.tuning_pass REFERENCE [ALGORITHM ...]
 
 A pass is the paper's whole grid on one inner training set, so a tenth of tuning by ten inner
-folds. Ours is timed over all ten, since they share work. REFERENCE is a folder with training.csv
-and time_r_stack.R. scikit-learn has no C5.0, and its nets have a softmax output.
+folds. Ours is timed over all ten, since they share work, and is the median of three timings, before
+and after each peer's. REFERENCE is a folder with training.csv and time_r_stack.R. scikit-learn has
+no C5.0, and its nets have a softmax output.
 """
 
 import io
@@ -76,25 +77,35 @@ def scikit_learn_pass(build, grid, X, y, folds):
     return time.process_time() - start
 
 
-def python_passes(names, X, y):
+def python_passes(names, X, y, peer=True):
     job, folds, rows = load_job("paper"), random_folds(y, 10, seed=0), {}
     for name in names:
         table, build = ALGORITHMS[name]
         features = np.c_[X, X[:, :-1] * X[:, -1:]] if name == "polr" else X
         rows[name] = {"ours": our_pass(job.candidates[table], features, y, folds)}
-        if build:
+        if build and peer:
             seconds = scikit_learn_pass(build, job.candidates[table].grid, X, y, folds)
             rows[name]["scikit-learn"] = seconds * (10 if name in TENTH else 1)
     return pd.DataFrame(rows).T
 
 
-def main(reference, *names):
-    names = names or tuple(ALGORITHMS)
-    disputes = pd.read_csv(Path(reference) / "training.csv").query("fold != 1")
+def read_disputes(reference):
+    """The components and the year, the outcome and the outer fold."""
+    disputes = pd.read_csv(Path(reference) / "training.csv")
     X = disputes[[*(f"{c}_{side}" for side in "ab" for c in COMPONENTS), "year"]].to_numpy(float)
     y = disputes["outcome"].map(DISPUTE_OUTCOMES.classes.index).to_numpy()
-    table = python_passes(names, X, y)
+    return X, y, disputes["fold"].to_numpy()
+
+
+def main(reference, *names):
+    names = names or tuple(ALGORITHMS)
+    X, y, outer = read_disputes(reference)
+    training = X[outer != 1], y[outer != 1]
+    first = python_passes(names, *training, peer=False)
+    table = python_passes(names, *training)
     printed = subprocess.check_output(["Rscript", Path(reference) / "time_r_stack.R", *names])
+    last = python_passes(names, *training, peer=False)
+    table["ours"] = np.median([first["ours"], table["ours"], last["ours"]], axis=0)
     table["R"] = pd.read_csv(io.BytesIO(printed), index_col=0)["cpu_seconds"]
     table.loc["total"] = table.sum(skipna=False)
     print(table.join(table.div(table["ours"], axis=0).add_suffix(" / ours").iloc[:, 1:]).round(4))

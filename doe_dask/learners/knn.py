@@ -20,7 +20,7 @@ class NearestNeighbours(Learner):
     """
 
     summary = "How the most similar events ended."
-    price = Price(0.003, 1.2, 8, shared=("k",), growth=2)
+    price = Price(0.002, 0.6, 8, shared=("k",), growth=2)
 
     def __init__(self, k: int = 100) -> None:
         self.k = k

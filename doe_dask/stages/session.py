@@ -100,6 +100,11 @@ def _compute_and_publish(
     draw_report: Callable[[Run], object],
 ) -> Run:
     wall, cpu = time.monotonic(), time.process_time()
+    if writer.replaces_other_versions_scores:
+        placement.listener.notice(
+            "The folder's scores are from other software, and the new ones may differ. They are "
+            "replaced at the end of this run. To keep them, stop it and choose another --out."
+        )
     with _session(inputs, placement, writer) as session:
         compute(session)
     stages = session.runner.stages

@@ -105,6 +105,12 @@ class RunWriter:
     def withdrawn_parts(self) -> list[str]:
         return [part for part in self._indexes if part not in self.manifest.parts]
 
+    @property
+    def replaces_other_versions_scores(self) -> bool:
+        if not (self.old and self.part == SCORES and self.old.parts.get(SCORES)):
+            return False
+        return self.old.origin(SCORES).software != self.wanted.origin(SCORES).software
+
     def already_whole(self) -> Run | None:
         """The run, if this very code has finished this very part and every byte of it is there."""
         old, index = self.old, self._indexes.get(self.part)

@@ -14,9 +14,11 @@ from doe_dask import (
     export_scores,
     merge_scores,
     open_run,
+    run_job,
     score_table,
     show_dyad,
 )
+from doe_dask.listener import Listener
 from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.store.records import RECORDS, record_class
 
@@ -54,6 +56,18 @@ def test_its_model_still_gives_its_scores(run, tmp_path):
     again = score_table(run, tmp_path / "rows.csv").scores
     np.testing.assert_allclose(again[columns], stored[columns], atol=1e-5)
     assert "SIMULATED" in Path(draw_report(run)).read_text()
+
+
+def test_a_rerun_warns_in_time_that_it_will_replace_an_earlier_versions_scores(run):
+    class Stopping(Listener):
+        def notice(self, text):
+            if "choose another --out" in text:
+                raise KeyboardInterrupt
+
+    before = run.scores(directed=True)
+    with pytest.raises(KeyboardInterrupt):
+        run_job(run.job, run.store.url, listener=Stopping())
+    assert open_run(run.store.url).scores(directed=True).equals(before)
 
 
 @pytest.mark.parametrize("name", RECORDS)

@@ -28,7 +28,7 @@ class C50(Learner):
     """
 
     summary = "Quinlan's C5.0 decision trees or rules, which may be boosted."
-    price = Price(0.0013, 0.003, 0.06, "trials", ("trials",), growth=1.3)
+    price = Price(0.0009, 0.002, 0.06, "trials", ("trials",), growth=1.3)
 
     def __init__(
         self,

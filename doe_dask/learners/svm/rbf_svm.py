@@ -34,7 +34,7 @@ class RbfSvm(Learner):
     """
 
     summary = "A support vector machine with a radial kernel."
-    price = Price(0.009, 0.4, 10, shared=("C",), growth=2)
+    price = Price(0.006, 0.2, 10, shared=("C",), growth=2)
 
     def __init__(self, sigma: float = 0.2, C: float = 1.0, random_state: int | None = None) -> None:
         self.sigma = sigma

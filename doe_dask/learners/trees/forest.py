@@ -24,7 +24,7 @@ class RandomForest(ShareLearner):
     """
 
     summary = "The average of many decision trees, each grown on a resample of the events."
-    price = Price(0.0002, 0.002, 0.05, "n_trees", ("smoothing",), growth=1.2)
+    price = Price(0.00015, 0.001, 0.05, "n_trees", ("smoothing",), growth=1.2)
 
     def __init__(
         self,

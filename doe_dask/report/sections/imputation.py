@@ -28,9 +28,9 @@ def _scales_with_gaps(run: Run) -> list[Scale]:
 
 
 def _telling_state(observed: pd.DataFrame, variable: str) -> int:
-    """The state with the most of both observed and missing years; fit plays no part."""
-    missing = observed[variable].isna().groupby(observed["ccode"]).agg(["sum", "size"])
-    return int((missing["sum"] * (missing["size"] - missing["sum"] + 0.5)).idxmax())
+    """The state with the most of both distinct values and missing years; fit plays no part."""
+    by_state = observed.groupby("ccode")[variable]
+    return int(((by_state.size() - by_state.count()) * (by_state.nunique() + 0.5)).idxmax())
 
 
 def _raw_axis(values: Floats, scale: Scale) -> Axis:
@@ -65,7 +65,7 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
         for scale, state in zip(scales, states, strict=True)
     ]
     note = (
-        "Each variable is shown for the state with the most of both observed and missing years. "
+        "Each variable is shown for the state with the most of both distinct values and gaps. "
         "Each imputation has a mark. The axes are on the transformed scale, in the file's units."
     )
     plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45)
