@@ -5,8 +5,8 @@ A job's recorded task times, replayed on many workers that sleep.
     python -m benchmarks.replay replay FILE STAGE[,STAGE ...] TIMES [WORKERS]
 
 The runner, its run folder and the scheduler are the real ones, and the scheduler has a process of
-its own. Each task sleeps as long as it once computed, and each stage is repeated TIMES over. All the
-workers share this machine's cores for their own overhead, which on a cluster they would not.
+its own. Each task sleeps as long as it once computed, and each stage is repeated TIMES over. All
+the workers share this machine's cores for their own overhead, which on a cluster they would not.
 """
 
 import asyncio

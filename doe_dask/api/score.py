@@ -43,6 +43,7 @@ def score_table(
     table: str | Path,
     out: str | Path | None = None,
     *,
+    directed: bool = True,
     keys: Keys | None = None,
     codes: CodeSystem | None = None,
     trust: Sequence[str] = (),
@@ -52,7 +53,7 @@ def score_table(
     listener: Listener | None = None,
 ) -> ScoredRows:
     """
-    Directed scores for each row of a table, real or hypothetical.
+    Scores for each row of a table, real or hypothetical.
 
     Parameters
     ----------
@@ -64,6 +65,8 @@ def score_table(
         input needs no states.
     out : str or Path, optional
         Where to write the table with the scores after its own columns.
+    directed : bool
+        Whether A is the initiator. If not, each side is as likely to be.
     keys : Keys, optional
         The table's key columns, if they do not have the usual names.
     codes : str, optional
@@ -92,14 +95,14 @@ def score_table(
     if target:
         check_output(str(out), source=source)
         require_new(str(out), replace=replace)
-    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, source, target or None)
+    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, source, target or None, directed)
     read = partial(steps.read_request, request, keys or Keys(), codes)
     if cluster is None:
         if workers is not None:
             raise InputError("--workers sizes a cluster. Add --cluster local, or leave it out.")
         reading, X, theirs = read()
         scores = steps.as_frame(
-            run, transform_here(steps.RunTransformer(request, reading.layout), X)
+            request, transform_here(steps.RunTransformer(request, reading.layout), X)
         )
         if request.out:
             steps.write_scored(request, theirs, scores, request.out)

@@ -172,8 +172,8 @@ def merge(
         prefix=prefix,
     )
     a, b, when = done.keys
-    print(f"A is {a}, B is {b}; {done.sides}. Scores are those of {when}", end="")
-    print(f" - {lag}." if lag else ".")
+    print(f"A is {a}, B is {b}; {done.sides}. The year is from the column '{when}'", end="")
+    print(f", less {lag}." if lag else ".")
     for name, state in done.settled.items():
         print(f"{name!r} is taken for {state}.")
     print(f"{done.matched:,} of {done.rows:,} rows have scores.")

@@ -12,6 +12,10 @@ _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
 Trust = Annotated[
     list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
 ]
+Directed = Annotated[
+    bool, typer.Option("--directed/--undirected", help="Whether A is the initiator.")
+]
+_ORDER = {True: "Directed: A initiates.", False: "Undirected: either side may initiate."}
 
 
 @app.command()
@@ -20,9 +24,7 @@ def show(
     a: Annotated[str, typer.Argument(metavar="A", help=_STATE)],
     b: Annotated[str, typer.Argument(metavar="B", help=_STATE)],
     year: Annotated[list[int] | None, typer.Option(help="Only this year; may be repeated.")] = None,
-    directed: Annotated[
-        bool, typer.Option("--directed/--undirected", help="Whether A is the initiator.")
-    ] = True,
+    directed: Directed = True,
     trust: Trust = None,
 ) -> None:
     """Print the scores of one pair of states."""
@@ -35,10 +37,13 @@ def show(
     if "simulated" in scores:
         print(SIMULATED_NOTICE)
     print("A is {}, and B is {}.".format(*scores.attrs["sides"]))
-    print("Directed: A initiates." if directed else "Undirected: either side may initiate.")
+    print(_ORDER[directed])
     print(hold_out_notice(opened))
-    # A standard error holds all that the spread over imputations does.
-    hidden = "^(simulated|sd_)" if len(scores.filter(regex="^se_").columns) else "^simulated"
+    has_errors = any(column.name.startswith("se_") for column in opened.columns)
+    if has_errors and not len(scores.filter(regex="^se_").columns):
+        print("A coalition's scores have no standard errors, since the draws keep no models.")
+    # Beside standard errors, the far smaller spread over imputations would only mislead.
+    hidden = "^(simulated|sd_)" if has_errors else "^simulated"
     print(text_table(scores.drop(columns=scores.filter(regex=hidden).columns)))
 
 
@@ -55,6 +60,7 @@ def score(
         str, typer.Argument(metavar="TABLE", help="Your rows: a year and two states.")
     ],
     out: Annotated[str, typer.Option(metavar="PATH", help="A .csv, .dta or .parquet file.")],
+    directed: Directed = True,
     ccode_a: Annotated[str | None, typer.Option(help="The column of A's codes.")] = None,
     ccode_b: Annotated[str | None, typer.Option(help="The column of B's codes.")] = None,
     year: Annotated[str | None, typer.Option(help="The column of years.")] = None,
@@ -79,6 +85,7 @@ def score(
             opened,
             table,
             out,
+            directed=directed,
             keys=keys,
             codes=codes,
             trust=trust or (),
@@ -89,10 +96,12 @@ def score(
         )
     if opened.manifest.simulated:
         print(SIMULATED_NOTICE)
+    print(_ORDER[directed])
     for name, state in result.settled.items():
-        print(f"{name} is {state}.")
+        print(f"{name!r} is taken for {state}.")
     for column, count in result.given.items():
-        print(f"{column}: taken from your table; it differs from the run's data in {count:,} rows.")
+        rows = f"{count:,} of {result.rows:,} rows"
+        print(f"{column}: taken from your table; it differs from the run's data in {rows}.")
     for note in result.notes:
         typer.echo(f"warning: {note}", err=True)
     print(

@@ -158,7 +158,7 @@ def run_summary(run: Run) -> str:
     body = [
         text_table(members[["candidate", "cv_loss", "prl", *weights]]),
         "",
-        f"Events: {run.table(TableName.OUTCOMES)['count'].sum():,} used, {left_out:,} left out "
+        f"Disputes: {run.table(TableName.OUTCOMES)['count'].sum():,} used, {left_out:,} left out "
         "(`doe check` gives the reasons).",
         "Proportional reduction in log loss (PRL) against the null model:",
         f"  {prl['super_learner_corrected']:6.3f}  super learner, bias-corrected",

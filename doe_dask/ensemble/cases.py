@@ -43,6 +43,11 @@ class Cases:
         dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
         return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:])
 
+    def turned_round(self) -> Self:
+        """With B as the initiator. Values given for the pair hold in both orders."""
+        by_side = ("ccodes", "rows", "states", "partners")
+        return replace(self, **{name: getattr(self, name)[:, ::-1] for name in by_side})
+
     def _stored_dyads(self, world: World) -> Floats:
         a, b = world.ccode[self.rows].T
         values = [column.lookup(a, b, self.year) for column in world.dyad_columns]

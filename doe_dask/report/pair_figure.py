@@ -16,7 +16,7 @@ from doe_dask.store.columns import IF_DECIDED, if_decided
 
 CHANCE_AXIS = Axis(0, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
 SHADES = {  # by flag; the marks lack only their places
-    "imputed": Mark("area", [], [], label="An input is imputed", opacity=0.16),
+    "imputed": Mark("area", [], [], 5, "An input is imputed", opacity=0.16),
     "projected": Mark("hatch", [], [], label="Projected", opacity=0.5),
 }
 BAND = Mark("area", [], [], opacity=0.2)

@@ -17,6 +17,7 @@ from doe_dask.data.tables.output import (
     write_extended,
 )
 from doe_dask.errors import InputError
+from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.case_tables import CaseLayout, Reading, read_cases
@@ -36,7 +37,12 @@ class Request:
     token: str
     source: str
     out: str | None
+    directed: bool
     code: str = field(default_factory=code_fingerprint)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return case_labels(self.run, directed=self.directed)
 
 
 @lru_cache(maxsize=1)
@@ -45,11 +51,19 @@ def _models(request: Request) -> StoredModels:
     return StoredModels(request.run, request.trust)
 
 
-def _new_names(table: Table, run: Run) -> tuple[dict[str, str], list[str]]:
+def _new_names(table: Table, labels: dict[str, str]) -> tuple[dict[str, str], list[str]]:
     """A new column gives way to one of the user's, unless it is a probability."""
-    labels = case_labels(run)
     renamed, notes = give_way(table, [name for name in labels if not name.startswith("pr_")])
     return {name: renamed.get(name, name) for name in labels}, notes
+
+
+def _refuse_one_way_values(table: Table, world: World) -> None:
+    for column in world.dyad_columns:
+        if column.directed and (header := table.find(column.variable.name)):
+            raise InputError(
+                f"{table.name} gives {header}, which may differ when B initiates. Remove that "
+                "column, or list both orders of each pair and leave out --undirected."
+            )
 
 
 def read_request(
@@ -57,16 +71,18 @@ def read_request(
 ) -> tuple[Reading, Floats, Table]:
     """Everything that is wrong with the table is found here."""
     models, table = _models(request), read_table(request.source)
-    names, notes = _new_names(table, request.run) if request.out else ({}, [])
+    names, notes = _new_names(table, request.labels) if request.out else ({}, [])
     if request.out:
         check_columns(table, names.values(), request.out)
     X, reading = read_cases(table, request.run, models, keys, codes)
+    if not request.directed:
+        _refuse_one_way_values(table, next(models.by_era(X[:1, 0]))[1].world)
     reading.notes.extend(notes)
     return reading, X, for_writing_in_parts(table, str(request.out)) if in_parts else table
 
 
 class RunTransformer(BaseEstimator):
-    """A run as a fitted transformer, from a matrix of cases to the columns of `case_labels`."""
+    """A run as a fitted transformer, from a matrix of cases to the columns of the request."""
 
     def __init__(self, request: Request, layout: CaseLayout) -> None:
         self.request = request
@@ -76,16 +92,17 @@ class RunTransformer(BaseEstimator):
         return True
 
     def transform(self, X: Floats) -> Floats:
-        run, columns = self.request.run, list(case_labels(self.request.run))
+        run, columns = self.request.run, list(self.request.labels)
         scores = np.empty((len(X), len(columns)))
         for rows, scorer in _models(self.request).by_era(X[:, 0]):
-            frame = case_frame(run, scorer, self.layout.cases(X[rows], scorer.world))
+            cases = self.layout.cases(X[rows], scorer.world)
+            frame = case_frame(run, scorer, cases, directed=self.request.directed)
             scores[rows] = with_if_decided(frame, run.manifest.outcomes)[columns]
         return scores
 
 
-def as_frame(run: Run, scores: Floats) -> pd.DataFrame:
-    frame = pd.DataFrame(scores, columns=list(case_labels(run)))
+def as_frame(request: Request, scores: Floats) -> pd.DataFrame:
+    frame = pd.DataFrame(scores, columns=list(request.labels))
     return frame.astype({name: bool for name in _FLAGS if name in frame})
 
 
@@ -97,15 +114,15 @@ def count_doubtful(scores: pd.DataFrame) -> tuple[int, int]:
 def write_scored(
     request: Request, table: Table, scores: pd.DataFrame, out: str, *, header: bool = True
 ) -> None:
-    names, _ = _new_names(table, request.run)
-    labels = {names[name]: label for name, label in case_labels(request.run).items()}
+    names, _ = _new_names(table, request.labels)
+    labels = {names[name]: label for name, label in request.labels.items()}
     added = scores.rename(columns=names)
     write_extended(table, added, labels, out, source=request.source, header=header)
 
 
 def require_written_in_parts(out: str | None) -> str:
     if out is None or ending(out) == ".dta":
-        raise InputError("On a cluster the scores go to a file: name a .csv or .parquet in --out.")
+        raise InputError("A cluster writes only CSV or Parquet, so --out must be such a file.")
     return out
 
 
@@ -113,6 +130,6 @@ def write_part(
     request: Request, folder: str, number: int, table: Table, scores: Floats
 ) -> tuple[str, tuple[int, int]]:
     """Where the part is, and `count_doubtful` of it."""
-    path, frame = f"{folder}/{number}{ending(str(request.out))}", as_frame(request.run, scores)
+    path, frame = f"{folder}/{number}{ending(str(request.out))}", as_frame(request, scores)
     write_scored(request, table, frame, path, header=number == 0)
     return path, count_doubtful(frame)

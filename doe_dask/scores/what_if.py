@@ -52,30 +52,38 @@ def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     return scores
 
 
-def case_labels(run: Run) -> dict[str, str]:
-    """The columns that a case gets. Standard errors are not among them: draws keep no models."""
-    labels = {c.name: c.label for c in run.columns if not c.name.startswith("se_")}
+def case_labels(run: Run, *, directed: bool) -> dict[str, str]:
+    """
+    The columns that a case gets. Standard errors are not among them, since draws keep no models,
+    and an undirected spread does not follow from those of the two orders.
+    """
+    lacking = "se_" if directed else ("se_", "sd_")
+    labels = {c.name: c.label for c in run.columns if not c.name.startswith(lacking)}
     labels |= {IF_DECIDED.name: IF_DECIDED.label} if run.manifest.outcomes.has_winner else {}
     return labels | ({"simulated": layout.SIMULATED_NOTICE} if run.manifest.simulated else {})
 
 
-def case_frame(run: Run, scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
-    """The cases' scores, with the columns of the run's stores."""
+def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
     world = scorer.world
-    frame = pd.DataFrame(scorer.table(cases), columns=scorer.columns).assign(
+    return pd.DataFrame(scorer.table(cases), columns=scorer.columns).assign(
         imputed=cases.imputed(world) & (not world.projected),
         projected=world.projected,
         simulated=True,
     )
-    return frame[[name for name in case_labels(run) if name in frame]]
 
 
-def _either_initiator(ours: pd.DataFrame, theirs: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
-    """From both orders of the same pairs. A spread does not follow from those, and is left out."""
-    both = ours.drop(columns=[f"sd_{name}" for name in outcomes.classes])
-    for name, other in zip(outcomes.classes, outcomes.mirror, strict=True):
-        both[f"pr_{name}"] = (ours[f"pr_{name}"] + theirs[f"pr_{outcomes.classes[other]}"]) / 2
-    return both.assign(**{n: np.maximum(ours[n], theirs[n]) for n in ("imputed", "distance")})
+def case_frame(run: Run, scorer: CaseScorer, cases: Cases, *, directed: bool) -> pd.DataFrame:
+    """The cases' scores, with the columns of the run's stores."""
+    frame, outcomes = _a_initiating(scorer, cases), run.manifest.outcomes
+    if not directed:
+        theirs = _a_initiating(scorer, cases.turned_round())
+        for name, other in zip(outcomes.classes, outcomes.mirror, strict=True):
+            frame[f"pr_{name}"] = (
+                frame[f"pr_{name}"] + theirs[f"pr_{outcomes.classes[other]}"]
+            ) / 2
+        for name in ("imputed", "distance"):
+            frame[name] = np.maximum(frame[name], theirs[name])
+    return frame[[name for name in case_labels(run, directed=directed) if name in frame]]
 
 
 def coalition_scores(
@@ -95,10 +103,6 @@ def coalition_scores(
         year = year[(scorer.world.find(members[members > 0], year[:, None]) >= 0).all(axis=1)]
         if not len(year):
             continue
-        frames = []
-        for sides in (members, members[::-1])[: 2 - directed]:
-            cases = Cases.of_states(scorer.world, year, np.tile(sides, (len(year), 1, 1)))
-            keys = pd.DataFrame(cases.ccodes, columns=["ccode_a", "ccode_b"]).assign(year=year)
-            frames.append(keys.join(case_frame(run, scorer, cases)))
-        outcomes = run.manifest.outcomes
-        yield frames[0] if directed else _either_initiator(frames[0], frames[1], outcomes)
+        cases = Cases.of_states(scorer.world, year, np.tile(members, (len(year), 1, 1)))
+        keys = pd.DataFrame(cases.ccodes, columns=["ccode_a", "ccode_b"]).assign(year=year)
+        yield keys.join(case_frame(run, scorer, cases, directed=directed))

@@ -144,6 +144,18 @@ def test_with_gaps_the_grid_still_equals_the_rows(run_cheaply, world, tmp_path, 
     assert (scores["sd_win_a"].notna() == scores["imputed"]).all()
 
 
+def test_undirected_rows_read_a_directed_covariate_both_ways(run_cheaply, world, tmp_path):
+    run = run_cheaply(world("directed-dyad-year"))
+    stored = run.scores(directed=False).sample(300, random_state=0)
+    rows = stored[["ccode_a", "ccode_b", "year"]]
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    scores = score_table(run, tmp_path / "rows.csv", directed=False).scores
+    np.testing.assert_allclose(scores[SCORES], stored[SCORES], atol=1e-5)
+    rows.assign(x=1).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="gives x, which may differ when B initiates"):
+        score_table(run, tmp_path / "rows.csv", directed=False)
+
+
 def test_a_declared_feature_set(run_cheaply, world):
     declared = {"columns": ["x"], "sides": ["b"], "ratios": ["milex"], "differences": ["tpop"]}
     only = {f"candidates.{name}.features": ["mine"] for name in ("ordered_logit", "xgboost")}

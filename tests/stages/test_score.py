@@ -47,6 +47,26 @@ def test_rows_in_any_order_get_the_stored_scores_and_nothing_is_unpickled(
     assert (written["note"] == "=1+1").all()
 
 
+def test_undirected_rows_get_the_stored_undirected_scores(demo_run, tmp_path):
+    stored = demo_run.scores(directed=False).sample(2000, random_state=0)
+    stored[KEYS].to_csv(tmp_path / "rows.csv", index=False)
+    scores = score_table(demo_run, tmp_path / "rows.csv", directed=False).scores
+    numbers = [*SCORES, "distance"]
+    np.testing.assert_allclose(scores[numbers], stored[numbers], atol=1e-5)
+    np.testing.assert_array_equal(scores["imputed"], stored["imputed"])
+    assert not scores.filter(regex="^sd_").size
+
+
+def test_an_undirected_what_if_stays_with_its_state(demo_run, score, complete, tmp_path):
+    rows = complete[KEYS].assign(milex_a=complete["milex_a"] * 20)
+    turned = rows.set_axis(["ccode_b", "ccode_a", "year", "milex_b"], axis=1)
+    theirs, ours = (score(table).scores[SCORES].to_numpy() for table in (turned, rows))
+    either = score_table(demo_run, tmp_path / "rows.csv", directed=False).scores
+    np.testing.assert_allclose(either[SCORES], (ours + theirs[:, ::-1]) / 2, atol=1e-6)
+    expected = either["pr_win_a"] / (either["pr_win_a"] + either["pr_win_b"])
+    np.testing.assert_allclose(either["pr_win_a_if_decided"], expected)
+
+
 def test_rows_that_give_every_component_need_no_codes(score, complete, demo_study):
     """They are then no pair with disputes of its own, so the full fit scores them."""
     rows = complete[~np.isin(event_dyads(complete), event_dyads(demo_study.events))]
