@@ -120,8 +120,10 @@ class Library:
     def singles_out_states(self, name: str) -> bool:
         """Whether a state's disputes, later ones too, can reach its own chances of stalemate."""
         candidate = self.candidates[name]
-        sees_states = any(term.variable for term in self.terms[candidate.features])
-        return candidate.stage != WINNER and sees_states and candidate.kind.singles_out_states
+        kind, terms = candidate.kind, self.terms[candidate.features]
+        undated = kind.takes_end_years and "y" not in describe_columns(terms)["roles"]
+        sees_states = candidate.stage != WINNER and any(term.variable for term in terms)
+        return sees_states and (kind.singles_out_states or undated)
 
 
 def _check_settings(candidate: Candidate) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import Price, require, require_count, require_positive
+from doe_dask.learners.base import Price, require_count, require_positive
 from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.period_logits import (
     PeriodLogit,
@@ -26,6 +26,7 @@ class PairLogit(PeriodLogit):
     one of `free_ridge`. Even so few columns can pick out a state as unusual as the USA. So the
     slopes for a year come only from the events that had `ended` before it, and are refitted up to
     `refits` times. Only the year's effect, which all states share, draws on later events.
+    Without a column for the year, there is one fit to all the events.
     """
 
     summary = "The year, and what earlier disputes showed of pairs so large and so evenly matched."
@@ -53,8 +54,6 @@ class PairLogit(PeriodLogit):
         require_positive("ridge", self.ridge)
         require_positive("free_ridge", self.free_ridge)
         require_count("refits", self.refits)
-        dated = self.roles is None or "y" in self.roles
-        require(dated, "the features", "a set that has the year", "one without it")
 
     def _basis(self, X: Floats) -> Floats:
         a, b = self._twins().T
@@ -72,12 +71,12 @@ class PairLogit(PeriodLogit):
 
     def _fit(self, X: Floats, y: Ints, ended: Ints | None = None) -> None:
         self._require_letters()
-        year = self._year(X)
-        ended = year if ended is None or self.roles is None else ended
+        year, dated = self._year(X), self._is_year().any()
+        ended = ended if dated and ended is not None else year
         step = -(-(int(np.ptp(year)) + 1) // self.refits)
         begins = np.arange(year.min() // step * step, ended.max() + 1, step)
         self.first_year_ = int(year.min())
-        self.refit_years_ = np.r_[begins, ended.max() + 1] if self.roles else begins
+        self.refit_years_ = np.r_[begins, ended.max() + 1] if dated else begins
         by_year, at = year_basis(int(np.ptp(year)) + 1, _YEAR_PRIOR), year - self.first_year_
 
         # Columns are measured from their level at the time, which the year's effect stands for.
@@ -92,7 +91,7 @@ class PairLogit(PeriodLogit):
         for k in range(len(self.classes_) - 1):
             rows = np.flatnonzero(y >= k)
             rows = rows[np.argsort(ended[rows], kind="stable")]
-            known = np.searchsorted(ended[rows], self.refit_years_) if self.roles else [len(rows)]
+            known = np.searchsorted(ended[rows], self.refit_years_) if dated else [len(rows)]
             higher, refit = y[rows] > k, self._refit_of(year[rows])
             parts = columns[rows], of_year[rows], higher, refit
             weights, of_time = _in_turn(*parts, np.array(known), penalty)

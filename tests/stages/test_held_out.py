@@ -95,3 +95,17 @@ def test_importance_finds_the_side_and_variable_that_matter(run_cheaply, with_ev
 def test_a_past_only_job_is_judged_only_forward(run_cheaply):
     with pytest.raises(InputError, match="see the future"):
         run_cheaply({"past_only": {}}, evaluate_job)
+
+
+def test_without_the_year_the_default_models_still_learn_from_capabilities(
+    run_cheaply, with_events, demo_study, staged_job
+):
+    """The size of the pair alone says which disputes are decided, so the year adds nothing."""
+    events, cinc = demo_study.events, demo_study.panel.set_index(["ccode", "year"])["cinc"]
+    sides = (zip(events[f"ccode_{side}"], events["year"], strict=True) for side in "ab")
+    size = sum(np.log(cinc.fillna(cinc.median())[list(side)].to_numpy()) for side in sides)
+    outcome = np.where(size > np.median(size), 2 * (np.arange(len(size)) % 2), 1)
+    job = with_events(outcome) | {"importance": {"folds": 2, "groups": {"time": ["year"]}}}
+    run = run_cheaply(job | {"folds": 2}, measure_importance, staged_job)
+    assert run.table("importance_failures.csv").empty
+    assert run.table("importance.csv")["loss_increase"].item() < 0.01

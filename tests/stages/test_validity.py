@@ -196,3 +196,8 @@ def test_a_first_stage_that_sees_states_and_later_disputes_is_named(staged_job):
     assert check_job(staged_job, overrides={"candidates.mine": mine})["singling_out_states"] == [
         "mine"
     ]
+
+
+def test_a_pair_logit_without_the_year_is_named_too(staged_job):
+    overrides = {"candidates.period_and_pair.features": ["components"]}
+    assert check_job(staged_job, overrides=overrides)["singling_out_states"] == ["period_and_pair"]
