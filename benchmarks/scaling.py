@@ -3,7 +3,7 @@ How cost grows, on simulated worlds: python -m benchmarks.scaling WHAT
 
 dyads       the default library on about ten times the dyad-years, by having more states
 events      the default library on 10,000 and 100,000 disputes
-other       2,500 and 25,000 events of other outcomes, which have other candidates
+other       as many events of other outcomes, which have other candidates
 covariates  the default library with 6 and with 50 country-year covariates
 """
 
@@ -46,7 +46,7 @@ def events(counts=(11_400, 114_000)):
     return pd.DataFrame({n: _row([*lines, f"simulation.disputes = {n}"]) for n in counts})
 
 
-def other(counts=(2850, 28_500)):
+def other(counts=(11_400, 114_000)):
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
         for n in counts:

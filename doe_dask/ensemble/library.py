@@ -121,7 +121,7 @@ class Library:
         """Whether a state's disputes, later ones too, can reach its own chances of stalemate."""
         candidate = self.candidates[name]
         kind, terms = candidate.kind, self.terms[candidate.features]
-        undated = kind.takes_end_years and "y" not in describe_columns(terms)["roles"]
+        undated = kind.takes_end_years and all(term.role != "y" for term in terms)
         sees_states = candidate.stage != WINNER and any(term.variable for term in terms)
         return sees_states and (kind.singles_out_states or undated)
 

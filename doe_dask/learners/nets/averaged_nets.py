@@ -26,7 +26,7 @@ class AveragedNets(Learner):
     """
 
     summary = "The average of several small neural networks."
-    price = Price(0.0006, 0.01, 0.17, "n_nets")
+    price = Price(0.0006, 0.01, 0.17, "n_nets", growth=1.35)
 
     def __init__(
         self,

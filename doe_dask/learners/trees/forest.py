@@ -24,7 +24,7 @@ class RandomForest(ShareLearner):
     """
 
     summary = "The average of many decision trees, each grown on a resample of the events."
-    price = Price(0.00015, 0.001, 0.05, "n_trees", ("smoothing",), growth=1.2)
+    price = Price(0.00015, 0.001, 0.05, "n_trees", ("smoothing",), growth=1.35)
 
     def __init__(
         self,
@@ -69,10 +69,10 @@ class RandomForest(ShareLearner):
             yield grower.grow_random(weight, mtry, self.min_leaf, state), weight
 
     def _fit(self, X: Floats, y: Ints) -> None:
-        trees = [
+        trees = (
             Tree(tree.feature, tree.threshold, tree.left, tree.shares(self.smoothing))
             for tree, _ in self._grow(Grower(X, y, len(self.classes_)))
-        ]
+        )
         self._store_shares(trees, y)
 
     def tuning_predictions(

@@ -1,6 +1,6 @@
 """How trees are stored and scored, whichever algorithm grew them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,26 +27,27 @@ class TreeLearner(Learner):
         """Turn sums of shape (outputs, ...) into probabilities of shape (..., classes)."""
         raise NotImplementedError
 
-    def _store(self, trees: Sequence[Tree]) -> None:
-        """Keep the trees in the form that `tree_kernel` describes."""
-        feature, threshold, left, values = (
-            np.concatenate(part) for part in zip(*trees, strict=True)
-        )
-        sizes = [len(tree.left) for tree in trees]
-        first = np.cumsum(sizes) - sizes
-        splits = left > 0
-        reference = np.cumsum(splits, dtype=np.int32) - np.int32(1)
-        self.values_, value_rows = _value_table(values[~splits])
-        reference[~splits] = ~value_rows
-        left = (left + np.repeat(first, sizes))[splits]
-        self.roots_ = reference[first]
-        # Complex numbers sort by real part, then imaginary: far faster than unique rows.
-        tests, test = np.unique(feature[splits] + 1j * threshold[splits], return_inverse=True)
-        self.feature_, self.threshold_ = tests.real.astype(np.uint32), tests.imag.copy()
-        self.splits_ = np.column_stack([test, reference[left], reference[left + 1]]).astype(
-            np.int32
-        )
-        self.most_nodes_ = max(sizes)
+    def _store(self, trees: Iterable[Tree]) -> None:
+        """Keep the trees in the form that `tree_kernel` describes, holding one at a time whole."""
+        tables, roots, children, features, thresholds = [], [], [], [], []
+        n_splits = n_mixed = self.most_nodes_ = 0
+        for tree in trees:
+            splits, (mixed, value_rows) = tree.left > 0, _value_rows(tree, n_mixed)
+            reference = np.cumsum(splits, dtype=np.int32) + np.int32(n_splits - 1)
+            reference[~splits] = ~value_rows
+            tables.append(mixed)
+            roots.append(reference[0])
+            children.append(reference[tree.left[splits, None] + (0, 1)])
+            features.append(tree.feature[splits])
+            thresholds.append(tree.threshold[splits])
+            n_splits, n_mixed = n_splits + len(children[-1]), n_mixed + len(mixed)
+            self.most_nodes_ = max(self.most_nodes_, len(splits))
+        n_outputs = tables[0].shape[1]
+        self.values_ = np.vstack([np.zeros(n_outputs), np.eye(n_outputs), *tables])
+        self.roots_ = np.array(roots)
+        del tables
+        self.feature_, self.threshold_, test = _distinct_tests(features, thresholds)
+        self.splits_ = np.column_stack([test, np.concatenate(children)])
 
     def _predict(self, X: Floats) -> Floats:
         # A read-only or strided X would compile the kernel a second time.
@@ -76,10 +77,9 @@ class ShareLearner(TreeLearner):
     so that its pure leaves, which cover most of a grid, hold zeros and cost nothing to score.
     """
 
-    def _store_shares(self, trees: Sequence[Tree], y: Ints) -> None:
-        self.commonest_ = int(np.bincount(y).argmax())
-        others = np.arange(trees[0].values.shape[1]) != self.commonest_
-        self._store([tree._replace(values=tree.values[:, others]) for tree in trees])
+    def _store_shares(self, trees: Iterable[Tree], y: Ints) -> None:
+        self.commonest_ = commonest = int(np.bincount(y).argmax())
+        self._store(tree._replace(values=np.delete(tree.values, commonest, 1)) for tree in trees)
 
     def _link(self, sums: Floats) -> Floats:
         n_trees, commonest = len(self.roots_), int(self.commonest_)
@@ -87,14 +87,29 @@ class ShareLearner(TreeLearner):
         return np.stack([*sums[:commonest], rest, *sums[commonest:]], axis=-1) / n_trees
 
 
-def _value_table(values: Floats) -> tuple[Floats, Ints]:
-    """A table that starts with zeros and the unit vectors, and each leaf's row in it."""
-    n_outputs = values.shape[1]
+def _value_rows(tree: Tree, earlier: int) -> tuple[Floats, Ints]:
+    """
+    The tree's mixed leaves, and each leaf's row in a table of values. That table has zeros, the
+    unit vectors, so many `earlier` mixed leaves, and then these.
+    """
+    values = tree.values[tree.left == 0]
     nonzero = np.count_nonzero(values, axis=1)
     unit = (nonzero == 1) & (values.sum(axis=1) == 1)
     mixed = (nonzero > 0) & ~unit
-    rows = np.where(mixed, n_outputs + np.cumsum(mixed), unit * (1 + values.argmax(axis=1)))
-    return np.vstack([np.zeros(n_outputs), np.eye(n_outputs), values[mixed]]), rows
+    first = values.shape[1] + earlier
+    return values[mixed], np.where(mixed, first + np.cumsum(mixed), unit * (1 + values.argmax(1)))
+
+
+def _distinct_tests(features: list[Ints], thresholds: list[Floats]) -> tuple[Ints, Floats, Ints]:
+    """The features and thresholds of the distinct tests, in order, and each split's among them."""
+    feature, threshold = np.concatenate(features), np.concatenate(thresholds)
+    test, distinct = np.empty(len(feature), np.int32), [np.empty(0)]
+    for f in range(feature.max(initial=-1) + 1):
+        cuts, places = np.unique(threshold[feature == f], return_inverse=True)
+        test[feature == f] = places + sum(map(len, distinct))
+        distinct.append(cuts)
+    sizes = [len(cuts) for cuts in distinct[1:]]
+    return np.arange(len(sizes), dtype=np.uint32).repeat(sizes), np.concatenate(distinct), test
 
 
 def group_settings(
