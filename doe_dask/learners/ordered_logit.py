@@ -27,7 +27,6 @@ class OrderedLogit(Learner):
 
     summary = "An ordered logit, with the outcomes in their order."
     price = Price(0.003, 0.05, 0.1)
-    singles_out_states = False
 
     def _fit(self, X: Floats, y: Ints) -> None:
         centre, basis, identified = _whitening(X)

@@ -198,6 +198,7 @@ def test_a_first_stage_that_sees_states_and_later_disputes_is_named(staged_job):
     ]
 
 
-def test_a_pair_logit_without_the_year_is_named_too(staged_job):
-    overrides = {"candidates.period_and_pair.features": ["components"]}
+@pytest.mark.parametrize("change", [{"features": ["components"]}, {"algorithm": "ordered_logit"}])
+def test_even_a_line_through_later_disputes_is_named(staged_job, change):
+    overrides = {"candidates.period_and_pair": change}
     assert check_job(staged_job, overrides=overrides)["singling_out_states"] == ["period_and_pair"]

@@ -38,7 +38,7 @@ def section(run: Run) -> Section | None:
         )
     finding = (
         "In tests on the Correlates of War data, scores projected five years ahead were no better "
-        "than repeating the last year's scores. Do not read a projected trend as a finding."
+        "than repeating the last year's capabilities. Do not read a projected trend as a finding."
     )
     blocks += [Caution(finding), _fan_charts(run, forecasts)]
     if run.has_table(TableName.FORECAST_BACKTEST):
