@@ -26,7 +26,7 @@ def compare(
     table: Annotated[
         str, Argument(metavar="TABLE", help="Your dyad-year file, or a .toml file of studies.")
     ],
-    directed: exchange.Directed = None,
+    directed: exchange.RowOrder = None,
     model: Annotated[
         str | None, _text("NAME", "logit (the default), probit, mlogit, oprobit or hetprobit.")
     ] = None,

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import Codes, Data, Overwrite, RunFolder, Scores
+from doe_dask.cli.options import Codes, Data, Directed, Overwrite, RunFolder, Scores
 from doe_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 OutFile = Annotated[str, Option(metavar="FILE", help="Ends in .csv, .dta or .parquet.")]
-Directed = Annotated[
+RowOrder = Annotated[
     bool | None,
     Option("--directed/--undirected", help="Whether the first state of a row is the initiator."),
 ]
@@ -87,9 +87,7 @@ def _print_written(done: "Exported | Merged") -> None:
 def export(
     run: Scores,
     out: OutFile,
-    directed: Annotated[
-        bool, Option("--directed/--undirected", help="Whether A is the initiator.")
-    ] = True,
+    directed: Directed = True,
     initiator_probability: Annotated[
         float | None,
         Option(metavar="P", help="Undirected: the chance that A initiates; by default 0.5."),
@@ -135,7 +133,7 @@ def merge(
     run: Scores,
     table: Annotated[str, Argument(metavar="TABLE", help="Your file, a dyad-year a row.")],
     out: OutFile,
-    directed: Directed = None,
+    directed: RowOrder = None,
     lag: Lag = 0,
     initiator_probability: Initiator = None,
     ccode_a: KeyA = None,

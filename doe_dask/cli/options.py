@@ -33,6 +33,7 @@ Codes = Annotated[
     CodeSystem | None,
     Option(metavar="SYSTEM", help="cow (the default), gw, polity, iso3, iso-numeric or name."),
 ]
+Directed = Annotated[bool, Option("--directed/--undirected", help="Whether A is the initiator.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

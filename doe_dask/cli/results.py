@@ -5,15 +5,12 @@ from typing import Annotated
 import typer
 
 import doe_dask
-from doe_dask.cli.options import Codes, Overwrite, RunFolder, Scores, Workers
+from doe_dask.cli.options import Codes, Directed, Overwrite, RunFolder, Scores, Workers
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
 Trust = Annotated[
     list[str] | None, typer.Option(metavar="MODULE", help="Your module that has an estimator.")
-]
-Directed = Annotated[
-    bool, typer.Option("--directed/--undirected", help="Whether A is the initiator.")
 ]
 _ORDER = {True: "Directed: A initiates.", False: "Undirected: either side may initiate."}
 
