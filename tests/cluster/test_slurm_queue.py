@@ -7,7 +7,8 @@ from subprocess import CompletedProcess
 import pytest
 
 import doe_dask
-from doe_dask.runtime import slurm
+
+slurm = pytest.importorskip("doe_dask.runtime.slurm", reason="needs the extra `slurm`")
 
 WANTED = 8
 
