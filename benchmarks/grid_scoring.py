@@ -18,8 +18,7 @@ from threadpoolctl import threadpool_limits
 from doe_dask import open_run
 from doe_dask.ensemble.model import full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
-from doe_dask.ensemble.year_cells import YearCells
-from doe_dask.ensemble.year_scores import score_year
+from doe_dask.ensemble.year_scores import YearCells, score_year
 from doe_dask.store.codec import unpack
 
 

@@ -26,7 +26,7 @@ from doe_dask.learners.base import Learner
 
 def the_long_way(name, learner):
     if name == "nets":
-        return mock.patch("doe_dask.learners.nets.averaged_nets._tolerance", lambda decay: 1e-7)
+        return mock.patch("doe_dask.learners.nets._tolerance", lambda decay: 1e-7)
     return mock.patch.object(type(learner), "tuning_predictions", Learner.tuning_predictions)
 
 

@@ -13,7 +13,7 @@ import doe_dask
 pytestmark = pytest.mark.slow
 
 INNER = """
-from doe_dask.compiling import compiled
+from doe_dask.common.compiling import compiled
 
 STEP = 1
 UNUSED = 1
@@ -23,7 +23,7 @@ def inner(x):
     return x + STEP
 """
 OUTER = """
-from doe_dask.compiling import compiled
+from doe_dask.common.compiling import compiled
 from doe_dask.inner import inner
 
 @compiled()

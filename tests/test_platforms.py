@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import doe_dask
-from doe_dask.atomic import atomic_file
+from doe_dask.common.atomic import atomic_file
 
 WITHOUT_XGBOOST = Path(__file__).parent / "faults" / "tiny.toml"
 

@@ -1,4 +1,4 @@
-from doe_dask.wording import nearest
+from doe_dask.common.messages import nearest
 
 
 def test_a_longer_form_of_the_same_name_goes_before_a_similar_name():

@@ -10,8 +10,8 @@ from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_sp
 from doe_dask.ensemble.folds import count_repeats
 from doe_dask.ensemble.library import baselines_of, idle_candidates
 from doe_dask.ensemble.questions import is_dispute
+from doe_dask.forecast.combination import refit_years
 from doe_dask.forecast.history import build_history
-from doe_dask.forecast.record import refit_years
 from doe_dask.job.schema import Job
 from doe_dask.stages import costs
 from doe_dask.stages.forecasting import refit_cost

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from doe_dask.common.messages import InputError, Listener
 from doe_dask.compare.comparison import Comparison, compare
 from doe_dask.compare.sample import select_sample
 from doe_dask.compare.specification import Specification, read_studies, specify
-from doe_dask.errors import InputError
-from doe_dask.listener import Listener
 from doe_dask.runtime.runner import in_memory_runner
 from doe_dask.store.run import Run, open_run
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from doe_dask.api.running import Options
-from doe_dask.data.finding import InputFiles
+from doe_dask.common.messages import InputError
+from doe_dask.data.downloads import InputFiles
 from doe_dask.data.states import find_state
 from doe_dask.data.study import Source
 from doe_dask.ensemble.eras import plan_eras
-from doe_dask.errors import InputError
+from doe_dask.forecast.combination import earliest_origin
 from doe_dask.forecast.history import build_history
-from doe_dask.forecast.record import earliest_origin
-from doe_dask.forecast.williamson.input_sets import WAR_FILES, build_cases
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
+from doe_dask.papers.williamson_inputs import WAR_FILES, build_cases
 from doe_dask.report import draw_report
 from doe_dask.stages.forecasting import compute_forecast
 from doe_dask.stages.main_job import compute_scores
@@ -75,7 +75,7 @@ def forecast_capabilities(
     >>> forecasts = doe_dask.forecast_capabilities("demo", "runs/forecast")  # doctest: +SKIP
     >>> doe_dask.forecast_capabilities("demo", "runs/forecast", state="Atlantis")
     Traceback (most recent call last):
-    doe_dask.errors.InputError: ...Atlantis...
+    doe_dask.common.messages.InputError: ...Atlantis...
     """
     if scores_to is None:
         inputs = read_inputs(job, data, overrides)
@@ -126,10 +126,10 @@ def draw_fan_chart(run: str | Path | Run, state: str | int) -> str:
     'runs/2030/figures/forecast_2.png'
     >>> doe_dask.draw_fan_chart(run, "USA")
     Traceback (most recent call last):
-    doe_dask.errors.InputError: ... holds no forecasts. Make them with `doe forecast`.
+    doe_dask.common.messages.InputError: ... holds no forecasts. Make them with `doe forecast`.
     """
-    from doe_dask.report.fan_chart import Forecasts  # matplotlib is slow to import
     from doe_dask.report.plotting import figure_files, house_style
+    from doe_dask.report.sections.forecast import Forecasts  # matplotlib is slow to import
 
     run = open_run(run)
     if (forecasts := Forecasts.of(run)) is None:
@@ -175,7 +175,7 @@ def reproduce_williamson(
     >>> doe_dask.reproduce_williamson("latest", "runs/williamson", data="cow")  # doctest: +SKIP
     >>> doe_dask.reproduce_williamson("demo", "runs/williamson")
     Traceback (most recent call last):
-    doe_dask.errors.InputError: the reproduction needs COW's own capabilities and disputes. ...
+    doe_dask.common.messages.InputError: the reproduction needs COW's own capabilities ...
     """
     inputs = read_inputs(job, data, overrides)
     study = inputs.study

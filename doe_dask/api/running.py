@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from doe_dask.common.messages import Listener
 from doe_dask.ensemble.eras import plan_eras
 from doe_dask.job.schema import Job
-from doe_dask.listener import Listener
 from doe_dask.report import draw_report
 from doe_dask.scores.replay import Original, Replayed
 from doe_dask.stages.evaluating import (

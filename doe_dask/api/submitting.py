@@ -6,13 +6,12 @@ from typing import Any
 
 import yaml
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
 from doe_dask.runtime.kubernetes import lifecycle
 from doe_dask.runtime.kubernetes.kubectl import Kubectl
-from doe_dask.runtime.kubernetes.manifests import LABEL, render
-from doe_dask.runtime.kubernetes.submission import Submission, default_name
+from doe_dask.runtime.kubernetes.manifests import LABEL, Submission, default_name, render
 
 
 def submit_job(

@@ -7,9 +7,9 @@ from typing import NoReturn
 
 import typer
 
-from doe_dask.cli import compare_command, exchange, forecast_command, jobs, results, submit
+from doe_dask.cli import compare_command, exchange, jobs, results, submit
 from doe_dask.cli.surroundings import ForgivingStream, address_space_cap, cap_advice, reserve_little
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.messages import InputError, RunError
 
 _RESUMES = "A run folder keeps its finished work; the same command resumes it."
 _NO_MEMORY = (
@@ -24,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (jobs, results, exchange, compare_command, forecast_command, submit):
+for commands in (jobs, results, exchange, compare_command, submit):
     app.add_typer(commands.app)
 
 

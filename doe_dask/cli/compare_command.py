@@ -10,8 +10,7 @@ from typer import Argument, Option
 import doe_dask
 from doe_dask.cli import exchange
 from doe_dask.cli.options import AsJson, Cluster, Codes, Overwrite, Scores, Workers
-from doe_dask.errors import InputError
-from doe_dask.wording import without_credentials
+from doe_dask.common.messages import InputError, without_credentials
 
 app = typer.Typer()
 

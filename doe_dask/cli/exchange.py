@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import doe_dask
 from doe_dask.cli.options import Codes, Data, Directed, Overwrite, RunFolder, Scores
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 
 if TYPE_CHECKING:
     from doe_dask.scores.export import Exported
@@ -65,8 +65,8 @@ def _draws(draws: bool, first_draws: int | None) -> bool | int:
 
 
 def _print_written(done: "Exported | Merged") -> None:
+    from doe_dask.common.messages import without_credentials
     from doe_dask.store.layout import SIMULATED_NOTICE
-    from doe_dask.wording import without_credentials
 
     if done.simulated:
         print(SIMULATED_NOTICE)
@@ -193,7 +193,7 @@ def archive(
     replace: Overwrite = False,
 ) -> None:
     """Pack the scores into one zip to deposit or share. It holds no data and no model."""
-    from doe_dask.wording import without_credentials
+    from doe_dask.common.messages import without_credentials
 
     done = doe_dask.archive_scores(run, out, draws=draws, replace=replace)
     print(done.methods)

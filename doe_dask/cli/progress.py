@@ -13,7 +13,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from doe_dask.listener import Listener
+from doe_dask.common.messages import Listener
 
 _FIRST_LOG_SECONDS, _LOG_EVERY_SECONDS = 10, 30
 

@@ -8,9 +8,8 @@ import pandas as pd
 from doe_dask.ensemble.library import idle_candidates
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import hold_out_notice
-from doe_dask.store.layout import SIMULATED_NOTICE
+from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 
 def text_table(table: pd.DataFrame, digits: int = 3) -> str:

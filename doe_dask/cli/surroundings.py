@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
-from doe_dask.errors import RunError
+from doe_dask.common.messages import RunError
 
 # Below this the libraries cannot all be loaded, and some of them then hang or abort.
 LEAST_ADDRESS_SPACE = 2**30

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.compare.expressions import Expression
 from doe_dask.compare.formulas import INTERCEPT, Formula, Regressor
 from doe_dask.compare.names import ColumnValues
-from doe_dask.compare.newton import independent
-from doe_dask.compare.regressions import Problem
-from doe_dask.errors import InputError
+from doe_dask.compare.regressions import Problem, independent
 
 Shift = dict[Regressor, Floats]  # what is added to each, in its own units
 

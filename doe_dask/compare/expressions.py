@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.errors import InputError
-from doe_dask.wording import nearest
+from doe_dask.common.messages import InputError, nearest
 
 Columns = Callable[[str, bool], Any]  # a column's floats, or its categories if it has or must
 

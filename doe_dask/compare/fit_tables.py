@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.compare import estimate_tables, figure
+from doe_dask.common.messages import InputError, without_credentials
+from doe_dask.compare import estimate_tables
 from doe_dask.compare.comparison import Comparison
 from doe_dask.compare.specification import Specification
 from doe_dask.compare.typesetting import inert, latex_note, latex_row
@@ -20,9 +21,7 @@ from doe_dask.data.tables.destination import (
     whole_file,
     write_text,
 )
-from doe_dask.errors import InputError
 from doe_dask.store.layout import SIMULATED_NOTICE
-from doe_dask.wording import without_credentials
 
 _FIGURES = {
     "n": ("N", ",d"),
@@ -148,10 +147,14 @@ def check_outputs(outs: Collection[str], studies: list[Specification], *, replac
     for out in outs:
         if ending(out) in _FORMATS:
             paths += [_beside(out, table) for table in _BESIDE]
-        elif ending(out) in figure.ENDINGS and not any(study.against for study in studies):
+        elif ending(out) in estimate_tables.FIGURE_ENDINGS and not any(
+            study.against for study in studies
+        ):
             raise InputError("A figure needs a score for its axis, as in --against pr_win_a.")
     for path in paths:
-        check_destination(path, [*_FORMATS, *figure.ENDINGS], [study.table for study in studies])
+        check_destination(
+            path, [*_FORMATS, *estimate_tables.FIGURE_ENDINGS], [study.table for study in studies]
+        )
         require_new(path, replace=replace)
         if paths.count(path) > 1:
             raise InputError(f"{without_credentials(path)} would be written twice.")
@@ -191,9 +194,11 @@ def write_comparisons(
     """
     out, kind = str(out), ending(str(out))
     check_outputs([out], [result.study for result in results], replace=replace)
-    if kind in figure.ENDINGS:
+    if kind in estimate_tables.FIGURE_ENDINGS:
         with whole_file(out) as file:
-            figure.draw_curves([result for result in results if result.study.against], file, kind)
+            estimate_tables.draw_curves(
+                [result for result in results if result.study.against], file, kind
+            )
         return [out]
     texts = {_beside(out, table): _estimates(results, table, kind) for table in _BESIDE}
     texts = {out: _FORMATS[kind](results)} | texts

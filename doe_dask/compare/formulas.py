@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
+from doe_dask.common.messages import InputError
 from doe_dask.compare.expressions import Expression, is_name, tokens
-from doe_dask.errors import InputError
 
 _MAX_COLUMNS = 2_000
 _MAX_CELLS = 250_000_000

@@ -7,11 +7,10 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats
+from doe_dask.common.arrays import Bools, Floats
+from doe_dask.common.messages import InputError, nearest
 from doe_dask.compare.expressions import Expression
 from doe_dask.data.tables import Table, cells
-from doe_dask.errors import InputError
-from doe_dask.wording import nearest
 
 
 @dataclass(frozen=True)

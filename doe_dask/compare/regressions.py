@@ -1,15 +1,183 @@
-"""The five estimators of the paper's appendix A.5: likelihoods, starts and predictions."""
+"""
+The five estimators of the paper's appendix A.5: likelihoods, starts and predictions.
+
+Two have exact derivatives here: statsmodels has no heteroskedastic probit, and differentiates its
+ordered probit numerically, which is too slow for hundreds of refits.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import log_ndtr, ndtr, ndtri, softmax
 from statsmodels.discrete.discrete_model import Logit, MNLogit, Probit
 
-from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.compare.newton import Likelihood, Maximum, maximize
-from doe_dask.compare.probits import HeteroskedasticProbit, OrderedProbit
+from doe_dask.common.arrays import Bools, Floats, Ints
+
+MAX_ITERATIONS = 100
+TOLERANCE = 1e-6  # on twice the gain that the next step promises; that step is still taken
+_COLLINEAR = 1e-12  # the share of a column's sum of squares that earlier columns leave
+_HALVINGS = 40
+_ROUNDING = 1e-12
+
+
+class Likelihood(Protocol):
+    """The methods of a statsmodels model."""
+
+    def loglikeobs(self, params: Floats) -> Floats: ...
+    def score(self, params: Floats) -> Floats: ...
+    def score_obs(self, params: Floats) -> Floats: ...
+    def hessian(self, params: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Maximum:
+    params: Floats
+    last_step: Floats
+    free: Bools  # False where the likelihood is flat
+    converged: bool
+
+
+def independent(gram: Floats) -> Bools:
+    """The columns that are not combinations of earlier ones. As in R, the later one goes."""
+    diagonal = np.diag(gram)
+    kept, factor = np.zeros(len(gram), bool), np.zeros_like(gram)
+    for j in range(len(gram)):
+        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if rest[0] > _COLLINEAR * diagonal[j] > 0:
+            kept[j], factor[j:, j] = True, rest / np.sqrt(rest[0])
+    return kept
+
+
+def maximize(model: Likelihood, start: Floats, tolerance: float = TOLERANCE) -> Maximum:
+    params, step, free = start, np.zeros_like(start), np.ones(len(start), bool)
+    with np.errstate(all="ignore"):  # a step that overflows is halved
+        height = model.loglikeobs(params).sum()
+        for _ in range(MAX_ITERATIONS):
+            gradient, information = model.score(params), -model.hessian(params)
+            if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
+                break
+            free, step = independent(information), np.zeros_like(params)
+            step[free] = np.linalg.solve(information[np.ix_(free, free)], gradient[free])
+            higher = _climb(model, params, step, height)
+            if higher is not None:
+                params, height = higher
+            if gradient @ step < tolerance:
+                return Maximum(params, step, free, converged=True)
+            if higher is None:
+                break
+    return Maximum(params, step, free, converged=False)
+
+
+def _climb(
+    model: Likelihood, params: Floats, step: Floats, height: float
+) -> tuple[Floats, float] | None:
+    for halvings in range(_HALVINGS):
+        trial = params + step / 2**halvings
+        if (reached := model.loglikeobs(trial).sum()) >= height - _ROUNDING * abs(height):
+            return trial, reached
+    return None
+
+
+def _log_density(x: Floats) -> Floats:
+    return -0.5 * (x**2 + np.log(2 * np.pi))
+
+
+def _weighted(left: Floats, weights: Floats, right: Floats) -> Floats:
+    return (left.T * weights) @ right
+
+
+class OrderedProbit:
+    """P(y <= k) = Phi(cut_k - xb). `x` has an intercept, so the first cutpoint is fixed at 0."""
+
+    def __init__(self, y: Ints, x: Floats, classes: int) -> None:
+        self.y, self.x = y, x
+        free_cuts = np.arange(1, classes - 1)
+        # The derivatives of each row's two bounds with respect to the parameters.
+        self.d_lower, self.d_upper = (np.hstack([-x, k[:, None] == free_cuts]) for k in (y - 1, y))
+
+    def _bounds(self, params: Floats) -> tuple[Floats, Floats]:
+        slopes, free_cuts = np.split(params, [self.x.shape[1]])
+        cuts, index = np.concatenate([[-np.inf, 0], free_cuts, [np.inf]]), self.x @ slopes
+        return cuts[self.y] - index, cuts[self.y + 1] - index
+
+    def loglikeobs(self, params: Floats) -> Floats:
+        lower, upper = self._bounds(params)
+        flip = lower > 0  # the left tail keeps its precision
+        low, high = log_ndtr(np.where(flip, -upper, lower)), log_ndtr(np.where(flip, -lower, upper))
+        return high + np.log1p(-np.exp(low - high))
+
+    def _ratios(self, params: Floats) -> list[Floats]:
+        rows = self.loglikeobs(params)
+        return [np.exp(_log_density(bound) - rows) for bound in self._bounds(params)]
+
+    def score_obs(self, params: Floats) -> Floats:
+        lower, upper = self._ratios(params)
+        return upper[:, None] * self.d_upper - lower[:, None] * self.d_lower
+
+    def score(self, params: Floats) -> Floats:
+        return self.score_obs(params).sum(axis=0)
+
+    def hessian(self, params: Floats) -> Floats:
+        lower, upper = (
+            np.where(np.isinf(bound), 0, bound) * ratio
+            for bound, ratio in zip(self._bounds(params), self._ratios(params), strict=True)
+        )
+        scores = self.score_obs(params)
+        return (
+            _weighted(self.d_lower, lower, self.d_lower)
+            - _weighted(self.d_upper, upper, self.d_upper)
+            - scores.T @ scores
+        )
+
+
+@dataclass(frozen=True)
+class HeteroskedasticProbit:
+    """P(y = 1) = Phi(xb / exp(zg)), as in Stata's hetprobit and R's glmx::hetglm."""
+
+    y: Ints
+    x: Floats
+    z: Floats
+
+    def _index(self, params: Floats) -> tuple[Floats, Floats]:
+        mean, spread = np.split(params, [self.x.shape[1]])
+        precision = np.exp(-self.z @ spread)
+        return self.x @ mean * precision, precision
+
+    def _slope(self, index: Floats) -> Floats:
+        sign = 2 * self.y - 1
+        return sign * np.exp(_log_density(index) - log_ndtr(sign * index))
+
+    def _jacobian(self, index: Floats, precision: Floats) -> Floats:
+        return np.hstack([self.x * precision[:, None], self.z * -index[:, None]])
+
+    def loglikeobs(self, params: Floats) -> Floats:
+        return log_ndtr((2 * self.y - 1) * self._index(params)[0])
+
+    def score_obs(self, params: Floats) -> Floats:
+        index, precision = self._index(params)
+        return self._slope(index)[:, None] * self._jacobian(index, precision)
+
+    def score(self, params: Floats) -> Floats:
+        return self.score_obs(params).sum(axis=0)
+
+    def hessian(self, params: Floats) -> Floats:
+        """Where the likelihood is not concave, the part that always is, so that steps go uphill."""
+        index, precision = self._index(params)
+        slope, jacobian = self._slope(index), self._jacobian(index, precision)
+        concave = -_weighted(jacobian, slope * (slope + index), jacobian)
+        cross = -_weighted(self.x, slope * precision, self.z)
+        none = np.zeros((len(cross), len(cross)))
+        exact = concave + np.block(
+            [[none, cross], [cross.T, _weighted(self.z, slope * index, self.z)]]
+        )
+        try:
+            np.linalg.cholesky(-exact)
+        except np.linalg.LinAlgError:
+            return concave
+        return exact
+
 
 _PILOT_ROWS = 50_000
 _PILOT_TOLERANCE = 1.0  # so that a term which separates the pilot's rows does not run away

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.compare.design import Design, make_design
 from doe_dask.compare.expressions import Expression, as_categories, tokens
 from doe_dask.compare.formulas import Formula
-from doe_dask.compare.margins import Margin, predictions
+from doe_dask.compare.margins import Margin, ScoreMoves, predictions
 from doe_dask.compare.names import ColumnValues, Evaluated, Variables, score_values
 from doe_dask.compare.regressions import ESTIMATORS
-from doe_dask.compare.score_moves import ScoreMoves
 from doe_dask.compare.specification import Specification
 from doe_dask.data.tables import Table, read_table
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.matching import pair_ids
 from doe_dask.scores.merge import attach_scores

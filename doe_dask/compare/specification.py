@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from doe_dask.common.messages import InputError, nearest
 from doe_dask.compare.regressions import ESTIMATORS
 from doe_dask.data.tables.locations import display_name, is_url, read_bytes
-from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
-from doe_dask.wording import nearest
 
 
 class Specification(BaseModel):

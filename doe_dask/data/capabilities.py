@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import CODE_LIMIT, COMPONENTS
-from doe_dask.data.tables.keys import first_of_each_key
-from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
+from doe_dask.data.tables.table import Table, first_of_each_key
 
 COW_MISSING = (-9,)
 

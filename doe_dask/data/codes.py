@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.countries import (
     ALWAYS,
     Meaning,
@@ -20,9 +21,7 @@ from doe_dask.data.countries import (
 )
 from doe_dask.data.study import CODE_LIMIT
 from doe_dask.data.tables import cells
-from doe_dask.data.tables.keys import dyad_columns, has_dyad_columns
-from doe_dask.data.tables.table import Table, plain
-from doe_dask.errors import InputError
+from doe_dask.data.tables.table import Table, dyad_columns, has_dyad_columns, plain
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.data.covariate_rows import keyed_rows
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import DyadColumn, Variable, dyad_keys
 from doe_dask.data.tables.table import Table
-from doe_dask.data.units import TableUnits, lay_out
+from doe_dask.data.units import TableUnits, keyed_rows, lay_out
 from doe_dask.data.variables import read_variable
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Column, Covariates
 from doe_dask.job.ready_made import ready_made_table
 

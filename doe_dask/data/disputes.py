@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools
+from doe_dask.common.arrays import Bools
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.exclusions import (
     are_many,
@@ -13,8 +13,7 @@ from doe_dask.data.exclusions import (
     year_reasons,
 )
 from doe_dask.data.study import DISPUTE_OUTCOMES
-from doe_dask.data.tables.keys import first_of_each_key
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.table import Table, first_of_each_key
 from doe_dask.job.input_schema import Data
 
 _ID = ("dispnum3", "dispnum")

@@ -6,7 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import (
     NO_STATE,
@@ -24,11 +25,9 @@ from doe_dask.data.exclusions import (
     stateless_rows,
     year_reasons,
 )
-from doe_dask.data.missing_codes import apparent_missing_codes, written
 from doe_dask.data.study import Outcomes
-from doe_dask.data.tables.keys import END, ONGOING, START
-from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
+from doe_dask.data.tables.table import END, ONGOING, START, Table
+from doe_dask.data.variables import apparent_missing_codes, written
 from doe_dask.job.input_schema import Events, Keys
 
 MAX_CLASSES = 30

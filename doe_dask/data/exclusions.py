@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import BLANK, StateColumn, by_first_cause
 from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
 
 NO_YEAR = "the year is missing"

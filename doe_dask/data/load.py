@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from doe_dask.common.messages import InputError
 from doe_dask.data import releases, simulate
 from doe_dask.data.capabilities import read_panel
 from doe_dask.data.covariates import add_covariates, check_covariates
 from doe_dask.data.disputes import read_disputes
+from doe_dask.data.downloads import InputFiles
 from doe_dask.data.events import read_events
-from doe_dask.data.finding import InputFiles
 from doe_dask.data.states import name_states, state_lists
 from doe_dask.data.study import DISPUTE_OUTCOMES, Source, Study
 from doe_dask.data.tables import Table, parse_table
-from doe_dask.errors import InputError
 from doe_dask.job.schema import Job
 
 

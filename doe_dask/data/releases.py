@@ -3,17 +3,67 @@
 import numpy as np
 import pandas as pd
 
-from doe_dask.data import citations
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS, Source, dyad_keys
 from doe_dask.data.tables.table import Table, plain
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Covariates, UserTable
 
-_MID_CITATIONS = {"MID 4": citations.MID_4, "MID 5": citations.MID_5, "GML": citations.GML}
-_SURPLUS = "GDP and surplus domestic product", f"{citations.SURPLUS}\n{citations.PEACESCIENCER}"
+NMC = (
+    'Singer, J. David, Stuart Bremer and John Stuckey. 1972. "Capability Distribution, '
+    'Uncertainty, and Major Power War, 1820-1965." In Peace, War, and Numbers, ed. Bruce Russett. '
+    "Beverly Hills: Sage, 19-48.\n"
+    'Singer, J. David. 1987. "Reconstructing the Correlates of War Dataset on Material '
+    'Capabilities of States, 1816-1985." International Interactions 14: 115-132.'
+)
+MID_4 = (
+    "Palmer, Glenn, Vito D'Orazio, Michael Kenwick and Matthew Lane. 2015. "
+    '"The MID4 Dataset, 2002-2010: Procedures, Coding Rules and Description." '
+    "Conflict Management and Peace Science 32(2): 222-242."
+)
+MID_5 = (
+    "Palmer, Glenn, Roseanne W. McManus, Vito D'Orazio, Michael R. Kenwick, Mikaela Karstens, "
+    "Chase Bloch, Nick Dietrich, Kayla Kahn, Kellan Ritter and Michael J. Soules. 2022. "
+    '"The MID5 Dataset, 2011-2014: Procedures, Coding Rules, and Description." '
+    "Conflict Management and Peace Science 39(4): 470-482."
+)
+GML = (
+    "Gibler, Douglas M., Steven V. Miller and Erin K. Little. 2016. "
+    '"An Analysis of the Militarized Interstate Dispute (MID) Dataset, 1816-2001." '
+    "International Studies Quarterly 60(4): 719-730."
+)
+CONTIGUITY = (
+    "Stinnett, Douglas M., Jaroslav Tir, Philip Schafer, Paul F. Diehl and Charles Gochman. 2002. "
+    '"The Correlates of War Project Direct Contiguity Data, Version 3." '
+    "Conflict Management and Peace Science 19(2): 58-66."
+)
+STATE_SYSTEM_2016 = (
+    'Correlates of War Project. 2017. "State System Membership List, v2016." '
+    "https://correlatesofwar.org"
+)
+STATE_SYSTEM_2024 = (
+    'Correlates of War Project. 2025. "State System Membership, v2024." https://correlatesofwar.org'
+)
+ATOP = (
+    "Leeds, Brett Ashley, Jeffrey M. Ritter, Sara McLaughlin Mitchell and Andrew G. Long. 2002. "
+    '"Alliance Treaty Obligations and Provisions, 1815-1944." '
+    "International Interactions 28: 237-260."
+)
+SURPLUS = (
+    "Anders, Therese, Christopher J. Fariss and Jonathan N. Markowitz. 2020. "
+    '"Bread Before Guns or Butter: Introducing Surplus Domestic Product (SDP)." '
+    "International Studies Quarterly 64(2): 392-405."
+)
+PEACESCIENCER = (
+    'Miller, Steven V. 2022. "peacesciencer: An R Package for Quantitative Peace Science '
+    'Research." Conflict Management and Peace Science 39(6): 755-779.'
+)
+
+
+_MID_CITATIONS = {"MID 4": MID_4, "MID 5": MID_5, "GML": GML}
+_SURPLUS = "GDP and surplus domestic product", f"{SURPLUS}\n{PEACESCIENCER}"
 _READY_MADE = {  # release and citation
-    "distance": ("Capitals from peacesciencer", citations.PEACESCIENCER),
-    "allies": ("ATOP defence pacts", f"{citations.ATOP}\n{citations.PEACESCIENCER}"),
+    "distance": ("Capitals from peacesciencer", PEACESCIENCER),
+    "allies": ("ATOP defence pacts", f"{ATOP}\n{PEACESCIENCER}"),
     "gdp": _SURPLUS,
     "sdp": _SURPLUS,
 }
@@ -76,7 +126,7 @@ def capabilities_source(table: Table, panel: pd.DataFrame) -> Source:
             )
         release = _with_rows(release, len(panel), rows)
     release = release or "NMC, release not recognised"
-    return Source("data.capabilities", table.name, table.sha256, release, citations.NMC)
+    return Source("data.capabilities", table.name, table.sha256, release, NMC)
 
 
 def _is_contiguity(table: Table) -> bool:
@@ -89,11 +139,11 @@ def other_source(role: str, table: Table, spec: UserTable | None = None) -> Sour
     release, citation = _READY_MADE.get(str(ready_made), ("", ""))
     if _is_contiguity(table):
         release = f"COW Direct Contiguity {_version(table)}".strip() + ", closest type of a year"
-        citation = citations.CONTIGUITY
+        citation = CONTIGUITY
     elif ready_made == "major_power" or {*map(plain, table.frame)} == _MAJOR_POWERS_HEADERS:
         is_earlier = _version(table) == "2016"
         release = f"COW major powers {_version(table)}".strip()
-        citation = citations.STATE_SYSTEM_2016 if is_earlier else citations.STATE_SYSTEM_2024
+        citation = STATE_SYSTEM_2016 if is_earlier else STATE_SYSTEM_2024
     if spec:
         release, citation = spec.source or release, spec.citation or citation
     return Source(role, table.name, table.sha256, release, citation)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Data, Simulation
 
 CAPABILITIES, DISPUTES, PARTICIPANTS = (f"simulated-{n}.csv" for n in ("NMC", "MIDA", "MIDB"))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.countries import common_names, meanings_in, name_key
 from doe_dask.data.tables import Table, cells, read_table
 from doe_dask.data.tables.locations import find_in_folder
-from doe_dask.errors import InputError
 
 STATE_LISTS = ("statelist2024.csv", "COW-country-codes.csv")
 _HEADERS = {"abbreviation": ("stateabb", "stabb"), "name": ("statenme",)}

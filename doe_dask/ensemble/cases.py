@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out

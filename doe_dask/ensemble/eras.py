@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import Study
 from doe_dask.data.units import is_static
-from doe_dask.errors import InputError
+from doe_dask.forecast.combination import earliest_origin
 from doe_dask.forecast.history import HORIZONS, build_history
-from doe_dask.forecast.record import earliest_origin
 from doe_dask.job.schema import Job
 
 LEAST_OF_EACH_CLASS = 5

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
 from doe_dask.data.study import CODE_LIMIT, Outcomes
 
 Split: TypeAlias = tuple[Ints, Ints]  # training rows, held-out rows

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
 from doe_dask.data.study import Study
 from doe_dask.ensemble.library import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.plans import FittedPlan
 from doe_dask.ensemble.questions import joint
-from doe_dask.ensemble.weights import optimality_gap, tibshirani_bias
+from doe_dask.ensemble.stack import optimality_gap, tibshirani_bias
 
 CORRECTED = f"{SUPER_LEARNER}_corrected"
 _NOTES = {

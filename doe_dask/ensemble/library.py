@@ -7,12 +7,19 @@ from typing import Any
 
 from sklearn.model_selection import ParameterGrid
 
+from doe_dask.common.digest import digest
+from doe_dask.common.messages import InputError, nearest
+from doe_dask.common.source import foreign_digest, source_digest
 from doe_dask.data.study import Outcomes, Study
-from doe_dask.digest import digest
 from doe_dask.ensemble.questions import DECIDED, WINNER, is_dispute, question
-from doe_dask.errors import InputError
-from doe_dask.features.sets import BUILT_IN, resolve_terms, variable_groups, variable_signs
-from doe_dask.features.terms import Term, describe_columns
+from doe_dask.features.terms import (
+    BUILT_IN,
+    Term,
+    describe_columns,
+    resolve_terms,
+    variable_groups,
+    variable_signs,
+)
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Candidates, Job
 from doe_dask.learners.base import Learner, Setting
@@ -22,8 +29,6 @@ from doe_dask.learners.imported import (
     require_classifier,
 )
 from doe_dask.learners.registry import ALGORITHMS, learner_class
-from doe_dask.source import foreign_digest, source_digest
-from doe_dask.wording import nearest
 
 NULL_MODEL = "null_model"
 YEAR_ONLY = "year_only"

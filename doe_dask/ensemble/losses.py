@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 
 TRIM = 1e-14
 # Users take logarithms of scores, and trees and neighbours can give an exact zero. A table

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints, among
+from doe_dask.common.arrays import Floats, Ints, among
+from doe_dask.common.messages import RunError
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.plans import NO_ROWS, FittedPlan
 from doe_dask.ensemble.questions import Question, questions_for
 from doe_dask.ensemble.tuning import checked, over_all_classes
-from doe_dask.errors import RunError
 from doe_dask.features.support import Support
 from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import Pairs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.losses import FLOOR, off_the_bounds
 

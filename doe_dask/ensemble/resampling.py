@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints, RunningSpread, among
+from doe_dask.common.arrays import Floats, Ints, RunningSpread, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.library import Library
@@ -16,8 +16,7 @@ from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut
 from doe_dask.ensemble.questions import WINNER, Question, joint
 from doe_dask.ensemble.tuning import Fit
-from doe_dask.ensemble.year_cells import YearCells
-from doe_dask.ensemble.year_scores import YearScores, cell_answers
+from doe_dask.ensemble.year_scores import YearCells, YearScores, cell_answers
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 from doe_dask.learners.base import Learner

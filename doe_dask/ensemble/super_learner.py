@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, get_tags
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.digest import derive_seed
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.digest import derive_seed
 from doe_dask.ensemble.folds import random_folds, splits
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.stack import Stack, out_of_fold, without_failures

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.base import clone
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.ensemble.folds import make_folds
 from doe_dask.ensemble.losses import log_loss
 from doe_dask.learners.base import Learner, Setting

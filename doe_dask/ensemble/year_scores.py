@@ -1,15 +1,138 @@
-"""One year's scores for every pair of states."""
+"""One year's scores for every pair of states, from a few grids of its distinct cases."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import Outcomes
+from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
-from doe_dask.ensemble.year_cells import YearCells, YearDesign
-from doe_dask.features.world import World
+from doe_dask.features.terms import Term, design_matrix
+from doe_dask.features.world import Pairs, World
+from doe_dask.learners.base import Learner, StateGrid
+
+
+@dataclass(frozen=True)
+class _Side:
+    states: Ints
+    draws: Ints
+
+
+def _blocks(complete: Ints, incomplete: Ints, n_draws: int) -> list[tuple[_Side, _Side]]:
+    """A complete state appears once, an incomplete one once an imputation."""
+    once = _Side(complete, np.zeros_like(complete))
+    stacked = _Side(np.tile(incomplete, n_draws), np.arange(n_draws).repeat(len(incomplete)))
+    both = _Side(np.r_[once.states, stacked.states], np.r_[once.draws, stacked.draws])
+    by_draw = [_Side(incomplete, np.full_like(incomplete, draw)) for draw in range(n_draws)]
+    blocks = [(both, once), (once, stacked), *zip(by_draw, by_draw, strict=True)]
+    return [(a, b) for a, b in blocks if len(a.states) and len(b.states)]
+
+
+class YearCells:
+    """
+    `pairs` lists the cells: those of the blocks, then further imputations of the dyads whose
+    only gap is dyadic. `position[draw, i, j]` is the cell that holds states i and j,
+    `reverse` gives the cell in which a cell's states change sides, and `dyads` who they are.
+    """
+
+    def __init__(self, world: World, year: int) -> None:
+        self.world = world
+        self.rows = np.flatnonzero(world.year == year)
+        n, n_draws = len(self.rows), len(world.draws)
+        incomplete = world.incomplete(self.rows)
+        state_gap = incomplete[:, None] | incomplete
+        dyad_gap = world.dyad_gaps(self.rows.repeat(n), np.tile(self.rows, n)).reshape(n, n)
+        self.imputed = state_gap | dyad_gap
+        self.blocks = _blocks(np.flatnonzero(~incomplete), np.flatnonzero(incomplete), n_draws)
+
+        cells = [
+            (
+                a.states.repeat(len(b.states)),
+                np.tile(b.states, len(a.states)),
+                np.maximum.outer(a.draws, b.draws).ravel(),
+            )
+            for a, b in self.blocks
+        ]
+        self.n_in_blocks = sum(len(cell[0]) for cell in cells)
+        i, j = np.nonzero((dyad_gap | dyad_gap.T) & ~state_gap)
+        cells += [(i, j, np.full_like(i, draw)) for draw in range(1, n_draws)]
+        i, j, draws = (np.concatenate(part) for part in zip(*cells, strict=True))
+        self.pairs = world.pairs(self.rows[i], self.rows[j], draws)
+
+        position = np.full((n_draws, n, n), -1)
+        position[draws, i, j] = np.arange(len(draws))
+        self.position = np.where(position < 0, position[0], position)
+        self.reverse = self.position[draws, j, i]
+        self.ccode = world.ccode[self.rows]
+        self.dyads = dyad_ids(self.ccode[i], self.ccode[j])
+
+    @cached_property
+    def side_pairs(self) -> Pairs:
+        """The blocks' sides in turn. A state against itself is enough for one side's columns."""
+        sides = [side for block in self.blocks for side in block]
+        rows = self.rows[np.concatenate([side.states for side in sides])]
+        return self.world.pairs(rows, rows, np.concatenate([side.draws for side in sides]))
+
+
+class YearDesign:
+    """
+    One feature set on a year's cells. A learner that cannot take columns of the pair in a grid gets
+    them at their usual values, as contiguity mostly has; cells that have others are scored as rows.
+    """
+
+    def __init__(self, terms: Sequence[Term], cells: YearCells) -> None:
+        self.terms, self.cells = terms, cells
+        sides = np.array([term.side for term in terms] or [""])
+        self.of_pair = np.flatnonzero(sides == "pair").tolist()
+        self.pair_columns = design_matrix([terms[j] for j in self.of_pair], cells.pairs)
+        from_a, from_b = ~np.isin(sides, ["b", "pair"]), sides == "b"
+        ends = np.cumsum([len(side.states) for block in cells.blocks for side in block])
+        by_side = np.split(design_matrix(terms, cells.side_pairs), ends[:-1])
+        self.grids = [
+            StateGrid(a * from_a, b * from_b, from_b)
+            for a, b in zip(by_side[::2], by_side[1::2], strict=True)
+        ]
+
+    def _as_rows(self, cells: Ints) -> tuple[Ints, Floats]:
+        return cells, design_matrix(self.terms, self.cells.pairs[cells])
+
+    @cached_property
+    def _with_pair_columns(self) -> tuple[list[StateGrid], Ints, Floats]:
+        grids, start = [], 0
+        for grid in self.grids:
+            block = self.pair_columns[start : (start := start + len(grid.a) * len(grid.b))]
+            values = {j: block[:, k].reshape(grid.shape) for k, j in enumerate(self.of_pair)}
+            grids.append(replace(grid, of_pair=values))
+        return grids, *self._as_rows(np.arange(start, len(self.cells.pairs)))
+
+    @cached_property
+    def _at_usual_values(self) -> tuple[list[StateGrid], Ints, Floats]:
+        usual = np.median(self.pair_columns, axis=0)
+        unusual = (self.pair_columns != usual).any(axis=1)
+        unusual[self.cells.n_in_blocks :] = True
+        if unusual.mean() > 0.5:
+            return [], *self._as_rows(np.arange(len(unusual)))
+        added = np.zeros(len(self.grids[0].from_b))
+        added[self.of_pair] = usual[: len(self.of_pair)]
+        grids = [replace(grid, a=grid.a + added) for grid in self.grids]
+        return grids, *self._as_rows(np.flatnonzero(unusual))
+
+    def predict(self, learner: Learner) -> Floats:
+        """Shape (cells, the learner's classes)."""
+        whole = learner.takes_pair_columns or not len(self.of_pair)
+        grids, as_rows, matrix = self._with_pair_columns if whole else self._at_usual_values
+        probabilities = np.empty((len(self.cells.pairs), len(learner.classes_)))
+        start = 0
+        for grid in grids:
+            block = learner.predict_grid(grid).reshape(-1, len(learner.classes_))
+            probabilities[start : (start := start + len(block))] = block
+        if len(as_rows):
+            probabilities[as_rows] = learner.predict_rows(matrix)
+        return probabilities
 
 
 @dataclass(frozen=True)

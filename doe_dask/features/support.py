@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_chunked
 
-from doe_dask.arrays import Floats, Ints, among
+from doe_dask.common.arrays import Floats, Ints, among
 from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 

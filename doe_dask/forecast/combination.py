@@ -1,17 +1,92 @@
-"""One forecast from the members', with its uncertainty, from the errors known at the origin."""
+"""One forecast from the members' and their past errors, and its backtest."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS
-from doe_dask.errors import InputError
-from doe_dask.forecast.history import HORIZONS
-from doe_dask.forecast.record import AT_ZERO, GROUPS, MEMORY, Record
+from doe_dask.forecast.history import HORIZONS, History, Series, to_raw
+from doe_dask.forecast.members import MEMBERS, NAIVE, REFIT
+
+MEMORY = 25  # weights and intervals come from the errors that showed in this many years
+LEAST_YEARS = 3 * HORIZONS  # to fit every horizon, and then to see its errors
+# Series whose errors are alike: those at zero, those little known, and the rest by volatility.
+AT_ZERO, LITTLE_KNOWN, VOLATILITY_GROUPS = 0, 1, 5
+GROUPS = 2 + VOLATILITY_GROUPS
+
+
+def earliest_origin(history: History) -> int:
+    """The first of the years from which forecasts can be made without a break."""
+    empty = np.flatnonzero(~history.member.any(axis=0))
+    start = history.first_year + (int(empty[-1]) + 1 if len(empty) else 0)
+    if start + LEAST_YEARS > history.last_year:
+        raise InputError(
+            f"a forecast needs more than {LEAST_YEARS} years of capabilities in a row, and these "
+            f"run from {start} to {history.last_year}. Give data.capabilities a longer table."
+        )
+    return start + LEAST_YEARS
+
+
+def refit_years(history: History, first_origin: int) -> range:
+    """The fits that forecasts from `first_origin` onwards depend on."""
+    needed = first_origin - MEMORY - HORIZONS + 1
+    possible = earliest_origin(history) - LEAST_YEARS + HORIZONS
+    first = max(needed - needed % REFIT, possible + -possible % REFIT)
+    return range(first, history.last_year + 1, REFIT)
+
+
+def _groups(history: History, series: Series) -> Ints:
+    little_known = (series.age > 0) | (series.experience() < 3)
+    at_zero = (series.level == 0) & series.seen
+    ranked = history.member & ~little_known & ~at_zero
+    rank = rankdata(np.where(ranked, series.volatility(), np.inf), axis=1)
+    fifth = (VOLATILITY_GROUPS * (rank - 0.5) / ranked.sum(axis=1, keepdims=True).clip(1)) // 1
+    return np.select([at_zero, little_known], [AT_ZERO, LITTLE_KNOWN], 2 + fifth).astype(int)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A case is a state in the year of an origin. Changes are in log10(1 + x)."""
+
+    ccode: Ints
+    origin: Ints
+    level: Floats  # (components, cases)
+    seen: Bools  # (components, cases): the series had had a value by the origin
+    group: Ints  # (components, cases)
+    members: Floats  # (components, members, cases, horizons)
+    actual: Floats  # (components, cases, horizons), as published
+    spliced: Floats  # the same, less the jumps at breaks
+
+    @classmethod
+    def of(cls, history: History, first_refit: int, members: list[Floats]) -> Self:
+        series = Series.of(history)
+        state, year = history.cases(first_refit, history.last_year)
+        return cls(
+            ccode=history.ccode[state],
+            origin=history.first_year + year,
+            level=series.level[:, state, year],
+            seen=series.seen[:, state, year],
+            group=_groups(history, series)[:, state, year],
+            members=np.concatenate(members, axis=2),
+            actual=series.outcomes(state, year, spliced=False),
+            spliced=series.outcomes(state, year, spliced=True),
+        )
+
+    def between(self, first: int, last: int) -> slice:
+        """The cases of these origins."""
+        return slice(*np.searchsorted(self.origin, [first, last + 1]))
+
+    def resolved(self, origin: int, horizon: int) -> slice:
+        """The cases whose outcome after `horizon` years showed in the years up to `origin`."""
+        return self.between(origin - horizon - MEMORY + 1, origin - horizon)
+
 
 # Paths stay within these too: one wild error in a large state would upset every other's share.
 PROBABILITIES = np.arange(1, 100) / 100
@@ -115,3 +190,66 @@ def draw_paths(record: Record, forecast: Forecast, count: int, seed: int) -> Flo
         for at in (np.floor(position), np.ceil(position))
     )
     return (low + position % 1 * (high - low))[..., 0]
+
+
+BACKTEST_FROM = 1960
+INTERVALS = (50, 80, 90)
+_HORIZONS = np.arange(1, HORIZONS + 1)
+
+
+def forecast_table(record: Record, forecast: Forecast) -> pd.DataFrame:
+    """On the raw scale, a row a component, state and year."""
+    columns = {"forecast": forecast.point, "median": forecast.quantile(0.5)}
+    for width in INTERVALS:
+        columns[f"lower_{width}"] = forecast.quantile(0.5 - width / 200)
+        columns[f"upper_{width}"] = forecast.quantile(0.5 + width / 200)
+    index = pd.MultiIndex.from_product(
+        [COMPONENTS, forecast.ccode, forecast.origin + _HORIZONS],
+        names=["component", "ccode", "year"],
+    )
+    table = pd.DataFrame({name: to_raw(logs).ravel() for name, logs in columns.items()}, index)
+    seen = record.seen[:, record.between(forecast.origin, forecast.origin)]
+    return table.assign(never_observed=~seen.ravel().repeat(HORIZONS), projected=True).reset_index()
+
+
+def weights_table(forecast: Forecast) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([COMPONENTS, _HORIZONS], names=["component", "horizon"])
+    return pd.DataFrame(np.vstack(list(forecast.weights)), index, MEMBERS).reset_index()
+
+
+def breaks_table(history: History) -> pd.DataFrame:
+    component, year = np.nonzero(Series.of(history).breaks)
+    names = np.array(COMPONENTS)[component]
+    return pd.DataFrame({"component": names, "year": history.first_year + year})
+
+
+def _mean(values: Floats | Bools, among: Bools) -> Floats:
+    """Over the cases, for each component and horizon."""
+    count = among.sum(axis=1)
+    return (np.where(among, values, 0).sum(axis=1) / np.where(count, count, np.nan)).ravel()
+
+
+def backtest_table(record: Record, first: int, last: int) -> pd.DataFrame:
+    """
+    Forecasts from each origin from `first` to `last`, against the data as published: RMSE in
+    log10(1 + x), and how often the 80% interval held. Every series that had had a value counts.
+    """
+    cases, by_origin = record.between(first, last), []
+    for origin in range(first, last + 1):
+        forecast = combine(record, origin)
+        by_origin.append(np.stack([forecast.point, forecast.quantile(0.1), forecast.quantile(0.9)]))
+    level, actual = record.level[:, cases, None], record.actual[:, cases]
+    point, lower, upper = np.concatenate(by_origin, axis=2) - level
+    scored = record.seen[:, cases, None] & ~np.isnan(actual)
+    forecasts = {"pooled": point} | {k: record.members[:, m, cases] for m, k in enumerate(MEMBERS)}
+    index = pd.MultiIndex.from_product([COMPONENTS, _HORIZONS], names=["component", "horizon"])
+    table = pd.DataFrame({"first_origin": first, "cases": scored.sum(axis=1).ravel()}, index)
+    for name, values in forecasts.items():
+        table[name] = np.sqrt(_mean((actual - values) ** 2, scored))
+    table["to_no_change"] = table["pooled"] / table["no_change"]
+    table["to_best_naive"] = table["pooled"] / table[list(NAIVE)].min(axis=1)
+    covered = (lower - 1e-9 <= actual) & (actual <= upper + 1e-9)
+    table["coverage_80"] = _mean(covered, scored)
+    moving = record.group[:, cases, None] != AT_ZERO
+    table["coverage_80_above_zero"] = _mean(covered, scored & moving)
+    return table[table["cases"] > 0].reset_index()

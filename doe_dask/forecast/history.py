@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS, Study
 from doe_dask.data.tables.table import Table
 from doe_dask.forecast.trend import change, lagged, trailing

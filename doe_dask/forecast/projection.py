@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
 from doe_dask.data.study import COMPONENTS, DyadColumn
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.forecast.history import History, to_raw

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
 
 WINDOW = 20
 LEVER = (WINDOW - 1) / 2  # from the middle of the window to its last year

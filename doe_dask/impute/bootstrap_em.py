@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
-from doe_dask.impute.series import SeriesLayout
+from doe_dask.impute.panel import SeriesLayout
 
 RIDGE_SHARE = 0.001
 TERMS = 4

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats
+from doe_dask.common.arrays import Bools, Floats
 from doe_dask.impute.methods import impute_panel
-from doe_dask.impute.panel import Panel
-from doe_dask.impute.series import SeriesLayout
+from doe_dask.impute.panel import Panel, SeriesLayout
 
 HIDDEN_SHARE = 0.05
 RUN_YEARS = (5, 15)

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.digest import derive_seed
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import DyadColumn
-from doe_dask.digest import derive_seed
-from doe_dask.errors import InputError
 from doe_dask.impute import bootstrap_em, state_space
 from doe_dask.impute.dyads import DyadImputer, fit_dyad_imputer
-from doe_dask.impute.panel import Panel
-from doe_dask.impute.series import CAPABILITIES, SeriesLayout, standardise
+from doe_dask.impute.panel import CAPABILITIES, Panel, SeriesLayout, standardise
 
 METHODS = {"bootstrap-em": bootstrap_em, "state-space": state_space}
 RELATED_COVARIATES = 3

@@ -8,11 +8,10 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError, nearest
 from doe_dask.job import built_in_jobs, is_record
 from doe_dask.job.ready_made import with_ready_made
 from doe_dask.job.schema import Job
-from doe_dask.wording import nearest
 
 _NAMED_TABLES = ("candidates", "covariates", "features")
 

@@ -3,8 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from doe_dask.errors import InputError
-from doe_dask.wording import nearest
+from doe_dask.common.messages import InputError, nearest
 
 _LISTED = {"source": "*", "type": "binary", "absent": 0}
 # Despite its name, this file has Gleditsch and Ward's codes: its 970 is Kiribati, not Nauru.

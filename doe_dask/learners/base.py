@@ -1,7 +1,7 @@
 """What every algorithm shares, with the plain way to tune and to score a grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import Any, ClassVar, Self
 
@@ -12,8 +12,32 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class StateGrid:
+    """
+    Cell (i, j) has feature f equal to `b[j, f]` where `from_b[f]`, and `a[i, f]` elsewhere. Only a
+    learner that `takes_pair_columns` is given features `of_pair`, which are zero in both.
+    """
+
+    a: Floats  # (states on side A, features); zero in B's columns
+    b: Floats  # (states on side B, features); zero in A's columns
+    from_b: Bools  # (features,)
+    of_pair: dict[int, Floats] = field(default_factory=dict)  # by feature: (states A, states B)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.a), len(self.b)
+
+    def rows(self) -> Floats:
+        """The cells as an ordinary feature matrix, A's index varying slowest."""
+        cells = np.where(self.from_b, self.b[None, :, :], self.a[:, None, :])
+        for feature, values in self.of_pair.items():
+            cells[..., feature] = values
+        return cells.reshape(len(self.a) * len(self.b), len(self.from_b))
+
 
 Setting = dict[str, Any]
 

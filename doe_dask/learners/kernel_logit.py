@@ -8,9 +8,15 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import Learner, Price, require, require_positive, standardisation
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.learners.base import (
+    Learner,
+    Price,
+    StateGrid,
+    require,
+    require_positive,
+    standardisation,
+)
 
 BATCH_ROWS = 256
 EXACT_ROWS, INDUCING_ROWS = 3000, 800

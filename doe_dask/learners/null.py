@@ -3,9 +3,8 @@
 import numpy as np
 from sklearn.utils import Tags
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, Price
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.learners.base import Learner, Price, StateGrid
 
 
 class ClassShares(Learner):

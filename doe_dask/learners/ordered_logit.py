@@ -4,10 +4,9 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 from sklearn.utils import Tags
 
-from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.errors import RunError
-from doe_dask.learners.base import Learner, Price, standardisation
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.messages import RunError
+from doe_dask.learners.base import Learner, Price, StateGrid, standardisation
 
 MAX_STEPS = 200
 MAX_HALVINGS = 50

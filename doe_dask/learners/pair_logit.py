@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from doe_dask.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import Price, require_count, require_positive
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.learners.base import Price, StateGrid, require_count, require_positive
 from doe_dask.learners.period_logits import (
     PeriodLogit,
     effects_of_other_years,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 from sklearn.utils import Tags
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, require
 
 _YEAR_COMPONENTS = 60

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, Price, require, require_positive
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.learners.base import Learner, Price, StateGrid, require, require_positive
 
 
 class RecentShares(Learner):

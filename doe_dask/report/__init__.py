@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 from doe_dask.store import layout
 from doe_dask.store.run import Run, open_run
 

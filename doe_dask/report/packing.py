@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
 from doe_dask.report.reading import read_parquet
 from doe_dask.store.columns import IF_DECIDED, if_decided, probability_columns
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 BUDGET = 20_000_000  # bytes of the page, which stays under 25 MB with its figures
 MOST_VALUES = 24_000_000  # a browser holds them unpacked, at two bytes each

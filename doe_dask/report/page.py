@@ -5,7 +5,6 @@ import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import is_dataclass
-from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
@@ -42,8 +41,7 @@ def _security_policy(style: str, script: str) -> str:
 
 
 def build_sections(run: Run) -> dict[str, Section]:
-    modules = {name: import_module(f"doe_dask.report.sections.{name}") for name in SECTIONS}
-    return {name: built for name, module in modules.items() if (built := module.section(run))}
+    return {name: built for name, build in SECTIONS.items() if (built := build(run))}
 
 
 def _charts(sections: dict[str, Section]) -> Iterator[blocks.Chart]:

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import matplotlib.style
@@ -12,12 +12,35 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from doe_dask.report.fonts import choose_fonts
 from doe_dask.report.plots import COLOURS, DASHES, GUIDE_COLOUR, MARKERS, Mark, Plot, Subplot
 from doe_dask.store.layout import SIMULATED_NOTICE
+
+USUAL = "DejaVu Sans"  # it comes with matplotlib
+
+
+def choose_fonts(text: str) -> tuple[list[str], set[str]]:
+    """The families to try in turn, and the letters that none of them has."""
+    usual = get_font(findfont(USUAL))
+    lacking = {letter for letter in set(text) if not usual.get_char_index(ord(letter))}
+    families = [USUAL]
+    for entry in sorted(
+        fontManager.ttflist, key=lambda entry: ("Sans" not in entry.name, entry.name)
+    ):
+        if not lacking:
+            break
+        # The font of last resort answers every letter with a box.
+        if entry.style == "normal" and "LastResort" not in entry.name.replace(" ", ""):
+            with suppress(OSError, RuntimeError):  # removed since it was listed, or of bitmaps
+                font = get_font(entry.fname)
+                if found := {letter for letter in lacking if font.get_char_index(ord(letter))}:
+                    families.append(entry.name)
+                    lacking -= found
+    return families, lacking
+
 
 WIDTH = 8.0  # inches
 DPI = 150

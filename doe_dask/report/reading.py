@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
 from doe_dask.store.columns import shown_classes
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.score_files import parquet_frame
-from doe_dask.store.table_names import TableName
 
 _DISPUTE_LABELS = {"win_a": "Initiator wins", "stalemate": "Stalemate", "win_b": "Target wins"}
 _MODEL_LABELS = {

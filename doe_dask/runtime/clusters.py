@@ -16,9 +16,8 @@ from distributed import Client, LocalCluster
 from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.messages import InputError, RunError, nearest, without_credentials
 from doe_dask.runtime import dask_settings
-from doe_dask.wording import nearest, without_credentials
 
 _CLIENT_BYTES = 2**30
 _KINDS = ("local", "slurm")

@@ -11,7 +11,7 @@ from dask_ml.wrappers import ParallelPostFit
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
 from doe_dask.runtime.runner import Runner
 
 T = TypeVar("T")

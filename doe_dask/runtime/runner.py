@@ -18,8 +18,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from threadpoolctl import threadpool_limits
 
-from doe_dask.errors import InputError, RunError
-from doe_dask.listener import Listener
+from doe_dask.common.messages import InputError, Listener, RunError
 from doe_dask.runtime import tasks as worker_side
 from doe_dask.runtime.clusters import check_cluster, connect, replace_lost_workers
 from doe_dask.runtime.tasks import (

@@ -21,7 +21,7 @@ import dask
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed import Scheduler, SchedulerPlugin, Security
 
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.runtime import dask_settings
 
 DEFAULT_WORKERS = 8

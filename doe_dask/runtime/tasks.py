@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from doe_dask.digest import digest
-from doe_dask.errors import RunError
-from doe_dask.source import classes_in, edited_modules, source_digest
+from doe_dask.common.digest import digest
+from doe_dask.common.messages import RunError
+from doe_dask.common.source import classes_in, edited_modules, source_digest
 from doe_dask.store.codec import DamagedError, pack, unpack
 from doe_dask.store.files import FileIndex, Store
 from doe_dask.store.manifest import numeric_libraries, require_code

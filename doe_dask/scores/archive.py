@@ -15,10 +15,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from doe_dask.common.digest import sha256
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables.destination import check_destination, require_new, whole_file
 from doe_dask.data.tables.locations import display_name
-from doe_dask.digest import sha256
-from doe_dask.errors import InputError
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
 from doe_dask.scores.draw_files import count_draws
@@ -26,9 +26,9 @@ from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names
 from doe_dask.store import layout, undirected
 from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.draws import DRAWS
+from doe_dask.store.layout import TableName
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.run import FileIndex, Run, describe_file, open_run
-from doe_dask.store.table_names import TableName
 
 # These tell how good the scores are, and have no row for a state or an event.
 _SUMMARIES = (TableName.LEADERBOARD, TableName.VALIDITY, TableName.EVALUATION)

@@ -8,25 +8,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.countries import meanings_in
 from doe_dask.data.states import find_state, state_label
 from doe_dask.data.study import CODE_LIMIT, COMPONENTS, Variable
 from doe_dask.data.tables import Table, cells
-from doe_dask.data.tables.keys import has_dyad_columns
-from doe_dask.data.tables.table import plain
+from doe_dask.data.tables.table import has_dyad_columns, plain
 from doe_dask.data.variables import read_variable
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.errors import InputError
 from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Column, Keys
 from doe_dask.job.schema import Job
 from doe_dask.scores.what_if import StoredModels
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 _CAPABILITIES = (*COMPONENTS, "cinc")
 _ROWS_AT_ONCE = 250_000

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from doe_dask.data.study import Source
 from doe_dask.job.schema import Job
 from doe_dask.scores.sides import Sides
-from doe_dask.store.layout import SIMULATED_NOTICE
+from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.manifest import citations
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 _WIDTH = 100
 _IMPUTERS = {

@@ -4,13 +4,12 @@ import os
 from dataclasses import dataclass
 from typing import Self
 
+from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data.tables.destination import check_destination, ending, require_new
 from doe_dask.data.tables.output import ENDINGS
-from doe_dask.errors import InputError
 from doe_dask.scores.sides import draws_held
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
-from doe_dask.wording import without_credentials
 
 DRAW = ScoreColumn("draw", "int32", "Number of this resampled set of scores")
 MAX_CELLS = 2_000_000_000  # some 30 GB of CSV; all dyad-years in 20 draws are a fifth of it

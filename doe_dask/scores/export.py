@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.tables import stata
 from doe_dask.data.tables.destination import (
     check_destination,
     ending,
@@ -20,18 +20,22 @@ from doe_dask.data.tables.destination import (
     whole_file,
     write_text,
 )
-from doe_dask.data.tables.output import ENDINGS, arrow_table, flags_as_numbers
+from doe_dask.data.tables.output import (
+    ENDINGS,
+    arrow_table,
+    check_names,
+    flags_as_numbers,
+    write_stata,
+)
 from doe_dask.data.tables.table import StataLabels
-from doe_dask.errors import InputError
 from doe_dask.scores.descriptions import codebook, hold_out_notice, pair_order, short_description
 from doe_dask.scores.draw_files import DRAW, DrawFiles
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns, probability_names, scored_years
 from doe_dask.store.columns import KEY_COLUMNS
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run, open_run
-from doe_dask.store.table_names import TableName
 from doe_dask.store.undirected import SPREADS
-from doe_dask.wording import nearest
 
 LAYOUTS: dict[str, dict[str, str]] = {
     "doe2": {},
@@ -222,8 +226,8 @@ def _write(
     frames = (flags_as_numbers(frame.rename(columns=names)[columns]) for frame in years)
     with whole_file(out) as file:
         if ending(out) == ".dta":
-            stata.check_names(columns)
-            stata.write_stata(file, pd.concat(frames, ignore_index=True), labels)
+            check_names(columns)
+            write_stata(file, pd.concat(frames, ignore_index=True), labels)
             return
         first = next(frames)
         schema = arrow_table(first, labels.variables).schema

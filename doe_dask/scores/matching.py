@@ -7,18 +7,17 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
 from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.sides import Sides, scored_years
 from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
-from doe_dask.wording import nearest
 
 _EXAMPLES = 3
 _YEAR_AS_HEADER = r"\D*(18|19|20)\d\d\s*"

@@ -6,20 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools
+from doe_dask.common.arrays import Bools
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import require_new, write_text
 from doe_dask.data.tables.output import check_output, give_way, write_extended
-from doe_dask.errors import InputError
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
-from doe_dask.scores.derived import derived_terms
 from doe_dask.scores.descriptions import codebook, hold_out_notice, short_description
 from doe_dask.scores.draw_files import DRAW, DrawFiles
 from doe_dask.scores.matching import Dyads, Lookup, Unmatched
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
-from doe_dask.scores.sides import Sides, offered_columns
+from doe_dask.scores.sides import Sides, derived_terms, offered_columns
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run, open_run
 from doe_dask.store.undirected import SPREADS

@@ -8,13 +8,13 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data import releases
-from doe_dask.data.finding import InputFiles
+from doe_dask.data.downloads import InputFiles
 from doe_dask.data.study import Source, dyad_keys
 from doe_dask.data.tables import dyad_columns
 from doe_dask.data.tables.locations import find_in_folder
-from doe_dask.errors import InputError
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.run import Run
 

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data.tables.locations import display_name, is_url, read_bytes
-from doe_dask.errors import InputError
 from doe_dask.job.loading import anchored, file_slots
 from doe_dask.job.schema import Job
 from doe_dask.scores.sides import probability_names
@@ -18,7 +18,6 @@ from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.run import Run, open_run
-from doe_dask.wording import without_credentials
 
 _ROUNDING = 1e-9
 

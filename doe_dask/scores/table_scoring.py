@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.output import (
@@ -16,7 +17,6 @@ from doe_dask.data.tables.output import (
     give_way,
     write_extended,
 )
-from doe_dask.errors import InputError
 from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys

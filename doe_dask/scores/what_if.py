@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.errors import InputError
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.columns import IF_DECIDED, if_decided

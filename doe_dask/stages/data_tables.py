@@ -10,7 +10,7 @@ from doe_dask.ensemble.plans import event_pairs
 from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import World
 from doe_dask.learners.ordered_logit import OrderedLogit
-from doe_dask.store.table_names import TableName
+from doe_dask.store.layout import TableName
 
 
 def events_table(study: Study, world: World) -> pd.DataFrame:

@@ -4,19 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from doe_dask.common.messages import InputError
 from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.library import EVALUATION_BASELINES, SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.plans import EventSample
-from doe_dask.errors import InputError
 from doe_dask.job.schema import Job
 from doe_dask.stages.fitting import Fitter, fit_plans
 from doe_dask.stages.imputing import impute_worlds
 from doe_dask.stages.session import Inputs, Session
-from doe_dask.store.table_names import TableName
-from doe_dask.validation.dropping import Drop, importance_table, libraries_to_compare, plan_drops
+from doe_dask.store.layout import TableName
+from doe_dask.validation.dropping import (
+    Drop,
+    importance_table,
+    libraries_to_compare,
+    plan_drops,
+    plan_variants,
+    screen_table,
+)
 from doe_dask.validation.measures import evaluation_tables
 from doe_dask.validation.nested import Nested, Trial, plan_trials
-from doe_dask.validation.screening import plan_variants, screen_table
 
 OTHER_JOB = "other_job"
 

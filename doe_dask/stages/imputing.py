@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
+from doe_dask.common.digest import derive_seed
 from doe_dask.data.study import DyadColumn, Study
-from doe_dask.digest import derive_seed
-from doe_dask.features.scales import Scales
-from doe_dask.features.world import World, yearly_totals
+from doe_dask.features.world import Scales, World, yearly_totals
 from doe_dask.impute.diagnostics import hide_cells, overimputation_table, without_cells
 from doe_dask.impute.methods import impute_inputs
 from doe_dask.impute.panel import Panel

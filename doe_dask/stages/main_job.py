@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
-from doe_dask.digest import derive_seed
+from doe_dask.common.arrays import Ints
+from doe_dask.common.digest import derive_seed
 from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, split_after
 from doe_dask.ensemble.leaderboard import (
@@ -22,14 +22,21 @@ from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
 from doe_dask.runtime.tasks import Output, Task
 from doe_dask.stages.costs import checking_cost
 from doe_dask.stages.data_tables import data_tables
-from doe_dask.stages.fitting import Fitter, fit_plans
+from doe_dask.stages.fitting import (
+    Fitter,
+    build_model,
+    fetch_model,
+    fit_plans,
+    learners_code,
+    save_models,
+    save_part,
+)
 from doe_dask.stages.forecasting import project_world
 from doe_dask.stages.imputing import impute_worlds, imputer_diagnostics
-from doe_dask.stages.models import build_model, fetch_model, learners_code, save_models, save_part
 from doe_dask.stages.scoring import score_universe
 from doe_dask.stages.session import Inputs, Session
 from doe_dask.store.files import Store
-from doe_dask.store.table_names import TableName
+from doe_dask.store.layout import TableName
 from doe_dask.validation.score_checks import (
     WHAT_IFS,
     Tally,

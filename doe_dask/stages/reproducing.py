@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from doe_dask.arrays import Floats
-from doe_dask.digest import derive_seed
-from doe_dask.forecast.williamson.networks import networks, project
-from doe_dask.forecast.williamson.reproduction import Reproduction
+from doe_dask.common.arrays import Floats
+from doe_dask.common.digest import derive_seed
+from doe_dask.papers.williamson import Reproduction, networks, project
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
-from doe_dask.store.table_names import TableName
+from doe_dask.store.layout import TableName
 
 
 def _train(store: Store, cases: str, network: tuple[str, str, str], seed: int) -> Output:

@@ -10,13 +10,12 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.load import load_study
 from doe_dask.data.study import Study
 from doe_dask.ensemble.library import Library, build_library
-from doe_dask.errors import InputError
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
-from doe_dask.listener import Listener
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
 from doe_dask.stages.costs import worker_bytes

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import psutil
 
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.store.files import Store, UnreachableError
 
 CLAIMS = "work/claims"

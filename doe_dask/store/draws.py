@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
-from doe_dask.errors import InputError
 from doe_dask.store.columns import probability_columns
 from doe_dask.store.run import Run
 from doe_dask.store.score_files import COMPRESSOR, ZarrArray, compressed, zarr_group

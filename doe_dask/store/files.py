@@ -17,11 +17,10 @@ from typing import Any, Self, TypeAlias, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from doe_dask.atomic import atomic_file, rename_over
-from doe_dask.digest import sha256
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.atomic import atomic_file, rename_over
+from doe_dask.common.digest import sha256
+from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.store.layout import MANIFEST
-from doe_dask.wording import without_credentials
 
 T = TypeVar("T")
 U = TypeVar("U")

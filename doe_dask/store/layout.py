@@ -1,8 +1,45 @@
 """Where everything lies in a run folder."""
 
 import re
+from enum import StrEnum
 
-from doe_dask.store.table_names import TableName
+
+class TableName(StrEnum):
+    CAPABILITY_RATIO = "capability_ratio.csv"
+    COVERAGE = "coverage.parquet"
+    EVALUATION = "evaluation.csv"
+    EVALUATION_CALIBRATION = "evaluation_calibration.csv"
+    EVALUATION_FAILURES = "evaluation_failures.csv"
+    EVALUATION_PREDICTIONS = "evaluation_predictions.parquet"
+    EVENTS = "events.parquet"
+    FAILURES = "failures.csv"
+    FORECAST = "forecast.csv"
+    FORECAST_BACKTEST = "forecast_backtest.csv"
+    FORECAST_BREAKS = "forecast_breaks.csv"
+    FORECAST_OBSERVED = "forecast_observed.parquet"
+    FORECAST_STATES = "forecast_states.parquet"
+    FORECAST_WEIGHTS = "forecast_weights.csv"
+    IMPORTANCE = "importance.csv"
+    IMPORTANCE_FAILURES = "importance_failures.csv"
+    IMPUTATIONS = "imputations.parquet"
+    LEADERBOARD = "leaderboard.csv"
+    OBSERVED = "observed.parquet"
+    OUT_OF_FOLD = "out_of_fold.parquet"
+    OUTCOMES = "outcomes.csv"
+    OVERIMPUTATION = "overimputation.csv"
+    PROJECTION = "projection.csv"
+    PROJECTION_PATHS = "projection_paths.parquet"
+    SCORING_IMPUTATIONS = "scoring_imputations.parquet"
+    SCREEN = "screen.csv"
+    SCREEN_FAILURES = "screen_failures.csv"
+    STATES = "states.parquet"
+    VALIDITY = "validity.csv"
+    VARIABLES = "variables.csv"
+    WEIGHTS = "weights.csv"
+    WILLIAMSON_BASELINES = "williamson_baselines.csv"
+    WILLIAMSON_CORRELATIONS = "williamson_correlations.csv"
+    WILLIAMSON_TEST_CASES = "williamson_test_cases.csv"
+
 
 FORMAT_VERSION = 2
 

@@ -9,17 +9,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, PlainSerializer, ValidationError
 
+from doe_dask.common.messages import InputError, RunError, without_credentials
+from doe_dask.common.source import foreign_digest, package_digest
 from doe_dask.data.study import Outcomes, Source, Study
-from doe_dask.errors import InputError, RunError
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import import_classifier
-from doe_dask.source import foreign_digest, package_digest
 from doe_dask.store import format_1
 from doe_dask.store.columns import ScoreColumn, value_columns
 from doe_dask.store.files import Store
 from doe_dask.store.layout import FORMAT_VERSION, MANIFEST
-from doe_dask.wording import without_credentials
 
 SCORES = "scores"  # the main part of a run
 EFFORT = ("folds", "inner_folds", "imputations")

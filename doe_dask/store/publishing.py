@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.store import layout
 from doe_dask.store.files import FileIndex, Store, matches
 from doe_dask.store.manifest import Manifest

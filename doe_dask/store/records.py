@@ -26,8 +26,8 @@ RECORDS = {
         "impute.dyads", "seed scale ccodes typical_states slopes starts donor_scores donor_values"
     ),
     "Panel": StoredRecord("impute.panel", "ccode year values variables"),
-    "Scale": StoredRecord("features.scales", "variable theta"),
-    "Scales": StoredRecord("features.scales", "states dyads"),
+    "Scale": StoredRecord("features.world", "variable theta"),
+    "Scales": StoredRecord("features.world", "states dyads"),
     "Support": StoredRecord("features.support", "a b scale radius dyads"),
     "Term": StoredRecord("features.terms", "operation variable side degree times_year sign"),
     "World": StoredRecord(

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from doe_dask.digest import digest, sha256
-from doe_dask.errors import InputError, RunError
+from doe_dask.common.digest import digest, sha256
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.job.schema import Job
 from doe_dask.store import layout, undirected
 from doe_dask.store.columns import ScoreColumn

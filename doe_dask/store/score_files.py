@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
 from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 

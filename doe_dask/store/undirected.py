@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
 from doe_dask.data.study import Outcomes
 from doe_dask.store import layout
 from doe_dask.store.score_files import parquet_frame

@@ -10,9 +10,9 @@ from typing import Self
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from doe_dask.atomic import PARTIAL
-from doe_dask.digest import sha256
-from doe_dask.errors import InputError
+from doe_dask.common.atomic import PARTIAL
+from doe_dask.common.digest import sha256
+from doe_dask.common.messages import InputError
 from doe_dask.store import format_1, layout
 from doe_dask.store.changes import combine, conflicts, is_same_part
 from doe_dask.store.claim import CLAIMS, Claim, blaming_the_folder, claimed

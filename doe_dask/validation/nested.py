@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.digest import derive_seed
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.data.study import Study
-from doe_dask.digest import derive_seed
 from doe_dask.ensemble.eras import history_before
 from doe_dask.ensemble.folds import Split, event_dyads, make_folds, splits
 from doe_dask.ensemble.library import SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.losses import off_the_bounds, row_losses
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, repeat_groups
 from doe_dask.ensemble.questions import joint
-from doe_dask.errors import InputError, RunError
 from doe_dask.job.schema import Job
 
 BEST_CANDIDATE = "best_candidate"

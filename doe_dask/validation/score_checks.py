@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS, Outcomes, Study
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.ensemble.eras import Era

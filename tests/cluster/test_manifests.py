@@ -11,7 +11,7 @@ import doe_dask
 from doe_dask.cli import app, progress
 from doe_dask.job.loading import built_in_jobs
 from doe_dask.runtime.kubernetes.lifecycle import SubmittedJob
-from doe_dask.runtime.kubernetes.submission import COMMANDS
+from doe_dask.runtime.kubernetes.manifests import COMMANDS
 
 
 def manifests(job="demo", **options):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import doe_dask
-from doe_dask.listener import Listener
+from doe_dask.common.messages import Listener
 from doe_dask.runtime.runner import LONGEST_BATCH_SECONDS, Call, in_batches, in_memory_runner
 
 

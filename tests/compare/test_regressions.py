@@ -6,7 +6,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from benchmarks.compare import one_fit
-from doe_dask.compare import newton, regressions
+from doe_dask.compare import regressions
 from doe_dask.compare.regressions import Problem
 from tests.scores.runs import rscript
 
@@ -118,7 +118,7 @@ def test_a_term_that_separates_all_rows_is_named(compare):
 
 
 def test_a_fit_that_stops_short_says_so(compare, monkeypatch):
-    monkeypatch.setattr(newton, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(regressions, "MAX_ITERATIONS", 1)
     got = compare()
     assert got.warnings[0].startswith("CINC model, no convergence: the estimates of x")
     assert "no convergence in 3 of 3" in got.warnings[1] and got.coefficients["se"].isna().all()

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.load import load_study
-from doe_dask.errors import InputError
 from doe_dask.job.schema import Job
 
 NAN = np.nan

@@ -10,16 +10,15 @@ from dataclasses import replace
 import fsspec
 import pytest
 
+from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data import downloads
 from doe_dask.data.downloads import Published
 from doe_dask.data.load import load_study
 from doe_dask.data.tables import read_table
 from doe_dask.data.tables.locations import find_in_folder
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Data
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
-from doe_dask.wording import without_credentials
 
 JOB = Job(data=Data(capabilities="nmc.csv", disputes="mida.csv", participants="midb.csv"))
 PUBLISHED = downloads.CATALOGUE

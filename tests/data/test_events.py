@@ -1,8 +1,8 @@
 import pytest
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.load import load_study
 from doe_dask.data.study import Outcomes
-from doe_dask.errors import InputError
 from doe_dask.job.schema import Job
 
 EVENTS = """ccode1,ccode2,year,endyear,outcome

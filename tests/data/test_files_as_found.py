@@ -9,11 +9,11 @@ from numpy.testing import assert_array_equal
 
 from doe_dask.api.check import check_job
 from doe_dask.cli.summaries import check_summary
+from doe_dask.common.messages import InputError
 from doe_dask.data.countries import meanings_in
 from doe_dask.data.load import load_study
-from doe_dask.data.missing_codes import apparent_missing_codes
 from doe_dask.data.study import COMPONENTS
-from doe_dask.errors import InputError
+from doe_dask.data.variables import apparent_missing_codes
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
 from doe_dask.store.manifest import citations

@@ -4,10 +4,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.load import load_study
 from doe_dask.data.simulate import true_probabilities
 from doe_dask.data.study import COMPONENTS
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Simulation
 from doe_dask.job.schema import Job
 

@@ -4,9 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import haversine_distances
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.load import load_study
 from doe_dask.data.tables import read_table
-from doe_dask.errors import InputError
 from doe_dask.job.loading import load_job
 from doe_dask.store.codec import pack, unpack
 from tests.data.conftest import WORLD

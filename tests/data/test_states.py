@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.codes import NO_STATE, read_states, state_columns
 from doe_dask.data.countries import common_names, name_key
 from doe_dask.data.states import find_state, name_states, search_names, state_label
 from doe_dask.data.tables import parse_table, read_table
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 
 STATES = name_states(common_names())

@@ -15,8 +15,8 @@ import pyreadstat
 import pytest
 from numpy.testing import assert_array_equal
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import dyad_columns, limits, parse_table, read_table
-from doe_dask.errors import InputError
 from tests.data.test_tables import CLEAN, assert_clean
 
 FRAME = pd.read_csv(io.StringIO(CLEAN))

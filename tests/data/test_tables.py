@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import delimited, dyad_columns, limits, parse_table, read_table
 from doe_dask.data.tables.locations import find_in_folder, split_choices
-from doe_dask.errors import InputError
 from doe_dask.job.input_schema import Keys
 
 CLEAN = "ccode,year,gdp\n2,1990,1.5\n20,1991,\n200,1992,1234.25\n"

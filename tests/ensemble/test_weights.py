@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize, minimize_scalar
 
-from doe_dask.ensemble.weights import optimal_weights, optimality_gap, tibshirani_bias
+from doe_dask.ensemble.stack import optimal_weights, optimality_gap, tibshirani_bias
 
 
 def loss(likelihoods, weights):

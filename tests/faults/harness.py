@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 import doe_dask
-from doe_dask.listener import Listener
+from doe_dask.common.messages import Listener
 from tests.faults import gate
 
 TINY = Path(__file__).with_name("tiny.toml")

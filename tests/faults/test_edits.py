@@ -16,7 +16,7 @@ from tests.faults.harness import TINY
 pytestmark = pytest.mark.slow
 
 KERNEL = """
-from doe_dask.compiling import compiled
+from doe_dask.common.compiling import compiled
 
 @compiled()
 def padding():
@@ -24,7 +24,7 @@ def padding():
 """
 PADDED = """
 import numpy as np
-from doe_dask.compiling import compiled
+from doe_dask.common.compiling import compiled
 from doe_dask.learners.null import ClassShares
 from doe_dask.learners.padding import padding
 

@@ -8,7 +8,7 @@ import dask
 import pytest
 
 import doe_dask
-from doe_dask.listener import Listener
+from doe_dask.common.messages import Listener
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Task
 from doe_dask.store.files import Store

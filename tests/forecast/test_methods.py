@@ -6,15 +6,20 @@ import pytest
 from scipy.optimize import minimize
 from statsmodels.tsa.ar_model import AutoReg
 
-from doe_dask.errors import InputError
-from doe_dask.forecast.combination import SHRINKAGE, combine, convex_weights, draw_paths
+from doe_dask.common.messages import InputError
+from doe_dask.forecast.combination import (
+    SHRINKAGE,
+    Record,
+    backtest_table,
+    breaks_table,
+    combine,
+    convex_weights,
+    draw_paths,
+    earliest_origin,
+)
 from doe_dask.forecast.history import History, Series, count_spells, to_raw
-from doe_dask.forecast.members import Predictors, naive_forecasts
-from doe_dask.forecast.record import Record, earliest_origin
-from doe_dask.forecast.regressors import boosted_forecast, net_forecast
-from doe_dask.forecast.tabulation import backtest_table, breaks_table
-from doe_dask.learners.nets.lanes import in_blocks
-from doe_dask.learners.nets.nets_kernel import make_problem, penalised_error
+from doe_dask.forecast.members import Predictors, boosted_forecast, naive_forecasts, net_forecast
+from doe_dask.learners.nets_kernel import in_blocks, make_problem, penalised_error
 
 
 def random_walks(states=60, years=60, drift=0.02, noise=0.01):

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from doe_dask.common.messages import Listener
 from doe_dask.data.study import COMPONENTS
 from doe_dask.forecast.combination import combine, draw_paths
 from doe_dask.forecast.history import build_history
-from doe_dask.listener import Listener
 from doe_dask.runtime.runner import Runner
 from doe_dask.stages.forecasting import forecast_record
 from doe_dask.store.files import Store

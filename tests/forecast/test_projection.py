@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import doe_dask
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS
-from doe_dask.errors import InputError
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 

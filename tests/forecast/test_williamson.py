@@ -4,10 +4,8 @@ import pytest
 import doe_dask
 from doe_dask.data.capabilities import read_panel
 from doe_dask.data.tables import read_table
-from doe_dask.forecast.williamson.backprop_kernel import train
-from doe_dask.forecast.williamson.input_sets import WAR_FILES, YEARS, build_cases
-from doe_dask.forecast.williamson.networks import LINES, networks, project
-from doe_dask.forecast.williamson.reproduction import Reproduction
+from doe_dask.papers.williamson import LINES, Reproduction, networks, project, train
+from doe_dask.papers.williamson_inputs import WAR_FILES, YEARS, build_cases
 
 # The observed columns of the report's Tables 6 (1825 to 1985) and 7 (1842 to 1982).
 # fmt: off

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import DyadColumn, Variable, dyad_keys
-from doe_dask.errors import InputError
 from doe_dask.impute.dyads import fit_dyad_imputer
 
 

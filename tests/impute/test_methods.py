@@ -6,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.imputation import measure, read_mask, read_panel
+from doe_dask.common.messages import InputError
 from doe_dask.data.study import Variable
-from doe_dask.errors import InputError
 from doe_dask.impute.bootstrap_em import bootstrap_weights, zero_prior_cells
-from doe_dask.impute.bridges import Gaps, draw_bridges
 from doe_dask.impute.diagnostics import overimpute, without_cells
-from doe_dask.impute.dynamics import SHOCK_SCALES, Dynamics
 from doe_dask.impute.methods import METHODS, impute_panel
-from doe_dask.impute.series import SeriesLayout
+from doe_dask.impute.panel import SeriesLayout
+from doe_dask.impute.state_space import SHOCK_SCALES, Dynamics, Gaps, draw_bridges
 
 both_methods = pytest.mark.parametrize("method", METHODS)
 REGIME = Variable("regime", "categorical", levels=("a", "b", "unused", "c"))

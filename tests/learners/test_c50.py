@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from doe_dask.learners.base import Learner
-from doe_dask.learners.c50 import C50
-from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.base import Learner, StateGrid
+from doe_dask.papers.c50 import C50
 
 KINDS = [
     {"trials": trials, "rules": rules, "winnow": winnow}

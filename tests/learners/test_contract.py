@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
-from doe_dask.digest import digest
-from doe_dask.learners.grid import StateGrid
+from doe_dask.common.digest import digest
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.imported import Imported
 from doe_dask.learners.registry import ALGORITHMS, learner_class
 from doe_dask.store.codec import pack, unpack

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.kernel_logit import KernelLogit
 from doe_dask.learners.recent_shares import RecentShares
 

@@ -3,10 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from doe_dask.learners.base import Learner
-from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.knn import NearestNeighbours
-from doe_dask.learners.knn_kernel import TIE_FACTOR
+from doe_dask.learners.base import Learner, StateGrid
+from doe_dask.learners.knn import TIE_FACTOR, NearestNeighbours
 
 
 def sample(seed):

@@ -6,11 +6,17 @@ from numba import njit
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from doe_dask.learners.base import Learner
-from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.nets.averaged_nets import AveragedNets
-from doe_dask.learners.nets.lanes import LANES, in_blocks, load, logistic, store
-from doe_dask.learners.nets.nets_kernel import make_problem, penalised_error
+from doe_dask.learners.base import Learner, StateGrid
+from doe_dask.learners.nets import AveragedNets
+from doe_dask.learners.nets_kernel import (
+    LANES,
+    in_blocks,
+    load,
+    logistic,
+    make_problem,
+    penalised_error,
+    store,
+)
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.null import ClassShares
 
 

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from doe_dask.errors import RunError
+from doe_dask.common.messages import RunError
 from doe_dask.learners import ordered_logit
-from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.ordered_logit import OrderedLogit
 
 

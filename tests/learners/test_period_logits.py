@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.contest import Contest
-from doe_dask.learners.grid import StateGrid
 from doe_dask.learners.pair_logit import PairLogit
 from doe_dask.learners.recent_shares import RecentShares
 from doe_dask.learners.trees.boosting import BoostedTrees

@@ -9,13 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from doe_dask.errors import InputError
-from doe_dask.learners.base import Learner
-from doe_dask.learners.grid import StateGrid
-from doe_dask.learners.svm import class_pairs
-from doe_dask.learners.svm.class_pairs import cost_path, couple, kernel_cache
-from doe_dask.learners.svm.rbf_svm import MAX_ROWS, RbfSvm
-from doe_dask.learners.svm.svm_kernel import fit_sigmoid, rbf
+from doe_dask.common.messages import InputError
+from doe_dask.learners.base import Learner, StateGrid
+from doe_dask.papers import svm
+from doe_dask.papers.svm import MAX_ROWS, RbfSvm, cost_path, couple, kernel_cache
+from doe_dask.papers.svm_kernel import fit_sigmoid, rbf
 
 
 def sample(seed, classes=3, rows=240):
@@ -56,7 +54,7 @@ def test_warm_path_matches_libsvm_on_rows_left_out():
 def test_a_small_kernel_cache_changes_nothing(monkeypatch, slots):
     X, y = sample(0, classes=2)
     roomy = RbfSvm(random_state=0).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(class_pairs, "CACHE_BYTES", 4 * len(y) * slots)
+    monkeypatch.setattr(svm, "CACHE_BYTES", 4 * len(y) * slots)
     assert_array_equal(RbfSvm(random_state=0).fit(X, y).predict_proba(X), roomy)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 
-from doe_dask.learners.grid import StateGrid
+from doe_dask.learners.base import StateGrid
 from doe_dask.learners.trees.boosting import BoostedTrees
 from doe_dask.learners.trees.cart import Cart
 from doe_dask.learners.trees.forest import RandomForest

@@ -12,7 +12,7 @@ from doe_dask.learners.vectors import aligned, loader, rough_log2, store
 FIT = """
 import hashlib
 import numpy as np
-from doe_dask.learners.nets.averaged_nets import AveragedNets
+from doe_dask.learners.nets import AveragedNets
 
 rng = np.random.default_rng(0)
 X, y = rng.normal(size=(300, 5)), rng.integers(3, size=300)

@@ -7,8 +7,8 @@ import numpy as np
 
 from doe_dask.report import packing
 from doe_dask.report.blocks import Caution, Explorer
-from doe_dask.report.pair_figure import ratio_scores
 from doe_dask.report.sections import explorer
+from doe_dask.report.sections.explorer import ratio_scores
 
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 

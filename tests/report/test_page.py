@@ -11,13 +11,11 @@ import pytest
 
 from doe_dask.job.schema import FeatureSet, Job
 from doe_dask.report.blocks import Chart
-from doe_dask.report.charts import calibration_plot
-from doe_dask.report.explanations import features_in_words
-from doe_dask.report.fonts import choose_fonts
-from doe_dask.report.plots import row_plot, year_axis
-from doe_dask.report.plotting import figure_files, house_style, new_figure
+from doe_dask.report.plots import calibration_plot, row_plot, year_axis
+from doe_dask.report.plotting import choose_fonts, figure_files, house_style, new_figure
 from doe_dask.report.reading import class_labels
-from doe_dask.report.sections import predictions
+from doe_dask.report.sections import evaluation
+from doe_dask.report.sections.candidates import features_in_words
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 pytestmark = pytest.mark.slow
@@ -126,7 +124,7 @@ def test_a_letter_that_no_font_has_stays_legible():
 def test_a_certain_prediction_lies_at_the_corner_with_its_name():
     labels = {"a": "First", "b": "Second", "c": "Third"}
     table = pd.DataFrame({"outcome": list(labels)}).join(pd.DataFrame(np.eye(3)))
-    plot = predictions.ternary_plot({"super_learner": table}, labels)
+    plot = evaluation.ternary_plot({"super_learner": table}, labels)
     for subplot, label in zip(plot.subplots, labels.values(), strict=True):
         dot, texts = subplot.marks[-1], [mark for mark in subplot.marks if mark.kind == "text"]
         nearest = min(texts, key=lambda text: np.hypot(text.x - dot.x, text.y - dot.y))
@@ -134,7 +132,7 @@ def test_a_certain_prediction_lies_at_the_corner_with_its_name():
 
 
 def test_the_triangles_have_every_event_for_both_models(demo_run):
-    chart = next(b for b in predictions.section(demo_run).blocks if isinstance(b, Chart))
+    chart = next(b for b in evaluation.predictions_section(demo_run).blocks if isinstance(b, Chart))
     points = sum(len(subplot.marks[-1].x) for subplot in chart.figure.subplots)
     assert points == 2 * len(demo_run.table("events.parquet"))
 

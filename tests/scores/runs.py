@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from doe_dask import open_run
+from doe_dask.common.digest import sha256
 from doe_dask.data.study import DISPUTE_OUTCOMES, Source
-from doe_dask.digest import sha256
 from doe_dask.store import layout
 from doe_dask.store.columns import KEY_COLUMNS, value_columns
 from doe_dask.store.draws import YEARS_A_CHUNK, draw_chunks, draws_metadata

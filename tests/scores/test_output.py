@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from doe_dask import InputError, atomic
+from doe_dask import InputError
+from doe_dask.common import atomic
 from doe_dask.data.tables import destination, read_table
 from doe_dask.data.tables.output import check_output, write_extended
 from tests.scores.runs import rscript

@@ -18,7 +18,7 @@ from doe_dask import (
     score_table,
     show_dyad,
 )
-from doe_dask.listener import Listener
+from doe_dask.common.messages import Listener
 from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.store.records import RECORDS, record_class
 

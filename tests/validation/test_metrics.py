@@ -6,7 +6,7 @@ from sklearn.metrics import brier_score_loss
 from sklearn.metrics import log_loss as sklearn_log_loss
 
 from doe_dask.ensemble.losses import log_loss
-from doe_dask.validation.metrics import (
+from doe_dask.validation.measures import (
     brier_scores,
     calibration_bins,
     clustered_se,

@@ -5,17 +5,155 @@ import gzip
 import hashlib
 import io
 import lzma
+import warnings
 import zipfile
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from datetime import date, datetime
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import limits
-from doe_dask.data.tables.delimited import read_delimited
-from doe_dask.data.tables.formats import READERS, WITH_PARTS, choose
-from doe_dask.data.tables.keys import dyad_columns
-from doe_dask.data.tables.locations import Choices, display_name, ending, read_bytes, split_choices
-from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
+from doe_dask.data.tables.delimited import HEAD_ROWS, header_position, read_delimited
+from doe_dask.data.tables.locations import (
+    Choices,
+    display_name,
+    ending,
+    loose,
+    read_bytes,
+    split_choices,
+)
+from doe_dask.data.tables.table import StataLabels, Table, dyad_columns
+
+_STORED_AS = {"int8": "Int8", "int16": "Int16", "int32": "Int32", "float": "f4", "double": "f8"}
+
+
+def choose(name: str, kind: str, parts: Collection[str], wanted: str) -> str:
+    """The part of the file that is `wanted`, or the only one that it has."""
+    alike = [part for part in parts if not wanted or loose(display_name(part)) == loose(wanted)]
+    if len(found := [wanted] if wanted in parts else alike) == 1:
+        return found[0]
+    problem = f"has no single {kind} {wanted!r}" if wanted else f"holds {len(parts)} {kind}s"
+    raise InputError(f"{name} {problem}. {_offer(name, parts) if any(parts) else ''}")
+
+
+def _offer(name: str, parts: Collection[str]) -> str:
+    return f"Choose by writing one of: {', '.join(f'{name}#{part}' for part in list(parts)[:30])}"
+
+
+def _numbered(name: str, frame: pd.DataFrame) -> Table:
+    limits.check_shape(name, *frame.shape)
+    frame = frame.reset_index(drop=True).rename(columns=str)
+    return Table(name, "", frame, np.arange(1, len(frame) + 1))
+
+
+def _stata_or_spss(name: str, raw: bytes, choices: Choices) -> Table:
+    import pyreadstat
+
+    is_stata = ending(name, unpacked=True) == ".dta"
+    read: Any = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    # Stata's numbers stay as they are, to be written back under the same display formats.
+    options = {"user_missing": is_stata, "disable_datetime_conversion": is_stata}
+    _, about = read(io.BytesIO(raw), metadataonly=True, encoding=choices.encoding or None)
+    limits.check_shape(name, about.number_rows or 0, about.number_columns)
+    frame, about = read(io.BytesIO(raw), encoding=choices.encoding or None, **options)
+    letters = {}
+    for header, tags in about.missing_user_values.items():
+        lettered = frame[header].isin(tags)
+        letters[header] = frame[header][lettered].rename(lambda row: row + 1)
+        frame[header] = frame[header].mask(lettered).astype(float)
+    stored = about.readstat_variable_types if is_stata else {}
+    frame = frame.astype({h: _STORED_AS[kind] for h, kind in stored.items() if kind in _STORED_AS})
+    values = about.variable_value_labels
+    for header, codes in () if is_stata else values.items():  # SPSS labels text and fractions too
+        values[header] = {int(c): text for c, text in codes.items() if str(c).endswith(".0")}
+    labels = StataLabels(
+        about.file_label or "",
+        {header: label or "" for header, label in about.column_names_to_labels.items()},
+        values,
+        about.original_variable_types if is_stata else {},
+        letters,
+    )
+    return replace(_numbered(name, frame), labels=labels)
+
+
+def _parquet(name: str, raw: bytes, _: Choices) -> Table:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
+    limits.check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
+    # Whole numbers with gaps would else become floats, which long identifiers do not survive.
+    frame = file.read().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return _numbered(name, frame.reset_index(drop=not any(frame.index.names)))
+
+
+def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
+    import python_calamine as calamine
+
+    if raw.startswith(b"PK"):
+        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        limits.check_bytes(name, size, limits.MAX_SHEET_BYTES)
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    visible = calamine.SheetVisibleEnum.Visible
+    titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+    titles = [choose(name, "sheet", book.sheet_names, choices.part)] if choices.part else titles
+    sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+    sheet = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), None)
+    if sheet is None or sheet.start is None:
+        raise InputError(f"{name} has no table with a header and rows in {', '.join(titles)}.")
+    limits.check_shape(name, sheet.height, sheet.width)
+
+    def readable(cell: Any) -> Any:
+        if isinstance(cell, calamine.CellError):  # of Excel's errors, only #N/A means a gap
+            return None if cell.value == "#N/A" else cell.value
+        if isinstance(cell, date):  # a moment at midnight comes as a day, in a column of moments
+            return datetime.fromisoformat(cell.isoformat())
+        return int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 1e15 else cell
+
+    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    rows = [[readable(cell) for cell in row] for row in rows]
+    top = header_position(rows[:HEAD_ROWS])
+    grid = pd.DataFrame(rows[top:], dtype=object).dropna(axis=1, how="all")
+    headers = ["" if cell is None else str(cell) for cell in grid.iloc[0]]
+    frame = grid.iloc[1:].reset_index(drop=True).infer_objects().set_axis(headers, axis=1)
+    note = f"The sheet {sheet.name!r} of {name} was read. {_offer(name, titles)}"
+    lines = np.arange(len(frame)) + sheet.start[0] + top + 2
+    return Table(name, "", frame, lines, notes=(note,) if titles[1:] else ()).without_blank_rows()
+
+
+def _r_object(name: str, raw: bytes, choices: Choices) -> Table:
+    import rdata
+
+    def moments(unit: Any) -> Callable[[Any, Any], Any]:
+        return lambda x, _: pd.to_datetime(np.ma.asarray(x, float).filled(np.nan), unit=unit)
+
+    classes: Any = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": moments("D"),
+        "POSIXct": moments("s"),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about classes such as tbl_df, which are data frames too
+        value = rdata.conversion.convert(
+            rdata.parser.parse_data(raw), classes, default_encoding=choices.encoding or "utf_8"
+        )
+    objects = value if isinstance(value, dict) else {"": value}
+    frames = {str(key): item for key, item in objects.items() if isinstance(item, pd.DataFrame)}
+    return _numbered(name, frames[choose(name, "data frame", frames, choices.part)])
+
+
+READERS: dict[str, Callable[[str, bytes, Choices], Table]] = {
+    **dict.fromkeys((".dta", ".sav"), _stata_or_spss),
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), _r_object),
+}
+WITH_PARTS = [kind for kind, reader in READERS.items() if reader in (_workbook, _r_object)]
+
 
 __all__ = ["Table", "dyad_columns", "parse_table", "read_table"]
 

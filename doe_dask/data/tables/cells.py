@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from doe_dask.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 
 _STATA_GAPS = [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
 GAPS = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", *_STATA_GAPS)

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from doe_dask.arrays import Ints
+from doe_dask.common.arrays import Ints
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables import cells, limits
 from doe_dask.data.tables.locations import Choices
 from doe_dask.data.tables.table import Table
-from doe_dask.errors import InputError
 
 HEAD_ROWS = 100
 _HEAD_BYTES = 2**20

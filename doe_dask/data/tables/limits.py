@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 
 MAX_BYTES = 4 * 2**30
 MAX_SHEET_BYTES = 2**30  # of a workbook's XML, which is slow to parse

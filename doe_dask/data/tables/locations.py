@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import fsspec
 
+from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.data.tables import limits
-from doe_dask.errors import InputError, RunError
-from doe_dask.wording import without_credentials
 
 _SETTING = r"#(decimal|encoding)=([^#]*)"
 # Elsewhere than after a table's ending, # is a letter of the name.

@@ -1,9 +1,12 @@
 """Writing the user's table back with added columns, as CSV, Stata or Parquet."""
 
+import re
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +14,82 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from doe_dask.data.tables import stata
+from doe_dask.common.messages import InputError
 from doe_dask.data.tables.cells import EITHER_WAY
 from doe_dask.data.tables.destination import check_destination, ending, whole_file
-from doe_dask.data.tables.table import Table, plain
-from doe_dask.errors import InputError
+from doe_dask.data.tables.table import StataLabels, Table, plain
+
+_LABEL_LENGTH = 80
+_LARGEST_LONG = 2_147_483_620
+_RESERVED = r"_(all|b|coef|cons|n|N|pi|pred|rc|se|skip)|byte|int|long|float|double|str(L|\d+)"
+_RESERVED += "|if|in|using|with"
+
+
+def stata_name(header: str) -> str:
+    """The header, or the nearest name that Stata allows."""
+    name = re.sub(r"\W+", "_", header.strip())
+    return (f"_{name}" if re.fullmatch(rf"\d.*|{_RESERVED}", name) else name)[:32]
+
+
+def check_names(names: Iterable[str]) -> None:
+    if wrong := [name for name in names if stata_name(name) != name]:
+        raise InputError(
+            f"Stata does not allow the column name {wrong[0]!r} (up to 32 letters, digits and _, "
+            "no digit first, no reserved word). Rename the column, or write .csv or .parquet."
+        )
+
+
+def write_stata(file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> None:
+    """`frame` is indexed by line, as the lettered missing values are."""
+    import pyreadstat
+
+    def by_name(by_header: dict[str, Any]) -> dict[str, Any]:
+        return {stata_name(header): item for header, item in by_header.items() if len(item)}
+
+    values, letters, columns = by_name(labels.values), by_name(labels.letters), {}
+    tags = {name: [code for code in values[name] if isinstance(code, str)] for name in values}
+    for name in frame.columns:
+        if isinstance((column := frame[name]).dtype, pd.CategoricalDtype):
+            values[name] = dict(enumerate(map(str, column.cat.categories)))
+            column = column.cat.codes.astype("Int32").where(column.notna())
+        columns[name] = _storable(column)
+        if name in letters:
+            lettered = frame.index.isin(letters[name].index)
+            columns[name] = columns[name].astype(object).mask(lettered, letters[name])
+            tags[name] = sorted({*tags.get(name, ()), *letters[name]})
+    with tempfile.TemporaryDirectory() as folder:  # the library writes only to a path
+        try:
+            pyreadstat.write_dta(
+                pd.DataFrame(columns).reset_index(drop=True),
+                f"{folder}/table.dta",
+                version=14,
+                file_label=labels.dataset[:_LABEL_LENGTH],
+                column_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
+                variable_value_labels=values,
+                variable_format=by_name(labels.formats),
+                missing_user_values=by_name(tags),
+            )
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+            raise InputError(
+                f"Cannot write a Stata file ({error}). Try .csv or .parquet."
+            ) from None
+        with open(f"{folder}/table.dta", "rb") as written:
+            shutil.copyfileobj(written, file)
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """Stata has no infinity and no missing text, and holds whole numbers exactly up to 2**53."""
+    if pd.api.types.is_integer_dtype(column):
+        if (column.abs() > 2**53).any():
+            return column.astype("str").fillna("")
+        small = not (column.abs() > _LARGEST_LONG).any()
+        return column.astype(("Int32" if column.hasnans else "int32") if small else "float64")
+    if column.dtype.kind == "M":  # the library would write a column in seconds as all 1960
+        return column.dt.tz_localize(None).dt.as_unit("ms")
+    if pd.api.types.is_float_dtype(column) and np.isinf(column).any():
+        raise InputError(f"Stata cannot hold the infinite values of {column.name!r}. Write .csv.")
+    return column.fillna("") if pd.api.types.infer_dtype(column) == "string" else column
+
 
 ENDINGS = (".csv", ".dta", ".parquet")
 # 007 is a name, and a double cannot hold 16 digits.
@@ -47,7 +121,7 @@ def check_columns(table: Table, added: Iterable[str], out: str) -> None:
             "replaced. Rename or drop them first."
         )
     if ending(out) == ".dta":
-        stata.check_names(added)
+        check_names(added)
     names = _written_names(table, out) + added
     if ending(out) != ".csv" and (twice := [name for name, n in Counter(names).items() if n > 1]):
         raise InputError(
@@ -59,7 +133,7 @@ def check_columns(table: Table, added: Iterable[str], out: str) -> None:
 def _written_names(table: Table, out: str) -> list[str]:
     """Only CSV allows a column no name, as R's row names have none."""
     named = [h if h.strip() else f"v{at}" for at, h in enumerate(table.frame.columns, start=1)]
-    by_ending = {".dta": [stata.stata_name(name) for name in named], ".parquet": named}
+    by_ending = {".dta": [stata_name(name) for name in named], ".parquet": named}
     return by_ending.get(ending(out), list(table.frame.columns))
 
 
@@ -89,7 +163,7 @@ def write_extended(
             typed = {name: _typed(table, position) for position, name in enumerate(names)}
             frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
             if ending(out) == ".dta":
-                stata.write_stata(file, frame, replace(table.labels, variables=variables))
+                write_stata(file, frame, replace(table.labels, variables=variables))
             else:
                 pq.write_table(arrow_table(frame, variables), file)
     changes = ", ".join(f"{old!r} is {new}" for new, old in renamed.items())

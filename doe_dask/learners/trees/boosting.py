@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.learners.base import Price, Setting, require, require_count
 from doe_dask.learners.trees.tree_learner import Tree, TreeLearner, group_settings
 

@@ -6,10 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from doe_dask.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.learners.base import Price, Setting, require, require_count
-from doe_dask.learners.trees.bagging_kernel import draw_bootstrap
-from doe_dask.learners.trees.growth import Grower, GrownTree
+from doe_dask.learners.trees.growth import Grower, GrownTree, draw_bootstrap
 from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.compiling import compiled
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.compiling import compiled
 from doe_dask.learners.vectors import lowest_bit, popcount
 
 # Splits whose scores differ by rounding alone are tied, and the first one found is kept.

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, int16, uint64
 
-from doe_dask.arrays import Floats, Ints
-from doe_dask.compiling import compiled
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.compiling import compiled
 from doe_dask.learners.trees.split_kernel import TIE_MARGIN, end_of_run
 from doe_dask.learners.vectors import (
     aligned,

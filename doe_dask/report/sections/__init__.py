@@ -1,22 +1,33 @@
-"""
-The report's sections, in order. Each is a module here with a function
-`section(run: Run) -> Section | None`, which gives None if the run has nothing for it.
-"""
+"""The report's sections, in order. Each function gives None if the run has nothing for it."""
 
-SECTIONS = (
-    "headline",
-    "explorer",
-    "validity",
-    "data",
-    "capability_ratio",
-    "candidates",
-    "predictions",
-    "evaluation",
-    "importance",
-    "screen",
-    "imputation",
-    "forecast",
-    "williamson",
-    "provenance",
-    "timing",
+from doe_dask.report.sections import (
+    candidates,
+    data,
+    evaluation,
+    explorer,
+    forecast,
+    headline,
+    importance,
+    imputation,
+    provenance,
+    validity,
+    williamson,
 )
+
+SECTIONS = {
+    "headline": headline.section,
+    "explorer": explorer.section,
+    "validity": validity.section,
+    "data": data.section,
+    "capability_ratio": data.capability_ratio_section,
+    "candidates": candidates.section,
+    "predictions": evaluation.predictions_section,
+    "evaluation": evaluation.section,
+    "importance": importance.section,
+    "screen": importance.screen_section,
+    "imputation": imputation.section,
+    "forecast": forecast.section,
+    "williamson": williamson.section,
+    "provenance": provenance.section,
+    "timing": provenance.timing_section,
+}

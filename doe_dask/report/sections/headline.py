@@ -10,8 +10,8 @@ from doe_dask.report.reading import (
     read_parquet,
 )
 from doe_dask.scores.descriptions import hold_out_notice
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 _BESIDE = ("super_learner", "year_only", "recent_shares", "capability_ratio")
 _HOSTILITY = {2: "a threat of force", 3: "a display of force", 4: "the use of force", 5: "war"}

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from doe_dask.arrays import Floats
+from doe_dask.common.arrays import Floats
 from doe_dask.data.study import Variable
-from doe_dask.features.scales import Scale
+from doe_dask.features.world import Scale
 from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plots import Axis, Mark, Plot, Subplot, number_axis, year_axis
 from doe_dask.report.reading import read_parquet, shorten, state_names
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 MOST_PANELS = 9
 

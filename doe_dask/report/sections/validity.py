@@ -4,8 +4,8 @@ import pandas as pd
 
 from doe_dask.report.blocks import Block, Caution, Section, TableBlock, tabulate
 from doe_dask.report.reading import events_noun, listed, model_label
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 # By check: what it measures, the format of its value, what its cases are, and how to read it.
 _CHECKS = {

@@ -4,8 +4,8 @@ import pandas as pd
 
 from doe_dask.report.blocks import Block, Caution, Chart, Section, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, joined, number_axis
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.store.table_names import TableName
 
 _TITLES = {  # by Williamson's numbers
     1: "The direct approach",

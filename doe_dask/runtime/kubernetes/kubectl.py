@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 
 _ANSWER_SECONDS = 600  # a deletion waits for the pods, and a sign-in for the user
 

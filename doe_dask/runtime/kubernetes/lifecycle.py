@@ -8,10 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from doe_dask.errors import InputError
+from doe_dask.common.messages import InputError
 from doe_dask.runtime.kubernetes.kubectl import Kubectl
-from doe_dask.runtime.kubernetes.manifests import LABEL, RESTARTS, ROLES, tls_secret
-from doe_dask.runtime.kubernetes.submission import Submission, check_name
+from doe_dask.runtime.kubernetes.manifests import (
+    LABEL,
+    RESTARTS,
+    ROLES,
+    Submission,
+    check_name,
+    tls_secret,
+)
 from doe_dask.runtime.kubernetes.watcher import SUCCESS, ending
 
 Object = dict[str, Any]

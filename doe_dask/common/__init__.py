@@ -1,0 +1,1 @@
+"""What every layer may use. Nothing here knows of states, disputes or runs."""

@@ -1,1 +1,0 @@
-"""The reproduction of Williamson (1996), on the USA's military personnel."""

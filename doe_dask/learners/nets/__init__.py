@@ -1,1 +1,0 @@
-"""Averaged neural nets, and the kernels that train and score them."""

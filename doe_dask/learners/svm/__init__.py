@@ -1,1 +1,0 @@
-"""The radial support vector machine and its solver."""

@@ -1,0 +1,1 @@
+"""What only reproduces the papers. The default scores use none of it."""
