@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.tuning_pass import read_disputes
 from doe_dask import load_job
-from doe_dask.ensemble.library import Candidate
+from doe_dask.ensemble.candidates import Candidate
 from doe_dask.ensemble.losses import row_losses
 from doe_dask.ensemble.tuning import fit_candidate
 from doe_dask.learners.base import Learner

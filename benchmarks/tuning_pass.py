@@ -30,8 +30,8 @@ from threadpoolctl import threadpool_limits
 
 from doe_dask import load_job
 from doe_dask.data.study import COMPONENTS, DISPUTE_OUTCOMES
+from doe_dask.ensemble.candidates import Candidate
 from doe_dask.ensemble.folds import random_folds
-from doe_dask.ensemble.library import Candidate
 
 # By the R script's name: the job's table, and scikit-learn's estimator for one setting.
 ALGORITHMS = {

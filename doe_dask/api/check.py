@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from doe_dask.ensemble.candidates import baselines_of
 from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_spans
 from doe_dask.ensemble.folds import count_repeats
-from doe_dask.ensemble.library import baselines_of, idle_candidates
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.forecast.combination import refit_years
 from doe_dask.forecast.history import build_history
@@ -78,7 +78,7 @@ def check_job(
     stages, classes = _stages(inputs, eras, spans), study.outcomes.classes
     counts = np.bincount(study.events["outcome"], minlength=len(classes))
     judged = library.candidates if study.outcomes.has_winner else {}
-    foreseeing = library.candidates if is_dispute(study.outcomes) and not job.past_only else {}
+    foreseeing = library.candidates if is_dispute(study.outcomes) and job.seen != "past" else {}
     coverage = study.coverage.astype(object)
     return {
         "simulated": study.simulated,
@@ -98,7 +98,6 @@ def check_job(
         "candidates": len(library.candidates),
         "not_monotone": [name for name in judged if not library.is_monotone(name)],
         "singling_out_states": [name for name in foreseeing if library.singles_out_states(name)],
-        "idle_candidates": idle_candidates(job, study.outcomes),
         "tasks": {stage: count for stage, (count, _) in stages.items()},
         "estimated_cpu_seconds": round(
             costs.START_AND_REPORT + sum(seconds for _, seconds in stages.values())

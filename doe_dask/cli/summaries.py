@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from doe_dask.ensemble.library import idle_candidates
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
@@ -56,7 +55,7 @@ def _repeats(count: int) -> list[str]:
     return [said] if count else []
 
 
-def _library_notes(not_monotone: list[str], singling: list[str], idle: list[str]) -> list[str]:
+def _library_notes(not_monotone: list[str], singling: list[str]) -> list[str]:
     notes = []
     if not_monotone:
         notes.append(
@@ -67,11 +66,6 @@ def _library_notes(not_monotone: list[str], singling: list[str], idle: list[str]
         notes.append(
             f"State records: {_some(singling, 4)} can learn one state's record, so its later "
             "disputes with others can reach its chances of stalemate. `latest` has no such model."
-        )
-    if idle:
-        notes.append(
-            f"Not used: {', '.join(idle)}, whose stage is for other outcomes. To use such a "
-            'candidate, give it stage = "all".'
         )
     return notes
 
@@ -93,9 +87,7 @@ def check_summary(check: dict[str, Any]) -> str:
         *_listed("Notes:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
-        *_library_notes(
-            check["not_monotone"], check["singling_out_states"], check["idle_candidates"]
-        ),
+        *_library_notes(check["not_monotone"], check["singling_out_states"]),
         f"Tasks: {tasks}",
         f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
         f"Estimated memory: {check['estimated_worker_bytes'] / 1e9:.1f} GB a worker",
@@ -142,8 +134,7 @@ def _validity(run: Run, members: pd.DataFrame) -> list[str]:
         *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
         *_library_notes(
             list(unruly) * outcomes.has_winner,
-            list(singling) * (is_dispute(outcomes) and not run.job.past_only),
-            idle_candidates(run.job, outcomes),
+            list(singling) * (is_dispute(outcomes) and run.job.seen != "past"),
         ),
     ]
 

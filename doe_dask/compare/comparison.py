@@ -140,7 +140,6 @@ def compare(run: Run, study: Specification, refit: Refit, listener: Listener) ->
     sample = select_sample(run, study)
     scheme, n = plan_folds(study, sample.y, sample.clusters), len(sample.y)
     null, models = scheme.null_loss(), estimate_models(sample, study.title, listener)
-    held_out = bool(run.job.past_only) or run.job.scoring.hold_out != "none"
     prl, warnings = {}, sample.notes + _sample_warnings(study, sample, scheme)
     folds = list(np.ndindex(scheme.repeats, scheme.folds))
     for kind, model in models.items():
@@ -175,9 +174,9 @@ def compare(run: Run, study: Specification, refit: Refit, listener: Listener) ->
         projected_rows=sample.projected_rows,
         simulated=run.manifest.simulated,
         scores_id=run.scores_id,
-        held_out=held_out,
+        held_out=run.job.seen != "all",
         reading_notes=sample.reading_notes,
-        warnings=warnings + ([] if held_out else [hold_out_notice(run)]),
+        warnings=warnings + ([hold_out_notice(run)] if run.job.seen == "all" else []),
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats
 from doe_dask.data.study import Study
-from doe_dask.ensemble.library import NULL_MODEL, SUPER_LEARNER
+from doe_dask.ensemble.candidates import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.plans import FittedPlan
 from doe_dask.ensemble.questions import joint

@@ -11,8 +11,8 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import derive_seed
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes, Study
+from doe_dask.ensemble.candidates import Candidate, Library
 from doe_dask.ensemble.folds import episodes, event_dyads, make_folds, splits
-from doe_dask.ensemble.library import Candidate, Library
 from doe_dask.ensemble.questions import Question, question, questions_for
 from doe_dask.ensemble.stack import Stack, out_of_fold, without_failures
 from doe_dask.ensemble.tuning import Fit, fit_candidate

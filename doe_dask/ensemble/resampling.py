@@ -9,8 +9,8 @@ import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints, RunningSpread, among
 from doe_dask.data.study import Outcomes
+from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.folds import dyad_ids
-from doe_dask.ensemble.library import Library
 from doe_dask.ensemble.losses import FLOOR
 from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut

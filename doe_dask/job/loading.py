@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ from pydantic_core import ErrorDetails
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.job import built_in_jobs, is_record
 from doe_dask.job.ready_made import with_ready_made
-from doe_dask.job.schema import Job
+from doe_dask.job.schema import Candidates, Job
 
 _NAMED_TABLES = ("candidates", "covariates", "features")
 
@@ -153,6 +154,25 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{key}: {message}, not {problem['input']!r}." if key else f"{message}."
 
 
+@cache
+def _default_library() -> dict[str, Candidates]:
+    return Job.model_validate(_read("latest", Path.cwd())).candidates
+
+
+def default_candidates(job: Job, *stages: str) -> list[str]:
+    """Those of the job, in these stages, that are just as `latest` has them."""
+    usual = _default_library()
+    return [n for n, c in job.candidates.items() if c.stage in stages and c == usual.get(n)]
+
+
+def _with_other_outcomes(candidates: Document) -> Document:
+    """A loaded job that now gets events may need the library that it had no use for."""
+    if any(declared["stage"] in ("all", "other") for declared in candidates.values()):
+        return candidates
+    others = {n: c.model_dump() for n, c in _default_library().items() if c.stage == "other"}
+    return others | candidates
+
+
 def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) -> Job:
     """
     Read and validate a job, without reading its data.
@@ -167,7 +187,7 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
     Returns
     -------
     Job
-        The job, with every default filled in.
+        The job, with every default filled in, and without candidates for outcomes that it lacks.
 
     Examples
     --------
@@ -176,6 +196,8 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
     """
     given = isinstance(job, Job)
     document = job.model_dump() if isinstance(job, Job) else _read(str(job), Path.cwd())
+    if given and overrides and any(key.partition(".")[0] == "events" for key in overrides):
+        document["candidates"] = _with_other_outcomes(document["candidates"])
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
@@ -185,7 +207,9 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
         if isinstance(document.get(name), dict):
             document[name] = {k: v for k, v in document[name].items() if v is not False}
     try:
-        return Job.model_validate(document)
+        loaded = Job.model_validate(document)
     except ValidationError as error:
         problems = "\n  ".join(dict.fromkeys(_explain(problem) for problem in error.errors()))
         raise InputError(f"{'the job' if given else job}: {problems}") from None
+    # A table of events says only when it is read which of the two libraries it needs.
+    return loaded if loaded.events else loaded.without(default_candidates(loaded, "other"))

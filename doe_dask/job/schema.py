@@ -1,5 +1,6 @@
 """A job, and the keys of its file that say what to fit and score."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -15,6 +16,7 @@ from doe_dask.job.input_schema import (
 )
 
 Scheme = Literal["random", "dyad", "forward"]
+Seen = Literal["other_pairs", "past", "all"]
 
 
 class FeatureSet(JobSection):
@@ -43,6 +45,10 @@ class Candidates(JobSection):
     params: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
+
+    def takes_part(self, *, disputes: bool) -> bool:
+        """Whether it is fitted, when the outcomes are a dispute's three or when they are not."""
+        return self.stage == "all" or (self.stage != "other") == disputes
 
 
 class Scoring(JobSection):
@@ -110,9 +116,23 @@ class Job(JobSection):
     williamson: Williamson = Williamson()
 
     @property
-    def holds_out(self) -> bool:
-        """Whether a pair is scored by the fits that lack its fold. Past-only scores need not be."""
-        return self.scoring.hold_out == "dyad" and self.past_only is None
+    def seen(self) -> Seen:
+        """Whose outcomes are behind a pair's scores. All that says or needs this asks here."""
+        if self.past_only:
+            return "past"
+        return "other_pairs" if self.scoring.hold_out == "dyad" else "all"
+
+    def without(self, candidates: Collection[str]) -> Self:
+        """Less these candidates, and the feature sets that only they use."""
+        kept = {name: c for name, c in self.candidates.items() if name not in candidates}
+        gone = {name for c in self.candidates.values() for name in c.features}
+        gone -= {name for c in kept.values() for name in c.features}
+        features = {name: f for name, f in self.features.items() if name not in gone}
+        return self.model_copy(update={"candidates": kept, "features": features})
+
+    def idle(self, *, disputes: bool) -> list[str]:
+        """The candidates whose stage is for the other kind of outcomes."""
+        return [name for name, c in self.candidates.items() if not c.takes_part(disputes=disputes)]
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

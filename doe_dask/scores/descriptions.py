@@ -19,9 +19,9 @@ _IMPUTERS = {
 
 def hold_out_notice(run: Run) -> str:
     """One sentence on whether a pair's scores know the outcomes of its own events."""
-    if run.job.past_only:
+    if run.job.seen == "past":
         return "Past only: each year's scores come from events that had ended before that year."
-    if run.job.scoring.hold_out == "dyad":
+    if run.job.seen == "other_pairs":
         return "Held out: each pair's scores come from models that saw none of that pair's events."
     return (
         "NOT held out: the models saw each pair's own events, so its scores partly contain "
@@ -31,7 +31,7 @@ def hold_out_notice(run: Run) -> str:
 
 def short_description(run: Run, sides: Sides) -> str:
     """For labels, which Stata cuts at 80 letters, so that what matters most comes first."""
-    leaks = not run.job.past_only and run.job.scoring.hold_out == "none"
+    leaks = run.job.seen == "all"
     kind = "directed" if sides.directed else "undirected"
     kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
     return f"{run.scores_id}; {'not held out; ' if leaks else ''}{kind}"
@@ -153,7 +153,7 @@ def _training(run: Run) -> str:
             f"The models were refitted every {run.job.past_only.refit} year(s), and each year was "
             "scored from events that had ended before it."
         )
-    if run.job.scoring.hold_out == "dyad":
+    if run.job.seen == "other_pairs":
         return (
             "The scores are held out: each pair of states was scored by models fitted without "
             "that pair's events, on other pairs' earlier and later events."

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import isnan, prod
 
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study
+from doe_dask.ensemble.candidates import Candidate, Library
 from doe_dask.ensemble.eras import Span
-from doe_dask.ensemble.library import Candidate, Library
 from doe_dask.ensemble.questions import WINNER
 from doe_dask.ensemble.resampling import MOST_FOLDS
 from doe_dask.job.schema import Job
@@ -76,7 +76,7 @@ def _cell_cost(library: Library, study: Study | None) -> float:
 
 def _calls_cost(job: Job, library: Library, ensembles: int, blocks: int) -> float:
     """What a year costs however few its pairs."""
-    calls = blocks + job.folds * job.holds_out
+    calls = blocks + job.folds * (job.seen == "other_pairs")
     return _CALL * calls * ensembles * _SHARE_WITH_WEIGHT * len(library.candidates)
 
 

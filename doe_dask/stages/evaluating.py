@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import islice
 
 from doe_dask.common.messages import InputError
+from doe_dask.ensemble.candidates import EVALUATION_BASELINES, SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.leaderboard import failures_table
-from doe_dask.ensemble.library import EVALUATION_BASELINES, SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.plans import EventSample
 from doe_dask.job.schema import Job
 from doe_dask.stages.fitting import Fitter, fit_plans

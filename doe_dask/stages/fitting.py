@@ -9,9 +9,9 @@ from typing import Any
 from doe_dask.common.digest import digest, sha256
 from doe_dask.common.messages import RunError
 from doe_dask.data.study import Outcomes, Study
+from doe_dask.ensemble.candidates import Candidate, Library, code_digest
 from doe_dask.ensemble.eras import Era
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.library import Candidate, Library, code_digest
 from doe_dask.ensemble.model import LoadLearner, Model, assemble
 from doe_dask.ensemble.plans import Cut, FittedPlan, Plan, event_pairs, fit_cut
 from doe_dask.ensemble.tuning import Fit
@@ -147,7 +147,7 @@ def build_model(
     session: Session, ensembles: Sequence[FittedPlan], training: World, scoring: str
 ) -> Model:
     """The fits that have weight are copied into model/."""
-    rows, holds_out = ensembles[0].plan.training, session.job.holds_out
+    rows, holds_out = ensembles[0].plan.training, session.job.seen == "other_pairs"
     pairs, dyads = (
         event_pairs(session.study, training, 0)[rows],
         event_dyads(session.study.events)[rows],

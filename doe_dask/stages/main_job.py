@@ -8,6 +8,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Ints
 from doe_dask.common.digest import derive_seed
+from doe_dask.ensemble.candidates import baselines_of
 from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, split_after
 from doe_dask.ensemble.leaderboard import (
@@ -16,7 +17,6 @@ from doe_dask.ensemble.leaderboard import (
     out_of_fold_table,
     weights_table,
 )
-from doe_dask.ensemble.library import baselines_of
 from doe_dask.ensemble.model import Model
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
 from doe_dask.runtime.tasks import Output, Task
@@ -81,7 +81,7 @@ def _validity(
     done = session.runner.run("check", tasks)
     scores, what_ifs = zip(*(done[task.key].value for task in tasks), strict=True)
     null = [
-        null_predictions(ensembles, len(events), job.holds_out)
+        null_predictions(ensembles, len(events), job.seen == "other_pairs")
         for (_, _, ensembles), events in zip(fitted, rows, strict=True)
     ]
     at_events = np.concatenate(rows), np.concatenate(scores), np.concatenate(null)
@@ -97,7 +97,10 @@ def compute_scores(session: Session) -> None:
     tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
     tables[TableName.OVERIMPUTATION] = imputer_diagnostics(job, runner, study)
 
-    eras, fitter = plan_eras(job, study), Fitter(study, training, writer.store, job.holds_out)
+    eras, fitter = (
+        plan_eras(job, study),
+        Fitter(study, training, writer.store, job.seen == "other_pairs"),
+    )
     fitted = fit_plans(runner, "fit", [(fitter, plan) for plan in training_plans(session, eras)])
     by_era = [fitted[at : at + job.imputations] for at in range(0, len(fitted), job.imputations)]
     tables[TableName.WEIGHTS] = weights_table(fitted)

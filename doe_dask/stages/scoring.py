@@ -17,9 +17,9 @@ import numpy as np
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import derive_seed, digest
 from doe_dask.data.study import Outcomes
+from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.eras import Era, Span, plan_spans
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
-from doe_dask.ensemble.library import Library
 from doe_dask.ensemble.plans import EventSample, event_pairs
 from doe_dask.ensemble.questions import Question
 from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_year, with_errors
@@ -101,7 +101,7 @@ def refit_draws(
         job.folds,
         job.inner_folds,
         job.imputer,
-        job.holds_out,
+        job.seen == "other_pairs",
         world_name,
         tuple((s.era.name, name, s.years) for s, name in zip(spans, worlds, strict=True)),
         job.seed,

@@ -13,8 +13,10 @@ from threadpoolctl import threadpool_limits
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.load import load_study
 from doe_dask.data.study import Study
-from doe_dask.ensemble.library import Library, build_library
-from doe_dask.job.loading import load_job
+from doe_dask.ensemble.candidates import Library
+from doe_dask.ensemble.library import build_library
+from doe_dask.ensemble.questions import is_dispute
+from doe_dask.job.loading import default_candidates, load_job
 from doe_dask.job.schema import Job
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
@@ -53,7 +55,15 @@ def read_inputs(
         if (decided := study.events["outcome"].isin(winners).sum()) < FEW_DECIDED:
             note = f"Only {decided} of the events have a winner, so little is known of who wins."
             study = replace(study, notes=(*study.notes, note))
-    return Inputs(resolved, study, build_library(resolved, study))
+    library, idle = (
+        build_library(resolved, study),
+        resolved.idle(disputes=is_dispute(study.outcomes)),
+    )
+    usual = default_candidates(resolved, "decided", "winner", "other")
+    if meant := ", ".join(name for name in idle if name not in usual):
+        note = f'Not used: {meant}, whose stage is for other outcomes. Give it stage = "all".'
+        study = replace(study, notes=(*study.notes, note))
+    return Inputs(resolved.without(idle), study, library)
 
 
 @dataclass(frozen=True)

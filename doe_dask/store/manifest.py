@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, PlainSerializer, ValidationError
 from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.common.source import foreign_digest, package_digest
 from doe_dask.data.study import Outcomes, Source, Study
+from doe_dask.ensemble.questions import is_dispute
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import import_classifier
@@ -144,9 +145,15 @@ class Manifest(BaseModel):
             document = json.loads(content)
             if format_version == 1:
                 format_1.complete_manifest(document)
-            return cls.model_validate(document)
+            manifest = cls.model_validate(document)
         except (ValidationError, KeyError, TypeError):
             return None
+        # Format 2 also listed the candidates that were not fitted.
+        disputes = is_dispute(manifest.outcomes)
+        manifest.job = manifest.job.without(manifest.job.idle(disputes=disputes))
+        if other := manifest.against:
+            other.job = other.job.without(other.job.idle(disputes=disputes))
+        return manifest
 
     def save(self, store: Store) -> None:
         store.write(MANIFEST, self.model_dump_json(indent=2).encode())

@@ -8,8 +8,8 @@ from scipy import stats
 
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS, Study
+from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.library import Library
 from doe_dask.features.terms import Term, named_variables, variable_groups
 from doe_dask.job.schema import Importance
 from doe_dask.validation.measures import clustered_se

@@ -8,12 +8,12 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
-from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.leaderboard import failures_table
-from doe_dask.ensemble.library import (
+from doe_dask.ensemble.candidates import (
     NULL_MODEL,
     SUPER_LEARNER,
 )
+from doe_dask.ensemble.folds import event_dyads
+from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.losses import TRIM, row_losses
 from doe_dask.store.layout import TableName
 from doe_dask.validation.nested import Nested

@@ -11,9 +11,9 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import derive_seed
 from doe_dask.common.messages import InputError, RunError
 from doe_dask.data.study import Study
+from doe_dask.ensemble.candidates import SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.eras import history_before
 from doe_dask.ensemble.folds import Split, event_dyads, make_folds, splits
-from doe_dask.ensemble.library import SUPER_LEARNER, Candidate, Library
 from doe_dask.ensemble.losses import off_the_bounds, row_losses
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, repeat_groups
 from doe_dask.ensemble.questions import joint

@@ -9,10 +9,10 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import COMPONENTS, Outcomes, Study
+from doe_dask.ensemble.candidates import NULL_MODEL
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.ensemble.eras import Era
 from doe_dask.ensemble.folds import count_repeats
-from doe_dask.ensemble.library import NULL_MODEL
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.plans import FittedPlan
 from doe_dask.ensemble.year_scores import YearScores

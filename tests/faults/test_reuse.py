@@ -8,7 +8,7 @@ import pytest
 
 import doe_dask
 from doe_dask.data.simulate import simulated_files
-from doe_dask.ensemble.library import code_digest
+from doe_dask.ensemble.candidates import code_digest
 from tests.faults.harness import TINY, assert_same_scores, score_files
 
 pytestmark = pytest.mark.slow

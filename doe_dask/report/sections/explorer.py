@@ -179,7 +179,7 @@ def _caption(run: Run, has_ratio: bool) -> str:
         text += f" A jump in a year divisible by {past_only.refit} may only be the refit."
     if has_ratio:
         text += " For comparison, the figure also shows what the usual capability ratio predicts."
-    if has_ratio and (past_only or run.job.scoring.hold_out == "dyad"):
+    if has_ratio and run.job.seen != "all":
         text += f" Unlike the scores, that model was fitted on all {noun}."
     return f"{text} Compare Figure 2 of {PAPER}."
 

@@ -101,7 +101,7 @@ def _what_the_scores_saw(run: Run) -> Block:
             f"{hold_out_notice(run)} The models were refitted every {past_only.refit} years, and "
             "years with too little history have no score."
         )
-    if run.job.scoring.hold_out == "dyad":
+    if run.job.seen == "other_pairs":
         return hold_out_notice(run)
     return Caution(
         f"{hold_out_notice(run)} They can mislead in a model of anything that goes with those "
