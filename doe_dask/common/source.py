@@ -24,7 +24,7 @@ PLUMBING = frozenset(
     + ["doe_dask.learners.registry", "doe_dask.store.files"]
 )
 # These count only for the code that names them. The numerical libraries count for every task.
-_LIBRARIES = ("numcodecs", "pandas", "pyarrow", "skops", "zarr")
+_LIBRARIES = ("pandas", "pyarrow", "skops", "zarr")
 
 
 def _module_name(file: Path) -> str:

@@ -12,7 +12,7 @@ from doe_dask.forecast.trend import WINDOW, change, lagged, rolling_trend, trail
 
 WAR_FILES = {
     "interstate_wars": "Inter-StateWarData_v4.0.csv",
-    "intrastate_wars": "Intra-StateWarData_v4.1.csv",
+    "intrastate_wars": "Intra-StateWarData_v4.1.csv#encoding=cp1252",
 }
 USA = 2
 # Appendix 4's list, in all their years as states. Germany is 255 and 260.

@@ -1,6 +1,7 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
 from doe_dask.store.columns import probability_columns
 from doe_dask.store.run import Run
-from doe_dask.store.score_files import COMPRESSOR, ZarrArray, compressed, zarr_group
+from doe_dask.store.score_files import ZarrArray, compressed, zarr_group
 
 DRAWS = "draws.zarr"
 YEARS_A_CHUNK = 25
@@ -58,7 +59,7 @@ def draws_metadata(
 
 
 def _read_chunk(run: Run, path: str, dtype: str) -> Ints:
-    return np.frombuffer(COMPRESSOR.decode(run.read(path)), dtype)
+    return np.frombuffer(zlib.decompress(run.read(path)), dtype)
 
 
 def draws_by_year(

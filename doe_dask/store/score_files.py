@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numcodecs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,11 +15,11 @@ from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
-COMPRESSOR = numcodecs.Zlib(level=1)
+COMPRESSOR: Any = {"id": "zlib", "level": 1}
 
 
 def compressed(chunk: np.ndarray) -> bytes:
-    """For `COMPRESSOR` to read. Little repeats but runs, and to seek only those halves the time."""
+    """For zlib to read. Little repeats but runs, and to seek only those halves the time."""
     compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
     return compressor.compress(chunk.data) + compressor.flush()
 

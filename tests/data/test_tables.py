@@ -29,7 +29,6 @@ def assert_clean(read):
         CLEAN,
         CLEAN.strip(),
         "\ufeff" + CLEAN,
-        CLEAN.encode("utf-16"),
         CLEAN.replace("1990", "1990-10-03").replace("1991", "3/10/1991"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\r\n"),
@@ -80,7 +79,9 @@ def test_quirks_give_the_clean_result(text):
         ("ccode,year,GDP,Gdp\n2,1990,1,2\n", "2 columns named 'gdp'"),
         ("ccode,year,gdp\n\n", "no rows"),
         ("", "empty"),
-        (bytes(range(256)), "is not text"),
+        (bytes(range(128)), "is not text"),
+        (CLEAN.encode("utf-16"), "row 1: this is not utf-8 text.*utf-16"),
+        (CLEAN.encode("utf-16-le"), "is not text.*#encoding=utf-16"),
         ("ccode;year;gdp;version\n2;1990;1.234;4.1\n", "row 2.*two ways.*#decimal=comma"),
     ],
 )
@@ -127,12 +128,14 @@ def test_a_file_of_many_blocks(delimiter, mark, monkeypatch):
 def test_a_single_letter_is_decoded_wherever_it_stands(encoding, rows_above):
     for name in ("Côte d\u2019Ivoire", "North\u2013South", "São Tomé", "£5", "XbéXacba", "Ø"):
         text = "ccode,name\n" + "200,abc\n" * rows_above + f"437,{name}\n"
-        assert table(text.encode(encoding)).text("name").iloc[-1] == name
+        choice = "" if encoding.startswith("utf-8") else f"#encoding={encoding}"
+        assert parse_table(f"t.csv{choice}", text.encode(encoding)).text("name").iloc[-1] == name
 
 
-def test_an_encoding_can_be_named():
+def test_an_encoding_is_named_and_never_guessed():
     raw = "ccode,name\n316,Česko\n".encode("cp1250")
-    assert "#encoding=" in table(raw).notes[0]
+    with pytest.raises(InputError, match=r"row 2: this is not utf-8 text.*t.csv#encoding=cp1252"):
+        table(raw)
     assert parse_table("t.csv#encoding=cp1250", raw).text("name").tolist() == ["Česko"]
     with pytest.raises(InputError, match="unknown encoding"):
         parse_table("t.csv#encoding=czech", raw)

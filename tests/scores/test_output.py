@@ -126,10 +126,10 @@ def test_lettered_missing_values_of_every_storage_type(tmp_path, dtype):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "cp1251", "mac_roman"])
-def test_a_wrong_guess_at_the_encoding_changes_no_byte(tmp_path, encoding):
+def test_text_goes_back_in_its_own_encoding(tmp_path, encoding):
     name = "Curaçao Česko Россия \u2013".encode(encoding, errors="ignore")
     (tmp_path / "in.csv").write_bytes(b"id,name\n1," + name + b"\n")
-    assert "#encoding=" in extend(tmp_path / "in.csv", tmp_path / "out.csv")[0]
+    extend(tmp_path / f"in.csv#encoding={encoding}", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_bytes() == b"id,name,p\n1," + name + b",0.25\n"
 
 

@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -20,9 +19,8 @@ from doe_dask.data.tables.locations import Choices
 from doe_dask.data.tables.table import Table
 
 HEAD_ROWS = 100
-_HEAD_BYTES = 2**20
+_HEAD_LETTERS = 2**20
 _BLOCK_BYTES = 2**24
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "latin-1")
 _DELIMITERS = ",;\t|"
 _NUMERIC = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
@@ -42,34 +40,41 @@ def header_position(rows: Sequence[Sequence[object]]) -> int:
 
 
 def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
-    import chardet
-
-    found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"]
-    encoding = (choices.encoding or found or "").lower()
-    if not encoding:
-        raise InputError(f"{name} is not text, and its ending is of no format that can be read.")
-    text = raw.decode(encoding).encode()
-    head = text[:_HEAD_BYTES].decode(errors="ignore")
+    encoding = choices.encoding or "utf-8"
+    text = _decoded(name, raw, encoding)
+    head = text[:_HEAD_LETTERS]
+    if "\0" in head:
+        raise InputError(
+            f"{name} is not text, and its ending is of no format that can be read. "
+            f"If it was saved as 'Unicode text', write {name}#encoding=utf-16."
+        )
     layouts = {delimiter: _records(name, head, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(layouts, key=lambda delimiter: _regularity(layouts[delimiter]))
     header_line, headers = _header(name, layouts[delimiter])
-    line_count = max(text.count(b"\n"), text.count(b"\r"))
+    line_count = max(text.count("\n"), text.count("\r"))
     limits.check_shape(name, line_count - header_line, len(headers))
-    start = sum(map(len, text[:_HEAD_BYTES].splitlines(keepends=True)[:header_line]))
-    if start == len(text):
+    rows = text[sum(map(len, islice(io.StringIO(head, newline=""), header_line))) :].encode()
+    if not rows:
         raise InputError(f"{name} has a header but no rows.")
-    body, lines = _body(name, pa.py_buffer(text)[start:], delimiter, headers, header_line)
+    body, lines = _body(name, pa.py_buffer(rows), delimiter, headers, header_line)
     # An open quotation mark in the last column makes one cell of the rest of the file.
-    if len(body) and re.search(r"[\r\n]", body.columns[-1][-1].as_py()) and text.count(b'"') % 2:
+    if len(body) and re.search(r"[\r\n]", body.columns[-1][-1].as_py()) and rows.count(b'"') % 2:
         raise InputError(f"{name}, row {lines[-1]}: a quotation mark is never closed.")
-    table = Table(name, "", body.to_pandas().set_axis(headers, axis=1), lines, delimiter)
-    if not (encoding.startswith("utf") or raw.isascii()):
-        note = (
-            f"{name} is not Unicode, and was read as Western European text. If letters come out "
-            f"wrong, name its encoding, as in {name}#encoding=cp1250."
-        )
-        table = replace(table, encoding=encoding, notes=() if choices.encoding else (note,))
-    return table.without_blank_rows()
+    frame = body.to_pandas().set_axis(headers, axis=1)
+    written = "utf-8" if encoding.lower().startswith("utf") else encoding
+    return Table(name, "", frame, lines, delimiter, encoding=written).without_blank_rows()
+
+
+def _decoded(name: str, raw: bytes, encoding: str) -> str:
+    try:
+        return raw.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeDecodeError as error:
+        line = len(raw[: error.start + 1].splitlines())
+        raise InputError(
+            f"{name}, row {line}: this is not {encoding} text. Save the file as 'CSV UTF-8', or "
+            f"name its encoding: {name}#encoding=cp1252 for Western European text from Windows, "
+            "cp1250 for Central European, or utf-16 for 'Unicode text'."
+        ) from None
 
 
 def _records(name: str, head: str, delimiter: str) -> list[_Line]:

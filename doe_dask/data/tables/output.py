@@ -196,7 +196,7 @@ def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
 
 
 def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame, header: bool) -> None:
-    """Text goes back as it came, to the byte if its encoding was a guess; numbers follow suit."""
+    """Text goes back as it came, in the encoding that the user named; numbers follow suit."""
     delimiter, mark = ";" if table.delimiter == ";" else ",", _decimal_mark(table)
     frame = pd.concat([table.frame, added], axis=1)
 
