@@ -20,7 +20,7 @@ from benchmarks.tuning_pass import read_disputes
 from doe_dask import load_job
 from doe_dask.ensemble.candidates import Candidate
 from doe_dask.ensemble.losses import row_losses
-from doe_dask.ensemble.tuning import fit_candidate
+from doe_dask.ensemble.tuning import Cut, fit_candidate
 from doe_dask.learners.base import Learner
 
 
@@ -35,9 +35,8 @@ def held_out(learner, settings, X, y, folds):
     losses, chosen = np.empty(len(y)), []
     for fold in np.unique(folds):
         test = folds == fold
-        fit, _ = fit_candidate(
-            learner, settings, X[~test], y[~test], X[test], n_classes=3, inner_folds=10, seed=fold
-        )
+        cut = Cut(np.flatnonzero(~test), y[~test], np.flatnonzero(test))
+        fit, _ = fit_candidate(learner, settings, X, cut, n_classes=3, inner_folds=10, seed=fold)
         losses[test] = row_losses(fit.probabilities, y[test])
         chosen.append(fit.setting)
     return losses, chosen

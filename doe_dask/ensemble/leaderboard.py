@@ -66,7 +66,7 @@ def _rows(fitted: FittedPlan) -> Iterator[dict[str, Any]]:
             "singles_out_states": is_member and plan.library.singles_out_states(name),
             "setting": json.dumps(fitted.fits[name][-1].setting),
             "failed_fits": sum(bool(fit.error) for fit in fitted.fits[name]),
-            "cpu_seconds": fitted.cpu_seconds[name],
+            "cpu_seconds": sum(fit.seconds for fit in fitted.fits[name]),
         }
     loss, gap, bias = log_loss(predictions[SUPER_LEARNER], y), 0.0, 0.0
     for stack in fitted.stacks.values():

@@ -23,5 +23,5 @@ def row_losses(probabilities: Floats, y: Ints) -> Floats:
     return -np.log(likelihoods(probabilities, y))
 
 
-def log_loss(probabilities: Floats, y: Ints) -> Floats:
-    return row_losses(probabilities, y).mean(axis=-1)
+def log_loss(probabilities: Floats, y: Ints, weights: Floats | None = None) -> Floats:
+    return np.average(row_losses(probabilities, y), axis=-1, weights=weights)

@@ -1,9 +1,15 @@
-"""One super learner to be fitted on some of the events, and what comes of fitting it."""
+"""
+The one engine of folds, fits and weights, for runs, draws, evaluations and `SuperLearner`.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+A `Plan` is one super learner on some of the rows. `fit_ensembles` lists the fits that plans need,
+has them made wherever the caller likes, and gathers them into `FittedPlan`s, which find weights.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +21,7 @@ from doe_dask.ensemble.candidates import Candidate, Library
 from doe_dask.ensemble.folds import episodes, event_dyads, make_folds, splits
 from doe_dask.ensemble.questions import Question, question, questions_for
 from doe_dask.ensemble.stack import Stack, out_of_fold, without_failures
-from doe_dask.ensemble.tuning import Fit, fit_candidate
+from doe_dask.ensemble.tuning import Cut, Fit, fit_candidate
 from doe_dask.features.world import Pairs, World
 from doe_dask.job.schema import Job
 from doe_dask.learners.base import Learner
@@ -43,40 +49,18 @@ def fold_groups(job: Job, study: Study) -> Ints | None:
     return repeat_groups(job, study)
 
 
-class Cut(NamedTuple):
-    """What one fit is given. It holds no outcome of a held-out row."""
-
-    training: Ints
-    y: Ints
-    ended: Ints
-    groups: Ints | None
-    held_out: Ints
-
-
 def fit_cut(
-    candidate: Candidate, X: Floats, cut: Cut, outcomes: Outcomes, inner_folds: int, seed: int
+    candidate: Candidate, X: Any, cut: Cut, outcomes: Outcomes, inner_folds: int, seed: int
 ) -> tuple[Fit, Learner | None]:
     """Fit on the rows that answer the candidate's question, and predict every held-out row."""
     asking = question(candidate.stage, outcomes)
-    answers = asking.answered(cut.y)
-    asked = answers >= 0
-    if candidate.stage and len(np.unique(answers[asked])) < 2:
+    cut = cut._replace(y=asking.answered(cut.y))
+    cut, options = cut.where(cut.y >= 0), (asking.n_answers, inner_folds, seed)
+    if candidate.stage and len(np.unique(cut.y)) < 2:
         # One answer alone would be predicted for certain, so each gets one more case.
-        padded = np.r_[answers[asked], 0, 1]
-        rows = np.zeros((len(padded), X.shape[1])), padded, X[cut.held_out]
-        return fit_candidate(ClassShares(), [{}], *rows, n_classes=2, inner_folds=2, seed=seed)
-    return fit_candidate(
-        candidate.learner(seed),
-        candidate.settings(),
-        X[cut.training[asked]],
-        answers[asked],
-        X[cut.held_out],
-        groups=None if cut.groups is None else cut.groups[asked],
-        ended=cut.ended[asked],
-        n_classes=asking.n_answers,
-        inner_folds=inner_folds,
-        seed=seed,
-    )
+        padded = Cut(np.zeros(len(cut.y) + 2, int), np.r_[cut.y, 0, 1], cut.held_out)
+        return fit_candidate(ClassShares(), [{}], X, padded, *options)
+    return fit_candidate(candidate.learner(seed), candidate.settings(), X, cut, *options)
 
 
 @dataclass(frozen=True)
@@ -85,12 +69,14 @@ class EventSample:
 
     outcomes: Outcomes
     y: Ints
-    ended: Ints  # the year
+    ended: Ints | None  # the year
     groups: Ints | None
     n_folds: int
     inner_folds: int
     seed: int
     as_published: bool = False  # then candidates are judged as the paper's Table 3 judges them
+    weights: Floats | None = None
+    folds: Ints | None = None  # the caller's own, in place of random ones
 
     @classmethod
     def of(cls, job: Job, study: Study) -> "EventSample":
@@ -101,8 +87,10 @@ class EventSample:
         )
 
     def cut(self, training: Ints, held_out: Ints) -> Cut:
-        groups = None if self.groups is None else self.groups[training]
-        return Cut(training, self.y[training], self.ended[training], groups, held_out)
+        every_row = Cut(
+            np.arange(len(self.y)), self.y, held_out, self.ended, self.groups, self.weights
+        )
+        return every_row.where(training)
 
 
 @dataclass(frozen=True)
@@ -128,6 +116,8 @@ class Plan:
 
     @cached_property
     def folds(self) -> Ints:
+        if self.sample.folds is not None:
+            return self.sample.folds[self.training]
         whole = self.sample.cut(self.training, NO_ROWS)
         seed = derive_seed(self.sample.seed, "folds", self.name, self.imputation)
         folds = make_folds(whole.y, whole.groups, self.sample.n_folds, seed)
@@ -138,15 +128,30 @@ class Plan:
             )
         return folds
 
+    @cached_property
     def cuts(self) -> list[Cut]:
         """A cut a fold, and then the whole."""
         rows = self.training
         by_fold = [self.sample.cut(rows[kept], rows[left]) for kept, left in splits(self.folds)]
         return [*by_fold, self.sample.cut(rows, self.held_out)]
 
-    def seed(self, candidate: Candidate, cut: int) -> int:
-        identity = self.name, self.imputation, candidate.algorithm, candidate.features
-        return derive_seed(self.sample.seed, "fit", identity, cut)
+
+class Order(NamedTuple):
+    """One fit that a plan needs: the candidate of this name, on one of its `cuts`."""
+
+    plan: Plan
+    name: str
+    cut: int
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.plan.fitted[self.name]
+
+    @property
+    def seed(self) -> int:
+        plan, candidate = self.plan, self.candidate
+        identity = plan.name, plan.imputation, candidate.algorithm, candidate.features
+        return derive_seed(plan.sample.seed, "fit", identity, self.cut)
 
 
 @dataclass(frozen=True)
@@ -155,7 +160,6 @@ class FittedPlan:
 
     plan: Plan
     fits: dict[str, list[Fit]]
-    cpu_seconds: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def questions(self) -> tuple[Question, ...]:
@@ -183,7 +187,55 @@ class FittedPlan:
                 name: self.answers(asking, name, self.out_of_fold(name))
                 for name in without_failures(entrants, what)
             }
-            stacks[asking] = Stack(
-                answers, asking.answered(plan.sample.y[plan.training]), plan.folds
-            )
+            whole = plan.cuts[-1]
+            stacks[asking] = Stack(answers, asking.answered(whole.y), plan.folds, whole.weights)
         return stacks
+
+
+def fit_ensembles(
+    plans: Sequence[Plan], carry_out: Callable[[list[Order]], Iterable[Fit]]
+) -> list[FittedPlan]:
+    """`carry_out` gets the orders of all the plans at once, and gives a fit for each, in turn."""
+    orders = [
+        Order(plan, name, cut)
+        for plan in plans
+        for name in plan.fitted
+        for cut in range(len(plan.cuts))
+    ]
+    fits = iter(carry_out(orders))
+    return [
+        FittedPlan(
+            plan, {name: list(itertools.islice(fits, len(plan.cuts))) for name in plan.fitted}
+        )
+        for plan in plans
+    ]
+
+
+def fit_in_memory(
+    plan: Plan,
+    design: Callable[[str], Any],
+    starmap: Callable[..., Iterable[tuple[Fit, Learner | None]]] = itertools.starmap,
+    *,
+    keeps_folds: bool,
+) -> tuple[FittedPlan, dict[str, Learner]]:
+    """A plan and its learners, by `Fit.learner`. `design` gives a feature set's columns."""
+    learners, sample = dict[str, Learner](), plan.sample
+
+    def arguments(order: Order) -> tuple[Any, ...]:
+        X, cut = design(order.candidate.features), plan.cuts[order.cut]
+        kept = keeps_folds or not len(cut.held_out)
+        return kept, order.candidate, X, cut, sample.outcomes, sample.inner_folds, order.seed
+
+    def carry_out(orders: list[Order]) -> Iterator[Fit]:
+        results = starmap(_fit_and_keep, map(arguments, orders))
+        for order, (fit, learner) in zip(orders, results, strict=True):
+            name = f"{order.name} {order.cut}"
+            learners.update({} if learner is None else {name: learner})
+            yield replace(fit, learner=name)
+
+    return fit_ensembles([plan], carry_out)[0], learners
+
+
+def _fit_and_keep(kept: bool, *arguments: Any) -> tuple[Fit, Learner | None]:
+    fit, learner = fit_cut(*arguments)
+    return fit, learner if kept else None

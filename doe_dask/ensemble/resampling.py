@@ -13,33 +13,16 @@ from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.losses import FLOOR
 from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
-from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan, fit_cut
+from doe_dask.ensemble.plans import EventSample, Plan, fit_in_memory
 from doe_dask.ensemble.questions import WINNER, Question, joint
-from doe_dask.ensemble.tuning import Fit
 from doe_dask.ensemble.year_scores import YearCells, YearScores, cell_answers
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
-from doe_dask.learners.base import Learner
 
 MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
 _FLAT = 0.01  # log odds that vary less than this have no slope to mend
 
 ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
-
-
-def _fit_here(plan: Plan, pairs: Pairs, learners: dict[str, Learner]) -> FittedPlan:
-    """The whole plan in this process. Its fits are added to `learners`."""
-    sample, cuts, fits = plan.sample, plan.cuts(), dict[str, list[Fit]]()
-    matrix = cache(lambda features: design_matrix(plan.library.terms[features], pairs))
-    for name, candidate in plan.fitted.items():
-        X, fits[name] = matrix(candidate.features), []
-        for index, cut in enumerate(cuts):
-            seed = plan.seed(candidate, index)
-            fit, learner = fit_cut(candidate, X, cut, sample.outcomes, sample.inner_folds, seed)
-            fits[name].append(replace(fit, learner=f"{name} {index}"))
-            if learner is not None:
-                learners[f"{name} {index}"] = learner
-    return FittedPlan(plan, fits)
 
 
 def refit_on_half(
@@ -61,9 +44,10 @@ def refit_on_half(
     would stray the opposite way, and so mark out pairs with disputes in a user's model of onset.
     """
     assert sample.groups is not None
-    rows, learners = half.repeat(2), dict[str, Learner]()
+    rows = half.repeat(2)
     plan = Plan(name, 0, replace(sample, n_folds=min(sample.n_folds, MOST_FOLDS)), rows, library)
-    fitted = _fit_here(plan, pairs, learners)
+    design = cache(lambda features: design_matrix(library.terms[features], pairs))
+    fitted, learners = fit_in_memory(plan, design, keeps_folds=holds_out)
     model = assemble([fitted], sample.groups[rows] if holds_out else None, None, "")
     return model, learners.__getitem__
 

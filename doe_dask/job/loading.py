@@ -161,8 +161,8 @@ def _default_library() -> dict[str, Candidates]:
 
 def default_candidates(job: Job, *stages: str) -> list[str]:
     """Those of the job, in these stages, that are just as `latest` has them."""
-    usual = _default_library()
-    return [n for n, c in job.candidates.items() if c.stage in stages and c == usual.get(n)]
+    staged = {name: c for name, c in job.candidates.items() if c.stage in stages}
+    return [name for name, c in staged.items() if c == _default_library().get(name)]
 
 
 def _with_other_outcomes(candidates: Document) -> Document:

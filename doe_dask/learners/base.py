@@ -135,13 +135,21 @@ class Learner(ClassifierMixin, BaseEstimator):
         `y` holds codes 0..K-1, each present, and `folds` each row's fold. A class may be missing
         from a fold's training rows; it then gets probability zero.
         """
-        held_out = np.zeros((len(settings), len(y), y.max() + 1))
-        for fold in np.unique(folds):
-            test = folds == fold
-            for index, setting in enumerate(settings):
-                model = clone(self).set_params(**setting).fit(X[~test], y[~test])
-                held_out[index][np.ix_(test, model.classes_)] = model.predict_proba(X[test])
-        return held_out
+        return refitted_predictions(self, X, y, settings, folds)
+
+
+def refitted_predictions(
+    learner: Learner, X: Any, y: Ints, settings: Sequence[Setting], folds: Ints, **about_rows: Any
+) -> Floats:
+    """The plain `tuning_predictions`: a fit for each setting and fold."""
+    held_out = np.zeros((len(settings), len(y), y.max() + 1))
+    for fold in np.unique(folds):
+        test = folds == fold
+        given = {name: values[~test] for name, values in about_rows.items()}
+        for index, setting in enumerate(settings):
+            model = clone(learner).set_params(**setting).fit(X[~test], y[~test], **given)
+            held_out[index][np.ix_(test, model.classes_)] = model.predict_proba(X[test])
+    return held_out
 
 
 def require(holds: bool, name: str, allowed: str, given: object) -> None:

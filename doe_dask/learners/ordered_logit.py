@@ -5,7 +5,6 @@ from scipy.special import expit, log_expit, logit
 from sklearn.utils import Tags
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import RunError
 from doe_dask.learners.base import Learner, Price, StateGrid, standardisation
 
 MAX_STEPS = 200
@@ -128,4 +127,4 @@ def _maximise(likelihood: _Likelihood) -> tuple[Floats, Floats]:
         else:
             break
         estimate, value = estimate + step, trial
-    raise RunError("the ordered logit did not converge")
+    raise ValueError("the ordered logit did not converge")

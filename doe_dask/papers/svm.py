@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError, RunError
+from doe_dask.common.messages import InputError
 from doe_dask.learners.base import (
     Learner,
     Price,
@@ -64,7 +64,7 @@ def cost_path(
         residual = (signs - fitted).astype(np.float32)
         intercept = solve_dual(kernel, signs, cost, weights, residual)
         if not np.isfinite(intercept):
-            raise RunError(f"the support vector machine did not converge; use a C below {cost}")
+            raise ValueError(f"the support vector machine did not converge; use a C below {cost}")
         fitted[:], previous = signs - residual, cost
         yield cost * weights, intercept, fitted + intercept
 

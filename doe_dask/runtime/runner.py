@@ -117,7 +117,9 @@ def _work_through(
     for name, item in items:
         try:
             results.append(function(data, item))
-        except (MemoryError, ImportError, OSError) as error:
+        except (InputError, RunError):
+            raise
+        except Exception as error:
             raise RunError(f"a worker failed on {name}: {error!r}") from error
     return results
 

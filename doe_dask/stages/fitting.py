@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from doe_dask.common.digest import digest, sha256
@@ -13,8 +13,8 @@ from doe_dask.ensemble.candidates import Candidate, Library, code_digest
 from doe_dask.ensemble.eras import Era
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.model import LoadLearner, Model, assemble
-from doe_dask.ensemble.plans import Cut, FittedPlan, Plan, event_pairs, fit_cut
-from doe_dask.ensemble.tuning import Fit
+from doe_dask.ensemble.plans import FittedPlan, Order, Plan, event_pairs, fit_cut, fit_ensembles
+from doe_dask.ensemble.tuning import Cut, Fit
 from doe_dask.features.support import Support
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import World
@@ -70,47 +70,43 @@ class Fitter:
         self.study, self.store, self.stores_folds = study, store, stores_folds
         pairs = cache(lambda imputation: event_pairs(study, world, imputation))
         self._design = cache(lambda terms, m: share(store, design_matrix(terms, pairs(m))))
+        self._code = cache(code_digest)
 
-    def tasks(self, plan: Plan) -> dict[str, list[Task]]:
-        """By candidate or baseline, a task for each of the plan's cuts."""
-        sample, cuts, tasks = plan.sample, plan.cuts(), dict[str, list[Task]]()
-        shared = share(self.store, cuts)
-        for name, candidate in plan.fitted.items():
-            terms = plan.library.terms[candidate.features]
-            design, code = self._design(terms, plan.imputation), code_digest(candidate.algorithm)
-            will_score = name in plan.library.candidates and not len(plan.held_out)
-            for index, cut in enumerate(cuts):
-                spec = _FitSpec(
-                    candidate,
-                    design,
-                    shared,
-                    index,
-                    sample.outcomes,
-                    sample.inner_folds,
-                    seed=plan.seed(candidate, index),
-                    stores_learner=will_score and (self.stores_folds or not len(cut.held_out)),
-                )
-                label = f"{name}, imputation {plan.imputation + 1}, fold {index + 1}"
-                cost = fit_cost(candidate, len(cut.training), len(terms), sample.inner_folds)
-                task = Task(
-                    label, _fit, (spec,), TASK_OVERHEAD + cost, candidate.algorithm, (code,)
-                )
-                tasks.setdefault(name, []).append(task)
-        return tasks
+    def task(self, order: Order, cuts: str) -> Task:
+        """`cuts` is where the plan's are shared."""
+        plan, candidate, cut = order.plan, order.candidate, order.plan.cuts[order.cut]
+        terms, sample = plan.library.terms[candidate.features], plan.sample
+        will_score = order.name in plan.library.candidates and not len(plan.held_out)
+        spec = _FitSpec(
+            candidate,
+            self._design(terms, plan.imputation),
+            cuts,
+            order.cut,
+            sample.outcomes,
+            sample.inner_folds,
+            order.seed,
+            stores_learner=will_score and (self.stores_folds or not len(cut.held_out)),
+        )
+        label = f"{order.name}, imputation {plan.imputation + 1}, fold {order.cut + 1}"
+        cost = TASK_OVERHEAD + fit_cost(
+            candidate, len(cut.training), len(terms), sample.inner_folds
+        )
+        code = self._code(candidate.algorithm)
+        return Task(label, _fit, (spec,), cost, candidate.algorithm, (code,))
 
 
 def fit_plans(runner: Runner, stage: str, work: Sequence[tuple[Fitter, Plan]]) -> list[FittedPlan]:
     """All the plans in one fan-out. A fit that several of them share is made once."""
-    tasks = [fitter.tasks(plan) for fitter, plan in work]
-    done = runner.run(stage, (t for by_name in tasks for cuts in by_name.values() for t in cuts))
-    return [
-        FittedPlan(
-            plan,
-            {name: [done[task.key].value for task in cuts] for name, cuts in by_name.items()},
-            {name: sum(done[task.key].seconds for task in cuts) for name, cuts in by_name.items()},
-        )
-        for (_, plan), by_name in zip(work, tasks, strict=True)
-    ]
+    as_task = {
+        id(plan): partial(fitter.task, cuts=share(fitter.store, plan.cuts)) for fitter, plan in work
+    }
+
+    def carry_out(orders: list[Order]) -> list[Fit]:
+        tasks = [as_task[id(order.plan)](order) for order in orders]
+        done = runner.run(stage, tasks)
+        return [replace(done[task.key].value, seconds=done[task.key].seconds) for task in tasks]
+
+    return fit_ensembles([plan for _, plan in work], carry_out)
 
 
 def read_back(store: Store, path: str) -> bytes:

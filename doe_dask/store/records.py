@@ -38,7 +38,7 @@ RECORDS = {
         "ensemble.model", "candidate features imputation weight learner stage fitted_to_stage fold"
     ),
     "Model": StoredRecord("ensemble.model", "outcomes terms members support world dyads folds"),
-    "Fit": StoredRecord("ensemble.tuning", "setting probabilities error learner"),
+    "Fit": StoredRecord("ensemble.tuning", "setting probabilities error learner seconds"),
 }
 
 

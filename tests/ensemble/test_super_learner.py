@@ -1,21 +1,33 @@
 import pickle
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.model_selection import (
+    GridSearchCV,
+    PredefinedSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from doe_dask import RunError, SuperLearner
 from doe_dask.ensemble.folds import random_folds
-from doe_dask.ensemble.tuning import fit_candidate
+from doe_dask.ensemble.tuning import Cut, fit_candidate
 from doe_dask.learners.imported import Imported
 
 X, Y = load_wine(return_X_y=True)
@@ -28,10 +40,95 @@ CANDIDATES = [
 BROKEN = ("broken", KNeighborsClassifier(n_neighbors=10_000))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_is_a_scikit_learn_classifier():
-    model = SuperLearner([("bayes", GaussianNB()), ("logit", LogisticRegression())], folds=3)
-    assert sum(result["status"] == "passed" for result in check_estimator(model)) > 40
+@pytest.mark.parametrize("default", [False, True])
+def test_passes_all_of_scikit_learns_checks(default):
+    model = SuperLearner(
+        [
+            ("tree", DecisionTreeClassifier()),
+            ("logit", LogisticRegression(solver="newton-cholesky")),
+        ],
+        folds=2,
+    )
+    if default:
+        model = SuperLearner(folds=2).set_params(forest__n_estimators=3)
+    passed = {r["check_name"] for r in check_estimator(model) if r["status"] == "passed"}
+    assert len(passed) > 45
+    assert "check_sample_weight_equivalence_on_dense_data" in passed
+
+
+def by_name(*transformers):
+    return make_pipeline(make_column_transformer(*transformers), LogisticRegression())
+
+
+def test_a_frame_reaches_the_candidates_with_its_names_and_text():
+    frame = pd.DataFrame({"size": X[:, 0], "kind": np.array(list("xyz"))[Y]}, index=Y * 7)
+    candidates = [
+        ("numbers", by_name((StandardScaler(), ["size"]))),
+        ("text", by_name((OneHotEncoder(), ["kind"])), {"logisticregression__C": [0.01, 100]}),
+    ]
+    model = SuperLearner(candidates, folds=3, random_state=0).fit(frame, Y)
+    assert not model.failures_
+    assert model.weights_ == {"numbers": 0, "text": 1}
+    assert model.score(frame, Y) == 1
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame[["kind", "size"]])
+
+
+def test_groups_share_a_fold():
+    rng = np.random.default_rng(0)
+    groups = np.arange(60).repeat(4)
+    twins, y = rng.normal(size=(60, 2))[groups], rng.integers(2, size=60)[groups]
+    model = SuperLearner([("shares", DummyClassifier()), ("memory", KNeighborsClassifier(1))])
+    assert model.set_params(random_state=0).fit(twins, y).weights_["memory"] > 0.9
+    assert model.fit(twins, y, groups=groups.astype(str)).weights_["memory"] < 0.3
+
+
+def test_weights_count_in_the_losses_and_in_tuning():
+    weights = np.random.default_rng(0).integers(0, 4, len(Y)) + 20 * (Y == 2)
+    folds = PredefinedSplit(np.arange(len(Y)) % 3)
+    model = SuperLearner([("bayes", GaussianNB())], cv=folds).fit(X, Y, weights)
+    theirs = cross_val_predict(
+        GaussianNB(), X, Y, cv=folds, method="predict_proba", params={"sample_weight": weights}
+    )
+    assert model.cv_loss_["bayes"] == pytest.approx(log_loss(Y, theirs, sample_weight=weights))
+    priors = {"priors": [[0.3, 0.4, 0.3], [0.05, 0.05, 0.9]]}
+    tuned = SuperLearner([("bayes", GaussianNB(var_smoothing=1e3), priors)], folds=2)
+    for given, best in zip((None, weights), priors["priors"], strict=True):
+        assert tuned.fit(X, Y, given).estimators_["bayes"].estimator.priors == best
+    with pytest.raises(TypeError, match="broken does not take sample_weight"):
+        SuperLearner([BROKEN]).fit(X, Y, weights)
+
+
+def test_a_search_reaches_the_candidates_settings():
+    model = SuperLearner([("tree", DecisionTreeClassifier())], folds=2, random_state=0)
+    search = GridSearchCV(model, {"tree__max_depth": [1, 3]}, cv=2).fit(X, Y)
+    assert search.best_params_ == {"tree__max_depth": 3}
+    assert model.set_params(tree=GaussianNB()).get_params()["tree__priors"] is None
+
+
+def test_splits_that_are_no_folds_are_refused():
+    with pytest.raises(ValueError, match="a division of the rows"):
+        SuperLearner(CANDIDATES, cv=TimeSeriesSplit(3)).fit(X, Y)
+
+
+class Flaky(GaussianNB):
+    errors: ClassVar = []
+
+    def fit(self, X, y):
+        if self.errors:
+            raise self.errors.pop()
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("error", [RuntimeError("can't start new thread"), ValueError("once")])
+def test_a_passing_failure_changes_nothing(error):
+    model = SuperLearner([("flaky", Flaky()), CANDIDATES[1]], folds=2, random_state=0)
+    undisturbed = model.fit(X, Y).predict_proba(X)
+    Flaky.errors.append(error)
+    np.testing.assert_array_equal(model.fit(X, Y).predict_proba(X), undisturbed)
+    assert not Flaky.errors
 
 
 def test_default_candidates_learn_text_labels():
@@ -52,7 +149,7 @@ def test_tuning_chooses_what_a_grid_search_does():
     grid = [1, 5, 15, 60]
     settings = [{"estimator__n_neighbors": k} for k in grid]
     learner = Imported(KNeighborsClassifier())
-    fit, _ = fit_candidate(learner, settings, X, Y, X[:5], n_classes=3, inner_folds=2, seed=4)
+    fit, _ = fit_candidate(learner, settings, X, Cut(np.arange(len(Y)), Y, np.arange(5)), 3, 2, 4)
     folds = PredefinedSplit(random_folds(Y, 2, seed=4))
     search = GridSearchCV(
         learner.estimator, {"n_neighbors": grid}, cv=folds, scoring="neg_log_loss"
@@ -78,7 +175,8 @@ def test_a_class_with_one_row_is_missing_from_a_fold():
 
 
 def test_a_failed_candidate_is_named_and_gets_no_weight():
-    model = SuperLearner([BROKEN, CANDIDATES[0]], folds=3).fit(X, Y)
+    with pytest.warns(FitFailedWarning, match="broken gets no weight.*n_neighbors"):
+        model = SuperLearner([BROKEN, CANDIDATES[0]], folds=3).fit(X, Y)
     assert model.weights_ == {"broken": 0, "bayes": 1}
     assert "n_neighbors" in model.failures_["broken"]
 

@@ -43,7 +43,7 @@ from doe_dask.learners.null import ClassShares
 
 class Mistyped(ClassShares):
     def _fit(self, X, y):
-        self.shares_ = np.bincount(y) / lenn(y)
+        self.shares_ = np.bincount(y) / int('all')
 """
 # Prints the kind and the function of each task that is computed.
 RUN = """
@@ -81,7 +81,7 @@ def package(tmp_path):
     copy = shutil.copytree(Path(doe_dask.__file__).parent, tmp_path / "doe_dask")
     for name, text in {"padding": KERNEL, "padded": PADDED, "mistyped": MISTYPED}.items():
         (copy / f"learners/{name}.py").write_text(text, encoding="utf-8")
-    lines = '"padded": "padded:Padded", "mistyped": "mistyped:Mistyped",'
+    lines = '"padded": "learners.padded:Padded", "mistyped": "learners.mistyped:Mistyped",'
     edit(copy / "learners/registry.py", "ALGORITHMS = {", f"ALGORITHMS = {{{lines}")
     return copy
 
@@ -102,10 +102,10 @@ def test_an_edit_reruns_just_what_depends_on_it(package, finished, tmp_path):
         return pd.read_csv(finished / "tables/leaderboard.csv", index_col=0).cv_loss[candidate]
 
     assert refitted() == {"padded", "mistyped"}
-    assert "NameError" in (finished / "tables/failures.csv").read_text(encoding="utf-8")
+    assert "ValueError" in (finished / "tables/failures.csv").read_text(encoding="utf-8")
     assert loss("padded") == pytest.approx(loss("null_model"), abs=0.01)
 
-    edit(package / "learners/mistyped.py", "lenn", "len")
+    edit(package / "learners/mistyped.py", "/ int('all')", "/ len(y)")
     assert refitted() == {"mistyped"}
     assert doe_dask.open_run(finished).table("failures.csv").empty
     assert loss("mistyped") == pytest.approx(loss("null_model"))

@@ -5,10 +5,12 @@ import json
 
 import pandas as pd
 import pytest
+from xgboost.core import XGBoostError
 
 import doe_dask
 from doe_dask.data.simulate import simulated_files
 from doe_dask.ensemble.candidates import code_digest
+from doe_dask.learners.ordered_logit import OrderedLogit
 from tests.faults.harness import TINY, assert_same_scores, score_files
 
 pytestmark = pytest.mark.slow
@@ -29,16 +31,27 @@ def test_a_finished_run_keeps_no_copy_of_its_inputs_or_results(undisturbed):
     assert not undisturbed.store.sizes("inputs")
 
 
-def test_a_failed_fit_is_tried_again(bench, finished, run_here, monkeypatch):
-    def fail(*_):
-        raise NameError("in code that no key covers")
+@pytest.mark.parametrize("error", [RuntimeError("can't start new thread"), XGBoostError("memory")])
+def test_a_failure_that_may_pass_is_never_a_result(
+    bench, undisturbed, run_here, monkeypatch, error
+):
+    fit, failures = OrderedLogit._fit, 100
 
-    extra = {"candidates.extra": {"algorithm": "class_shares", "features": ["components"]}}
-    with monkeypatch.context() as patch:
-        patch.setattr("doe_dask.learners.null.ClassShares._fit", fail)
-        assert not run_here(extra).table("failures.csv").empty
-    monkeypatch.setattr("doe_dask.store.manifest.package_digest", lambda: "mended")
-    assert run_here(extra).table("failures.csv").empty
+    def flaky(*arguments):
+        nonlocal failures
+        if arguments[1].shape[1] > 1 and (failures := failures - 1) >= 0:
+            raise error
+        return fit(*arguments)
+
+    monkeypatch.setattr(OrderedLogit, "_fit", flaky)
+    monkeypatch.setattr("doe_dask.ensemble.tuning._PAUSES", (0, 0))
+    with pytest.raises(doe_dask.RunError, match=str(error)):
+        run_here()
+    failures = 2
+    run = run_here()
+    assert failures < 0
+    assert run.table("failures.csv").empty
+    assert_same_scores(run.store.url, undisturbed)
 
 
 def test_an_added_candidate_is_the_only_one_fitted(bench, finished, run_here, tmp_path):

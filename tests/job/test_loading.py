@@ -91,3 +91,19 @@ def test_mistakes_are_named_before_any_work(tmp_path, text, message):
 def test_a_job_cannot_extend_itself(tmp_path):
     with pytest.raises(InputError, match="extends itself"):
         load_job(write(tmp_path, 'extends = "job.toml"'))
+
+
+def test_a_job_holds_only_the_library_for_its_outcomes():
+    job = load_job("latest")
+    assert {candidates.stage for candidates in job.candidates.values()} == {"decided", "winner"}
+    assert "nets" in load_job("latest", {"candidates.nets.stage": "all"}).candidates
+    for start in ("latest", job):
+        own = load_job(start, {"events.file": "mine.csv", "candidates.nets": False})
+        assert {"forest", "nets"} & set(own.candidates) == {"forest"}
+
+
+@pytest.mark.parametrize(
+    ("name", "seen"), [("latest", "other_pairs"), ("past-only", "past"), ("paper", "all")]
+)
+def test_a_job_says_what_its_scores_have_seen(name, seen):
+    assert load_job(name).seen == seen

@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from doe_dask.common.messages import RunError
 from doe_dask.learners import ordered_logit
 from doe_dask.learners.base import StateGrid
 from doe_dask.learners.ordered_logit import OrderedLogit
@@ -74,7 +73,7 @@ def test_separation_ends_with_finite_probabilities(seed):
 
 def test_running_out_of_steps_raises(monkeypatch):
     monkeypatch.setattr(ordered_logit, "MAX_STEPS", 2)
-    with pytest.raises(RunError, match="did not converge"):
+    with pytest.raises(ValueError, match="did not converge"):
         OrderedLogit().fit(*sample())
 
 

@@ -137,3 +137,13 @@ def test_the_run_fails_when_every_candidate_does(run_cheaply):
     without = {f"candidates.{name}": False for name in load_job("demo").candidates}
     with pytest.raises(RunError, match="every candidate failed"):
         run_cheaply(without | {"candidates.broken": BROKEN})
+
+
+def test_a_run_records_only_the_candidates_that_it_fitted(run_cheaply):
+    idle = {"stage": "other", "algorithm": "class_shares", "features": ["mine"]}
+    changes = {"candidates.idle": idle, "features.mine": {"year": True}}
+    assert any("Not used: idle" in note for note in check_job("demo", overrides=changes)["notes"])
+    run = run_cheaply(changes)
+    fitted = run.table("leaderboard.csv").query("role == 'candidate'")["candidate"]
+    assert list(run.job.candidates) == list(fitted)
+    assert not run.job.features
