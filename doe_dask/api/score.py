@@ -12,9 +12,9 @@ import pandas as pd
 
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.tables.destination import join_parts, parts_folder, require_new
+from doe_dask.data.tables.destination import Outputs, check_ending, join_parts
 from doe_dask.data.tables.locations import is_url
-from doe_dask.data.tables.output import check_output
+from doe_dask.data.tables.output import ENDINGS
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.runtime.partitions import PartitionedTable, transform_here
@@ -165,8 +165,8 @@ def score_table(
     """
     run, source, target = open_run(run), _from_anywhere(table), out and _from_anywhere(out)
     if target:
-        check_output(str(out), source=source)
-        require_new(str(out), replace=replace)
+        check_ending(str(out), ENDINGS)
+        outputs = Outputs([str(out)], replace=replace, sources=[source])
     request = steps.Request(run, tuple(trust), uuid.uuid4().hex, source, target or None, directed)
     read = partial(steps.read_request, request, keys or Keys(), codes)
     if cluster is None:
@@ -177,16 +177,19 @@ def score_table(
             request, transform_here(steps.RunTransformer(request, reading.layout), X)
         )
         if request.out:
-            steps.write_scored(request, theirs, scores, request.out)
+            with outputs, outputs.file(str(out)) as file:
+                steps.write_scored(request, theirs, scores, file)
         imputed, far = steps.count_doubtful(scores)
         return ScoredRows(**vars(reading), scores=scores, imputed=imputed, far=far)
 
-    target = steps.require_written_in_parts(request.out)
-    with parts_folder(target) as folder:
+    steps.require_written_in_parts(request.out)
+    with outputs:
+        folder = outputs.parts_folder(str(out))
         with in_memory_runner(cluster, workers, listener or Listener()) as runner:
             shared = PartitionedTable(runner, partial(read, in_parts=True))
             model = steps.RunTransformer(request, shared.summary.layout)
             written = shared.transform(model, partial(steps.write_part, request, folder))
-        join_parts([path for path, _ in written], target)
+        with outputs.file(str(out)) as file:
+            join_parts([path for path, _ in written], file)
     imputed, far = map(sum, zip(*(counts for _, counts in written), strict=True))
     return ScoredRows(**vars(shared.summary), scores=None, imputed=imputed, far=far)

@@ -91,8 +91,8 @@ def compare(
     _check_outputs(table, given, out or [], replace)
     results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
     _show(results, several, as_json)
-    for path in out or []:
-        written = doe_dask.write_comparisons(results, path, replace=replace)
+    if out:
+        written = doe_dask.write_comparisons(results, out, replace=replace)
         print(without_credentials(f"Wrote {', '.join(written)}"), file=sys.stderr)
 
 
@@ -106,11 +106,12 @@ def _check_options(given: dict[str, Any], several: bool) -> None:
 
 
 def _check_outputs(table: str, given: dict[str, Any], outs: list[str], replace: bool) -> None:
-    from doe_dask.compare.fit_tables import check_outputs
+    from doe_dask.compare.fit_tables import plan_outputs
     from doe_dask.compare.specification import read_studies, specify
 
     studies = [specify({"table": table} | given)] if given else read_studies(table)
-    check_outputs(outs, studies, replace=replace)
+    if outs:
+        plan_outputs(outs, studies, replace=replace)
 
 
 def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:

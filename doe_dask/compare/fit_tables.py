@@ -14,13 +14,8 @@ from doe_dask.compare import estimate_tables
 from doe_dask.compare.comparison import Comparison
 from doe_dask.compare.specification import Specification
 from doe_dask.compare.typesetting import inert, latex_note, latex_row
-from doe_dask.data.tables.destination import (
-    check_destination,
-    ending,
-    require_new,
-    whole_file,
-    write_text,
-)
+from doe_dask.data.tables.destination import Outputs, check_ending
+from doe_dask.data.tables.locations import ending
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 _FIGURES = {
@@ -141,27 +136,24 @@ def _estimates(results: Sequence[Comparison], table: str, kind: str) -> str:
     return "\n".join(exhibit.as_text() for exhibit in exhibits)
 
 
-def check_outputs(outs: Collection[str], studies: list[Specification], *, replace: bool) -> None:
-    """Refuse what `write_comparisons` would, before the work."""
-    paths = list(outs)
+def plan_outputs(outs: Collection[str], studies: list[Specification], *, replace: bool) -> Outputs:
+    """Refuses what `write_comparisons` would, and so can be asked before the work."""
+    paths = []
     for out in outs:
+        check_ending(out, [*_FORMATS, *estimate_tables.FIGURE_ENDINGS])
+        paths.append(out)
         if ending(out) in _FORMATS:
             paths += [_beside(out, table) for table in _BESIDE]
-        elif ending(out) in estimate_tables.FIGURE_ENDINGS and not any(
-            study.against for study in studies
-        ):
+        elif not any(study.against for study in studies):
             raise InputError("A figure needs a score for its axis, as in --against pr_win_a.")
-    for path in paths:
-        check_destination(
-            path, [*_FORMATS, *estimate_tables.FIGURE_ENDINGS], [study.table for study in studies]
-        )
-        require_new(path, replace=replace)
-        if paths.count(path) > 1:
-            raise InputError(f"{without_credentials(path)} would be written twice.")
+    return Outputs(paths, replace=replace, sources=[study.table for study in studies])
 
 
 def write_comparisons(
-    results: Sequence[Comparison], out: str | Path, *, replace: bool = False
+    results: Sequence[Comparison],
+    out: str | Path | Sequence[str | Path],
+    *,
+    replace: bool = False,
 ) -> list[str]:
     """
     Write comparisons as a journal's tables, or draw their predicted probabilities.
@@ -174,6 +166,7 @@ def write_comparisons(
         A name that ends in .txt, .csv or .tex gets the rows of fit, and two files beside it, such
         as table-coefficients.tex and table-effects.tex, get the estimates. A name that ends in
         .png, .pdf or .svg gets the figure of each comparison that was made with `against`.
+        Given several names, all the files are written or none is.
     replace
         Whether files that exist may be overwritten.
 
@@ -192,16 +185,14 @@ def write_comparisons(
     >>> doe_dask.write_comparisons([result], "table.tex")
     ['table.tex', 'table-coefficients.tex', 'table-effects.tex']
     """
-    out, kind = str(out), ending(str(out))
-    check_outputs([out], [result.study for result in results], replace=replace)
-    if kind in estimate_tables.FIGURE_ENDINGS:
-        with whole_file(out) as file:
-            estimate_tables.draw_curves(
-                [result for result in results if result.study.against], file, kind
-            )
-        return [out]
-    texts = {_beside(out, table): _estimates(results, table, kind) for table in _BESIDE}
-    texts = {out: _FORMATS[kind](results)} | texts
-    for path, text in texts.items():
-        write_text(path, text)
-    return list(texts)
+    outs = [str(name) for name in ([out] if isinstance(out, str | Path) else out)]
+    with plan_outputs(outs, [result.study for result in results], replace=replace) as outputs:
+        for name in outs:
+            if (kind := ending(name)) in _FORMATS:
+                outputs.write_text(name, _FORMATS[kind](results))
+                for table in _BESIDE:
+                    outputs.write_text(_beside(name, table), _estimates(results, table, kind))
+            else:
+                with outputs.file(name) as file:
+                    estimate_tables.draw_curves([r for r in results if r.study.against], file, kind)
+    return outputs.names

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables.destination import check_destination, require_new, whole_file
+from doe_dask.data.tables.destination import Outputs, check_ending
 from doe_dask.data.tables.locations import display_name
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
@@ -31,7 +31,7 @@ from doe_dask.store.manifest import Manifest
 from doe_dask.store.run import FileIndex, Run, describe_file, open_run
 
 # These tell how good the scores are, and have no row for a state or an event.
-_SUMMARIES = (TableName.LEADERBOARD, TableName.VALIDITY, TableName.EVALUATION)
+_SUMMARIES = (TableName.LEADERBOARD, TableName.VALIDITY, TableName.EVALUATION, TableName.FAILURES)
 _README = """\
 Dispute Outcome Expectations scores {id}, {first} to {last}
 
@@ -111,10 +111,10 @@ def archive_scores(
         raise InputError(
             f"{run.store} is an archive already. Give the run folder that it came from."
         )
-    check_destination(out, [".zip"])
-    require_new(out, replace=replace)
+    check_ending(out, [".zip"])
+    outputs = Outputs([out], replace=replace)
     n_draws, methods = count_draws(run, bool(draws)), descriptions.methods_paragraph(run)
-    with whole_file(out) as file:
+    with outputs, outputs.file(out) as file:
         with zipfile.ZipFile(file, "w") as zipped:
 
             def add(path: str, content: bytes) -> None:

@@ -81,13 +81,24 @@ def codebook(
         f"Made by doe-dask {manifest.versions['doe-dask']} with seed {job.seed} from",
         *(f"  {source.name}  SHA-256 {source.sha256}" for source in sources),
         *(["  a simulated world"] if manifest.simulated else []),
-        *wrapped([method, f"Candidates: {', '.join(job.candidates)}."]),
+        *wrapped([method, f"Candidates: {', '.join(job.candidates)}.", *_dropped(run)]),
         *([] if job.past_only else ["The models were trained on earlier and later events alike."]),
         "",
         "Please cite",
         *wrapped(citations(sources), "  "),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _dropped(run: Run) -> list[str]:
+    """A sentence for each candidate that could not fit the data."""
+    if not run.has_table(TableName.FAILURES):
+        return []
+    return [
+        f"The candidate {name} was dropped wherever it could not fit the data, as happened in "
+        f"{failures['fits'].sum():,} fit(s) ({failures['error'].iloc[0]})."
+        for name, failures in run.table(TableName.FAILURES).groupby("candidate", sort=False)
+    ]
 
 
 def methods_paragraph(run: Run) -> str:
@@ -115,6 +126,7 @@ def methods_paragraph(run: Run) -> str:
         *([f"The covariates were {'; '.join(covariates)}."] if covariates else []),
         f"Missing values were imputed {times} by {_IMPUTERS[job.imputer]}.",
         _ensemble(run),
+        *_dropped(run),
         _training(run),
     ]
     if draws := job.scoring.draws:

@@ -1,11 +1,13 @@
 """Where an export or a merge puts the draws: a file for each, in a folder beside the result."""
 
 import os
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
 
 from doe_dask.common.messages import InputError, without_credentials
-from doe_dask.data.tables.destination import check_destination, ending, require_new
+from doe_dask.data.tables.destination import Outputs, check_ending
+from doe_dask.data.tables.locations import display_name, ending, reaching, read_bytes
 from doe_dask.data.tables.output import ENDINGS
 from doe_dask.scores.sides import draws_held
 from doe_dask.store.columns import ScoreColumn
@@ -38,23 +40,36 @@ class DrawFiles:
     out: str
     count: int
 
-    @classmethod
-    def checked(
-        cls, run: Run, out: str, draws: bool | int, source: str = "", *, replace: bool
-    ) -> Self:
-        files = cls(out, count_draws(run, draws))
-        for path in files.paths.values():
-            check_destination(path, ENDINGS, [source] if source else [])
-            require_new(path, replace=replace)
-        if files.count:
-            try:
-                require_new(files.path(files.count + 1), replace=False)
-            except InputError:
-                raise InputError(
-                    f"{files.folder} holds more than {files.count} draws from an earlier command, "
-                    "which could be pooled with the new ones. Delete it, or choose another name."
-                ) from None
-        return files
+    @property
+    def codebook(self) -> str:
+        return f"{self.out}.codebook.txt"
+
+    def outputs(self, *, replace: bool, sources: Collection[str] = ()) -> Outputs:
+        """The result, its draws and its codebook. The draws of the result that it replaces go."""
+        check_ending(self.out, ENDINGS)
+        with reaching(os.path.dirname(self.path(1)), "write") as (filesystem, folder):
+            filesystem.invalidate_cache()
+            listed = filesystem.ls(folder, detail=False) if filesystem.isdir(folder) else []
+        found = (re.fullmatch(rf"([1-9]\d*){ending(self.out)}", display_name(n)) for n in listed)
+        others = sorted(n for n in (int(match[1]) for match in found if match) if n > self.count)
+        if others and others[-1] > self._earlier_count():
+            raise InputError(
+                f"{self.folder} holds {display_name(self.path(others[-1]))}, which no codebook "
+                "accounts for and which could be taken for a draw of the new file. Delete it, or "
+                "choose another name."
+            )
+        # The codebook is the last to go and the first to come, since it tells which draws are ours.
+        names = [self.out, *self.paths.values(), *map(self.path, others), self.codebook]
+        return Outputs(
+            names, replace=replace, sources=sources, folders=[os.path.dirname(self.path(1))]
+        )
+
+    def _earlier_count(self) -> int:
+        try:
+            words = b" ".join(read_bytes(self.codebook).split())
+        except InputError:
+            return 0
+        return int(said[1]) if (said := re.search(rb"same rows in each of (\d+) ", words)) else 0
 
     def path(self, draw: int) -> str:
         return f"{os.path.splitext(self.out)[0]}_draws/{draw}{ending(self.out)}"

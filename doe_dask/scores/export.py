@@ -13,15 +13,9 @@ import pyarrow.parquet
 
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.tables.destination import (
-    check_destination,
-    ending,
-    require_new,
-    whole_file,
-    write_text,
-)
+from doe_dask.data.tables.destination import Outputs
+from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.output import (
-    ENDINGS,
     arrow_table,
     check_names,
     flags_as_numbers,
@@ -29,7 +23,7 @@ from doe_dask.data.tables.output import (
 )
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.scores.descriptions import codebook, hold_out_notice, pair_order, short_description
-from doe_dask.scores.draw_files import DRAW, DrawFiles
+from doe_dask.scores.draw_files import DRAW, DrawFiles, count_draws
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, offered_columns, probability_names, scored_years
 from doe_dask.store.columns import KEY_COLUMNS
@@ -156,9 +150,8 @@ def export_scores(
     run, out, sides = open_run(run), str(out), Sides(directed, initiator_probability)
     if isinstance(initiator_probability, str):
         raise InputError("An export's initiator probability must be a number from 0 to 1.")
-    check_destination(out, ENDINGS)
-    require_new(out, replace=replace)
-    draw_files, names = DrawFiles.checked(run, out, draws, replace=replace), _names(run, layout)
+    draw_files, names = DrawFiles(out, count_draws(run, draws)), _names(run, layout)
+    outputs = draw_files.outputs(replace=replace)
     known = run.table(TableName.STATES)
     states = [states] if isinstance(states, str | int) else states
     ccodes = [find_state(known, state) for state in states]
@@ -173,7 +166,7 @@ def export_scores(
         )
     done = Exported(
         out=out,
-        codebook=f"{out}.codebook.txt",
+        codebook=draw_files.codebook,
         scores_id=run.scores_id,
         hold_out=hold_out_notice(run),
         sides=str(sides),
@@ -194,18 +187,16 @@ def export_scores(
     drawn[DRAW.name] = DRAW.label
     draw_files.check_size(done.rows, len(drawn))
     title = f"{'SIMULATED' if done.simulated else 'DOE'} ({short_description(run, sides)})"
-    for number, path in draw_files.paths.items():
-        _write(path, selection.drawn(number), names, StataLabels(title, drawn))
-    # Last, so that it is there only if its draws are.
-    _write(out, selection.frames(), names, StataLabels(title, labels))
-
     scope = [pair_order(sides), f"{done.rows:,} rows, from {done.first_year} to {done.last_year}."]
     scope += [f"Only pairs with {' or '.join(done.states)}."] if ccodes else []
     scope += [*filter(None, [done.relevance]), *draw_files.describe()]
     sources = relevance.sources if relevance else []
-    write_text(
-        done.codebook, codebook(run, sides, labels | (drawn if draws else {}), scope, sources)
-    )
+    with outputs:
+        _write(outputs, out, selection.frames(), names, StataLabels(title, labels))
+        for number, path in draw_files.paths.items():
+            _write(outputs, path, selection.drawn(number), names, StataLabels(title, drawn))
+        labels |= drawn if draws else {}
+        outputs.write_text(done.codebook, codebook(run, sides, labels, scope, sources))
     return done
 
 
@@ -219,12 +210,16 @@ def _names(run: Run, layout: str) -> dict[str, str]:
 
 
 def _write(
-    out: str, years: Iterator[pd.DataFrame], names: dict[str, str], labels: StataLabels
+    outputs: Outputs,
+    out: str,
+    years: Iterator[pd.DataFrame],
+    names: dict[str, str],
+    labels: StataLabels,
 ) -> None:
     """Write the columns that have labels, once they have their new `names`."""
     columns = list(labels.variables)
     frames = (flags_as_numbers(frame.rename(columns=names)[columns]) for frame in years)
-    with whole_file(out) as file:
+    with outputs.file(out) as file:
         if ending(out) == ".dta":
             check_names(columns)
             write_stata(file, pd.concat(frames, ignore_index=True), labels)

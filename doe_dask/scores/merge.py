@@ -9,13 +9,12 @@ import pandas as pd
 from doe_dask.common.arrays import Bools
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables import Table, read_table
-from doe_dask.data.tables.destination import require_new, write_text
-from doe_dask.data.tables.output import check_output, give_way, write_extended
+from doe_dask.data.tables.output import give_way, write_extended
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
 from doe_dask.scores.descriptions import codebook, hold_out_notice, short_description
-from doe_dask.scores.draw_files import DRAW, DrawFiles
+from doe_dask.scores.draw_files import DRAW, DrawFiles, count_draws
 from doe_dask.scores.matching import Dyads, Lookup, Unmatched
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import Sides, derived_terms, offered_columns
@@ -199,10 +198,9 @@ def merge_scores(
     (3, ['pr_win_a_lag1', 'pr_stalemate_lag1'])
     """
     source, out, sides = str(table), str(out), Sides(directed, initiator_probability)
-    check_output(out, source=source)
-    require_new(out, replace=replace)
     run = open_run(run)
-    draw_files = DrawFiles.checked(run, out, draws, source, replace=replace)
+    draw_files = DrawFiles(out, count_draws(run, draws))
+    outputs = draw_files.outputs(replace=replace, sources=[source])
     relevance = Relevance.read(run, relevant, data) if relevant else None
     rows, keys = read_table(source), Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
     found = attach_scores(
@@ -226,17 +224,24 @@ def merge_scores(
 
     def write(new: pd.DataFrame, path: str) -> list[str]:
         new = new.loc[kept].rename(columns=names)
-        return write_extended(
-            written, new, {name: labels[name] for name in new.columns}, path, source=source
-        )
+        with outputs.file(path) as file:
+            return write_extended(
+                file, written, new, {name: labels[name] for name in new.columns}, path
+            )
 
+    a, b, _ = dyads.headers
+    scope = [f"Added to {rows.name}, where A is {a} and B is {b}.", *draw_files.describe()]
+    scope += [definition] if relevance else []
+    sources = relevance.sources if relevance else []
     shared = added.drop(columns=[name for name in added.columns if name.startswith(SPREADS)])
-    for number, path in draw_files.paths.items():
-        write(shared.assign(**found.draw(number), draw=np.int32(number)), path)
-    file_notes = write(added, out)  # last, so that it is there only if its draws are
-    done = Merged(
+    with outputs:
+        file_notes = write(added, out)
+        for number, path in draw_files.paths.items():
+            write(shared.assign(**found.draw(number), draw=np.int32(number)), path)
+        outputs.write_text(draw_files.codebook, codebook(run, sides, labels, scope, sources))
+    return Merged(
         out=out,
-        codebook=f"{out}.codebook.txt",
+        codebook=draw_files.codebook,
         scores_id=run.scores_id,
         hold_out=hold_out_notice(run),
         sides=str(sides),
@@ -254,12 +259,6 @@ def merge_scores(
         relevance=definition,
         draws=list(draw_files.paths.values()),
     )
-    a, b, _ = dyads.headers
-    scope = [f"Added to {rows.name}, where A is {a} and B is {b}.", *draw_files.describe()]
-    scope += [definition] if relevance else []
-    sources = relevance.sources if relevance else []
-    write_text(done.codebook, codebook(run, sides, labels, scope, sources))
-    return done
 
 
 def _new_names(table: Table, columns: list[str], prefix: str) -> tuple[dict[str, str], list[str]]:

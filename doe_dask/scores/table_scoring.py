@@ -1,7 +1,9 @@
 """The steps of `doe score`, each of which a worker can take by itself."""
 
+import io
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables import Table, read_table
+from doe_dask.data.tables import Table, destination, read_table
 from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.output import (
     check_columns,
@@ -112,18 +114,17 @@ def count_doubtful(scores: pd.DataFrame) -> tuple[int, int]:
 
 
 def write_scored(
-    request: Request, table: Table, scores: pd.DataFrame, out: str, *, header: bool = True
+    request: Request, table: Table, scores: pd.DataFrame, file: IO[bytes], *, header: bool = True
 ) -> None:
     names, _ = _new_names(table, request.labels)
     labels = {names[name]: label for name, label in request.labels.items()}
     added = scores.rename(columns=names)
-    write_extended(table, added, labels, out, source=request.source, header=header)
+    write_extended(file, table, added, labels, str(request.out), header=header)
 
 
-def require_written_in_parts(out: str | None) -> str:
+def require_written_in_parts(out: str | None) -> None:
     if out is None or ending(out) == ".dta":
         raise InputError("A cluster writes only CSV or Parquet, so --out must be such a file.")
-    return out
 
 
 def write_part(
@@ -131,5 +132,6 @@ def write_part(
 ) -> tuple[str, tuple[int, int]]:
     """Where the part is, and `count_doubtful` of it."""
     path, frame = f"{folder}/{number}{ending(str(request.out))}", as_frame(request, scores)
-    write_scored(request, table, frame, path, header=number == 0)
+    write_scored(request, table, frame, content := io.BytesIO(), header=number == 0)
+    destination.write_part(path, content.getvalue())
     return path, count_doubtful(frame)

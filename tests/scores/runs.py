@@ -55,6 +55,7 @@ def make_run(
     draws=0,
     hold_out="dyad",
     noise=0.2,
+    failures="",
 ):
     """A draw is the scores, each times a log-normal error whose log has the spread `noise`."""
     rng, files, grids = np.random.default_rng(1), {}, []
@@ -79,6 +80,7 @@ def make_run(
     names = {"abbreviation": [f"S{c}" for c in states], "name": [f"State {c}" for c in states]}
     files["tables/states.parquet"] = pd.DataFrame({"ccode": states, **names}).to_parquet()
     files["tables/outcomes.csv"] = b"outcome,count\nany,1234\n"
+    files["tables/failures.csv"] = f"candidate,error,fits\n{failures}".encode()
     index = json.dumps({path: describe_file(content) for path, content in files.items()}).encode()
     manifest = Manifest(
         status="complete",

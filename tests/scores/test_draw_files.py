@@ -75,16 +75,6 @@ def test_draws_that_are_not_there_are_refused(run, odd_run, tmp_path):
         export_scores(run, tmp_path / "s.csv", draws=4)
 
 
-def test_earlier_draws_are_neither_overwritten_nor_left_among_new_ones(run, tmp_path):
-    out = tmp_path / "s.csv"
-    export_scores(run, out, years=[1990], draws=True)
-    with pytest.raises(InputError, match="more than 2 draws"):
-        export_scores(run, out, years=[1991], draws=2, replace=True)
-    out.unlink()
-    with pytest.raises(InputError, match=r"1\.csv exists"):
-        export_scores(run, out, years=[1991], draws=True)
-
-
 @pytest.mark.slow
 def test_the_manual_s_r_example_pools_the_draws(run, tmp_path):
     rng, rows = np.random.default_rng(0), run.scores(directed=False).query("ccode_a < ccode_b")

@@ -11,14 +11,20 @@ import pytest
 from doe_dask import InputError
 from doe_dask.common import atomic
 from doe_dask.data.tables import destination, read_table
-from doe_dask.data.tables.output import check_output, write_extended
+from doe_dask.data.tables.output import ENDINGS, write_extended
 from tests.scores.runs import rscript
+
+
+def check_output(out, *, source="in.csv"):
+    destination.check_ending(out, ENDINGS)
+    return destination.Outputs([out], replace=True, sources=[source])
 
 
 def extend(source, out):
     table = read_table(str(source))
     added = pd.DataFrame({"p": np.full(len(table), 0.25)})
-    return write_extended(table, added, {"p": "A score"}, str(out), source=str(source))
+    with check_output(str(out), source=str(source)) as outputs, outputs.file(str(out)) as file:
+        return write_extended(file, table, added, {"p": "A score"}, str(out))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +189,7 @@ def test_a_run_s_own_folders_are_refused_on_windows(run, monkeypatch):
         destination, "os", SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
     )
     with pytest.raises(InputError, match="run's own files"):
-        destination.check_destination(f"{run.store}/Scores/mine.csv", [".csv"])
+        check_output(f"{run.store}/Scores/mine.csv")
 
 
 @pytest.mark.parametrize(("refusals", "content"), [(3, "new"), (99, "old")])
@@ -198,6 +204,9 @@ def test_a_file_that_a_scanner_holds_open_is_waited_for(tmp_path, monkeypatch, r
     monkeypatch.setattr(atomic, "os", SimpleNamespace(replace=replace))
     monkeypatch.setattr(atomic, "time", SimpleNamespace(sleep=lambda _: None))
     (out := tmp_path / "a::b.csv").write_text("old")
-    with nullcontext() if content == "new" else pytest.raises(InputError, match="Cannot write"):
-        destination.write_text(str(out), "new")
+    with (
+        nullcontext() if content == "new" else pytest.raises(InputError, match="Cannot write"),
+        check_output(str(out)) as outputs,
+    ):
+        outputs.write_text(str(out), "new")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {out.name: content}

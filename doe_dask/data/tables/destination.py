@@ -1,20 +1,38 @@
-"""One CSV or Parquet file from parts that several processes write."""
+"""
+The one way in which a command writes its files: all together or not at all, on a disk or at a URL.
 
+Each is first written under a hidden name beside its own. The hidden name tells which process wrote
+it, so that the next command to write in that folder can clear away what a killed one left.
+"""
+
+import errno
 import os
+import posixpath
+import random
+import re
+import socket
 import tempfile
+import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any, NamedTuple, Self
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from doe_dask.common.atomic import atomic_file
-from doe_dask.common.messages import InputError, without_credentials
+from doe_dask.common.atomic import PARTIAL, rename_over
+from doe_dask.common.digest import sha256
+from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.data.tables.locations import ending, reaching, read_bytes, split_choices
 
+_HIDDEN = re.compile(rf"{re.escape(PARTIAL)}doe-(?P<machine>\w+)-(?P<pid>\d+)-\w+\.\w+")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Whether a process on another machine is alive cannot be asked, so it is given this long.
+_SECONDS_TO_PUBLISH = 60
+_SECONDS_TO_WRITE = 24 * 3600
 _RUN_FOLDERS = ("checksums", "figures", "model", "scores", "tables", "work")
 
 
@@ -26,10 +44,14 @@ def _identity(location: str) -> object:
         return filesystem.protocol, path
 
 
-def check_destination(out: str, endings: Collection[str], sources: Collection[str] = ()) -> None:
-    shown = without_credentials(out)
+def check_ending(out: str, endings: Collection[str]) -> None:
     if ending(out) not in endings or split_choices(out)[1]:
+        shown = without_credentials(out)
         raise InputError(f"{shown}: the name must end in one of {', '.join(endings)}.")
+
+
+def _check_place(out: str, sources: Collection[str]) -> None:
+    shown = without_credentials(out)
     if any(_identity(out) == _identity(split_choices(source)[0]) for source in sources):
         raise InputError(f"{shown} is an input, which is never overwritten. Choose another name.")
     with reaching(out, "write") as (filesystem, path):
@@ -47,55 +69,243 @@ def check_destination(out: str, endings: Collection[str], sources: Collection[st
             raise InputError(f"Cannot write {shown}: {found} is not a folder you may write in.")
 
 
-def require_new(out: str, *, replace: bool) -> None:
-    with reaching(out, "write") as (filesystem, path):
-        if not replace and filesystem.exists(path):
-            shown = without_credentials(out)
-            raise InputError(f"{shown} exists. Choose another name, or add --replace.")
+def _machine() -> str:
+    """Where process numbers mean the same. Containers can share a host name."""
+    container = os.readlink("/proc/self/ns/pid") if psutil.LINUX else ""
+    return sha256(f"{socket.gethostname()} {container}".encode())[:8]
+
+
+class _Place(NamedTuple):
+    """A file or a folder, with any link followed."""
+
+    filesystem: Any
+    path: str
+
+    @classmethod
+    def of(cls, location: str) -> Self:
+        with reaching(location, "write") as (filesystem, path):
+            local = "local" in filesystem.protocol
+            return cls(filesystem, Path(path).resolve().as_posix() if local else path)
+
+    @property
+    def local(self) -> bool:
+        return "local" in self.filesystem.protocol
+
+    @property
+    def folder(self) -> "_Place":
+        return _Place(self.filesystem, posixpath.dirname(self.path))
+
+    def version(self) -> str | None:
+        """It changes whenever the file does, and is None if there is none."""
+        self.filesystem.invalidate_cache()
+        return self.filesystem.ukey(self.path) if self.filesystem.exists(self.path) else None
+
+    def move(self, to: "_Place") -> None:
+        if self.local:
+            rename_over(self.path, to.path)
+        else:  # `mv` would take a name with [ or * for a pattern
+            self.filesystem.cp_file(self.path, to.path)
+            self.filesystem.rm_file(self.path)
+
+    def remove(self) -> None:
+        with suppress(OSError):  # it is gone already, or is another user's
+            if self.path.endswith(".parts"):
+                self.filesystem.rm(self.path, recursive=True)
+            else:
+                self.filesystem.rm_file(self.path)
+
+    def sweep(self) -> list["_Place"]:
+        """Remove this folder's hidden files whose writers are dead, and return the others."""
+        self.filesystem.invalidate_cache()
+        names, living = [], []
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            names = os.listdir(self.path) if self.local else self.filesystem.ls(self.path, False)
+        for found in filter(None, map(_HIDDEN.fullmatch, map(posixpath.basename, names))):
+            hidden, dead = _Place(self.filesystem, f"{self.path}/{found[0]}"), False
+            if found["machine"] == _machine():
+                dead = not psutil.pid_exists(int(found["pid"]))
+            else:
+                with suppress(OSError, NotImplementedError):
+                    written = self.filesystem.modified(hidden.path).timestamp()
+                    dead = time.time() - written > _SECONDS_TO_WRITE
+            if dead:
+                hidden.remove()
+            else:
+                living.append(hidden)
+        return living
 
 
 @contextmanager
-def whole_file(out: str) -> Iterator[IO[bytes]]:
-    """A seekable file that takes the name `out` only if the block ends well."""
-    with reaching(out, "write") as (filesystem, path):
-        if "local" in filesystem.protocol:
-            with atomic_file(os.path.realpath(path)) as file:
-                yield file
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                with open(f"{folder}/upload", "wb") as file:
+def _naming_the_cause(name: str) -> Iterator[None]:
+    with reaching(name, "write"):
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.ENOMEM:
+                raise MemoryError from None
+            if error.errno not in _NO_ROOM:
+                raise
+            raise RunError(
+                f"Cannot write {without_credentials(name)}: the disk is full, or a quota or "
+                f"limit is reached ({os.strerror(error.errno)}). No file was changed."
+            ) from None
+
+
+class Outputs:
+    """
+    The files of one command. Making this object checks their names, before the long work. They are
+    written with `file` inside a `with` block, and take their names when the block ends well.
+
+    Old files all go before new ones come, in the order of `names`, and new ones come in the
+    opposite order. So even a kill never mixes the two, and the first is there only if all are.
+    A name for which nothing is written loses its old file, and any of `folders` goes if empty.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        *,
+        replace: bool,
+        sources: Collection[str] = (),
+        folders: Collection[str] = (),
+    ) -> None:
+        self.names, self._places = list(names), {name: _Place.of(name) for name in names}
+        self._found: dict[str, str | None] = {}
+        for name, place in self._places.items():
+            _check_place(name, sources)
+            with reaching(name, "write"):
+                self._found[name], shown = place.version(), without_credentials(name)
+            if self._found[name] and not replace:
+                raise InputError(f"{shown} exists. Choose another name, or add --replace.")
+            if names.count(name) > 1 or list(self._places.values()).count(place) > 1:
+                raise InputError(f"{shown} would be written twice.")
+        self._folders = list(dict.fromkeys(place.folder for place in self._places.values()))
+        self._own_folders = list(map(_Place.of, folders))
+        self._written: dict[str, _Place] = {}
+        self._hidden: list[_Place] = []
+
+    def __enter__(self) -> Self:
+        with _naming_the_cause(self.names[0]):
+            self._own_folders += [
+                f for f in self._folders if f.local and not os.path.exists(f.path)
+            ]
+            for folder in [*self._folders, *self._own_folders, _Place.of(tempfile.gettempdir())]:
+                folder.sweep()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                with _naming_the_cause(self.names[0]):
+                    self._publish()
+        finally:
+            with suppress(Exception):  # a store that has gone away has been reported
+                for hidden in self._hidden:
+                    hidden.remove()
+            for folder in (folder for folder in self._own_folders if folder.local):
+                with suppress(OSError):
+                    os.rmdir(folder.path)
+
+    def _hide(self, folder: _Place, kind: str) -> _Place:
+        name = f"{PARTIAL}doe-{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:12]}.{kind}"
+        if folder.local:
+            os.makedirs(folder.path, exist_ok=True)
+        self._hidden.append(_Place(folder.filesystem, f"{folder.path}/{name}"))
+        return self._hidden[-1]
+
+    @contextmanager
+    def file(self, name: str) -> Iterator[IO[bytes]]:
+        """A file on a local disk, which a library may also open by its `name`."""
+        place = self._places[name]
+        with _naming_the_cause(name):
+            hidden = self._hide(place.folder, "new")
+            local = hidden if place.local else self._hide(_Place.of(tempfile.gettempdir()), "new")
+            try:
+                with open(local.path, "wb") as file:
                     yield file
-                filesystem.put_file(file.name, path)
+            except Exception:
+                # Libraries word a full disk in their own ways, so ask the system.
+                with open(local.path, "ab") as file:
+                    file.write(os.urandom(2**16))
+                raise
+            if not place.local:
+                place.filesystem.put_file(local.path, hidden.path)
+                local.remove()
+        self._written[name] = hidden
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.file(name) as file:
+            file.write(text.encode())
+
+    def parts_folder(self, name: str) -> str:
+        """A place where other processes may put the parts of a file. It goes with the block."""
+        with _naming_the_cause(name):
+            hidden = self._hide(self._places[name].folder, "parts")
+        if hidden.local:
+            return hidden.path
+        return f"{name.rpartition('/')[0]}/{posixpath.basename(hidden.path)}"
+
+    def _take_turn(self) -> None:
+        """Of two that leave a mark and then look, the later sees the earlier, and steps back."""
+        marks = [self._hide(folder, "turn") for folder in self._folders]
+        first_seen: dict[_Place, float] = {}
+        while True:
+            for mark in marks:
+                mark.filesystem.pipe_file(mark.path, b"")
+            living = [hidden for folder in self._folders for hidden in folder.sweep()]
+            rivals = [h for h in living if h.path.endswith(".turn") and h not in marks]
+            now = time.monotonic()
+            if all(now - first_seen.setdefault(r, now) > _SECONDS_TO_PUBLISH for r in rivals):
+                for rival in rivals:
+                    rival.remove()
+                return
+            for mark in marks:
+                mark.remove()
+            time.sleep(random.SystemRandom().uniform(0.01, 0.3))
+
+    def _publish(self) -> None:
+        self._take_turn()
+        places = self._places
+        for name, place in places.items():
+            if place.version() != self._found[name]:
+                raise InputError(
+                    f"Another command wrote {without_credentials(name)} while this one worked, so "
+                    "this one wrote nothing. Choose another name."
+                )
+        old = [places[name] for name in places if self._found[name]] if len(places) > 1 else []
+        moves = [(place, self._hide(place.folder, "old")) for place in old]
+        moves += [(self._written[n], places[n]) for n in reversed(places) if n in self._written]
+        done = 0
+        try:
+            for source, target in moves:
+                source.move(target)
+                done += 1
+        except BaseException:
+            for source, target in reversed(moves[:done]):
+                target.move(source)
+            raise
 
 
-def write_text(out: str, text: str) -> None:
-    with whole_file(out) as file:
-        file.write(text.encode())
-
-
-@contextmanager
-def parts_folder(out: str) -> Iterator[str]:
-    """A new folder beside `out`, which goes at the end of the block."""
-    folder = f"{out}.parts-{uuid.uuid4().hex[:8]}"
-    try:
-        yield folder
-    finally:
-        with reaching(folder, "remove") as (filesystem, path), suppress(FileNotFoundError):
-            filesystem.rm(path, recursive=True)
+def write_part(part: str, content: bytes) -> None:
+    """One file of a `parts_folder`, which nobody reads until every part has been written."""
+    place = _Place.of(part)
+    with _naming_the_cause(part):
+        if place.local:
+            os.makedirs(place.folder.path, exist_ok=True)
+        place.filesystem.pipe_file(place.path, content)
 
 
 def _opened(part: str) -> pq.ParquetFile:
     return pq.ParquetFile(pa.BufferReader(read_bytes(part)))
 
 
-def join_parts(parts: Sequence[str], out: str) -> None:
-    """One part at a time. Of CSV parts, only the first may have a header."""
-    with whole_file(out) as file:
-        if ending(out) == ".csv":
-            file.writelines(map(read_bytes, parts))
-            return
-        # A column that is empty in one part has no type there.
-        schemas = [_opened(part).schema_arrow for part in parts]
-        with pq.ParquetWriter(file, pa.unify_schemas(schemas, promote_options="permissive")) as to:
-            for part in parts:
-                to.write_table(_opened(part).read().cast(to.schema))
+def join_parts(parts: Sequence[str], file: IO[bytes]) -> None:
+    """CSV or Parquet, one part at a time. Of CSV parts, only the first may have a header."""
+    if ending(parts[0]) == ".csv":
+        file.writelines(map(read_bytes, parts))
+        return
+    # A column that is empty in one part has no type there.
+    schemas = [_opened(part).schema_arrow for part in parts]
+    with pq.ParquetWriter(file, pa.unify_schemas(schemas, promote_options="permissive")) as to:
+        for part in parts:
+            to.write_table(_opened(part).read().cast(to.schema))

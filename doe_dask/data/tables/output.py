@@ -1,8 +1,6 @@
 """Writing the user's table back with added columns, as CSV, Stata or Parquet."""
 
 import re
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,7 +14,7 @@ import pyarrow.parquet as pq
 
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables.cells import EITHER_WAY
-from doe_dask.data.tables.destination import check_destination, ending, whole_file
+from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.table import StataLabels, Table, plain
 
 _LABEL_LENGTH = 80
@@ -57,24 +55,19 @@ def write_stata(file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> No
             lettered = frame.index.isin(letters[name].index)
             columns[name] = columns[name].astype(object).mask(lettered, letters[name])
             tags[name] = sorted({*tags.get(name, ()), *letters[name]})
-    with tempfile.TemporaryDirectory() as folder:  # the library writes only to a path
-        try:
-            pyreadstat.write_dta(
-                pd.DataFrame(columns).reset_index(drop=True),
-                f"{folder}/table.dta",
-                version=14,
-                file_label=labels.dataset[:_LABEL_LENGTH],
-                column_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
-                variable_value_labels=values,
-                variable_format=by_name(labels.formats),
-                missing_user_values=by_name(tags),
-            )
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-            raise InputError(
-                f"Cannot write a Stata file ({error}). Try .csv or .parquet."
-            ) from None
-        with open(f"{folder}/table.dta", "rb") as written:
-            shutil.copyfileobj(written, file)
+    try:
+        pyreadstat.write_dta(
+            pd.DataFrame(columns).reset_index(drop=True),
+            file.name,  # the library writes only to a path
+            version=14,
+            file_label=labels.dataset[:_LABEL_LENGTH],
+            column_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
+            variable_value_labels=values,
+            variable_format=by_name(labels.formats),
+            missing_user_values=by_name(tags),
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(f"Cannot write a Stata file ({error}). Try .csv or .parquet.") from None
 
 
 def _storable(column: pd.Series) -> pd.Series:
@@ -95,11 +88,6 @@ ENDINGS = (".csv", ".dta", ".parquet")
 # 007 is a name, and a double cannot hold 16 digits.
 _IDENTIFIER = r"\s*[+-]?(0\d+|\d{16,})\s*"
 _ROWS_AT_ONCE = 100_000
-
-
-def check_output(out: str, *, source: str) -> None:
-    """Refuse an `out` of unknown format, or that is `source`, a run's file or not writable."""
-    check_destination(out, ENDINGS, [source])
 
 
 def give_way(table: Table, names: list[str]) -> tuple[dict[str, str], list[str]]:
@@ -138,34 +126,32 @@ def _written_names(table: Table, out: str) -> list[str]:
 
 
 def write_extended(
+    file: IO[bytes],
     table: Table,
     added: pd.DataFrame,
     labels: dict[str, str],
     out: str,
     *,
-    source: str,
     header: bool = True,
 ) -> list[str]:
     """
     `added` has a row for each of the table's, in order; `labels` describe its columns.
     Returns notes for the user, on how the table was read and on columns that had to be renamed.
     """
-    check_output(out, source=source)
     check_columns(table, added.columns, out)
     added, names = flags_as_numbers(added.set_axis(table.frame.index)), _written_names(table, out)
     pairs = zip(names, table.frame.columns, strict=True)
     renamed = {new: old for new, old in pairs if old.strip() not in ("", new.strip())}
     variables = renamed | {h: text for h, text in table.labels.variables.items() if text} | labels
-    with whole_file(out) as file:
-        if ending(out) == ".csv":
-            _write_csv(file, table, added, header)
+    if ending(out) == ".csv":
+        _write_csv(file, table, added, header)
+    else:
+        typed = {name: _typed(table, position) for position, name in enumerate(names)}
+        frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
+        if ending(out) == ".dta":
+            write_stata(file, frame, replace(table.labels, variables=variables))
         else:
-            typed = {name: _typed(table, position) for position, name in enumerate(names)}
-            frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
-            if ending(out) == ".dta":
-                write_stata(file, frame, replace(table.labels, variables=variables))
-            else:
-                pq.write_table(arrow_table(frame, variables), file)
+            pq.write_table(arrow_table(frame, variables), file)
     changes = ", ".join(f"{old!r} is {new}" for new, old in renamed.items())
     return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if renamed else [])]
 
