@@ -117,7 +117,7 @@ class _Place(NamedTuple):
     def sweep(self) -> list["_Place"]:
         """Remove this folder's hidden files whose writers are dead, and return the others."""
         self.filesystem.invalidate_cache()
-        names, living = [], []
+        names, living = list[str](), []
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             names = os.listdir(self.path) if self.local else self.filesystem.ls(self.path, False)
         for found in filter(None, map(_HIDDEN.fullmatch, map(posixpath.basename, names))):
