@@ -24,7 +24,20 @@ def test_only_a_job_that_names_xgboost_needs_it(no_openmp, tmp_path):
     with pytest.raises(doe_dask.InputError, match=r"candidates\.xgboost: .*brew install libomp"):
         doe_dask.run_job("demo", tmp_path / "run")
     assert not (tmp_path / "run").exists()
-    assert doe_dask.check_job(WITHOUT_XGBOOST)["candidates"] == 3
+
+
+@pytest.mark.slow
+def test_the_year_alone_is_modelled_without_xgboost(no_openmp, client, tmp_path, monkeypatch):
+    monkeypatch.setattr("doe_dask.api.running.draw_report", lambda run: None)
+    changes = {"simulation.disputes": 600, "evaluation.schemes": ["random"]}
+    options = {"overrides": changes, "cluster": client}
+    run = doe_dask.run_job(WITHOUT_XGBOOST, tmp_path / "run", **options)
+    year_only = run.table("leaderboard.csv").set_index("candidate").loc["year_only"]
+    assert year_only["algorithm"] == "recent_shares"
+    assert year_only["prl"] > 0.01  # the simulated stalemates come and go with the years
+    assert run.table("failures.csv").empty
+    evaluated = doe_dask.evaluate_job(WITHOUT_XGBOOST, tmp_path / "run", **options)
+    assert evaluated.table("evaluation.csv").set_index("model").loc["year_only", "prl"] > 0.01
 
 
 def test_boosted_scores_are_read_and_recomputed_without_xgboost(demo_run, no_openmp, tmp_path):

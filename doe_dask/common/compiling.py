@@ -3,6 +3,7 @@ Compiling kernels with numba, and keeping their machine code between runs.
 
 numba's own cache looks only at the file that holds a kernel, so it runs old code after an edit to
 a kernel or constant imported from another. This one names the code by all the source that it uses.
+It needs parts of numba that are not public, so pyproject.toml allows no untested release.
 """
 
 import os
@@ -17,12 +18,14 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from doe_dask.common.atomic import atomic_file
 from doe_dask.common.digest import digest
 from doe_dask.common.source import source_digest
+
+# Options that the environment sets. Those given in code are part of a kernel's source.
+_CONFIGURED = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 
 
 def _cache_folders() -> list[Path]:
@@ -33,7 +36,7 @@ def _cache_folders() -> list[Path]:
 
 
 class _MachineCode(NullCache):
-    """One file for each version of a kernel's source, types of arguments and processor."""
+    """One file for each version of a kernel's source, options, types of arguments and processor."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = function.__name__
@@ -42,7 +45,8 @@ class _MachineCode(NullCache):
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
         versions = sys.implementation.cache_tag, numba.__version__, np.__version__
-        key = digest(self.source, str(signature), codegen.magic_tuple(), versions)
+        options = [repr(getattr(numba.config, name)) for name in _CONFIGURED]
+        key = digest(self.source, options, str(signature), codegen.magic_tuple(), versions)
         return [folder / f"{self.name}-{key}.nbc" for folder in _cache_folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -58,7 +62,7 @@ class _MachineCode(NullCache):
         for path in self._paths(signature, result.codegen):
             with suppress(OSError):
                 with atomic_file(path) as file:
-                    file.write(dumps(result._reduce()))
+                    file.write(pickle.dumps(result._reduce()))
                 return
 
 

@@ -20,7 +20,7 @@ Definition = tuple[str, str]  # a module, and a name at its top level
 _ROOT = Path(__file__).parents[1]
 # Nothing in these can change a number. A task that finds a learner by name declares it itself.
 PLUMBING = frozenset(
-    [f"doe_dask.common.{name}" for name in ("atomic", "compiling", "messages", "source")]
+    [f"doe_dask.common.{name}" for name in ("atomic", "messages", "source")]
     + ["doe_dask.learners.registry", "doe_dask.store.files"]
 )
 # These count only for the code that names them. The numerical libraries count for every task.

@@ -94,9 +94,19 @@ EVALUATION_BASELINES = {
 }
 
 
+def usable(baselines: dict[str, Candidate]) -> dict[str, Candidate]:
+    """Where XGBoost cannot be loaded, recent shares model the year. No score depends on which."""
+    try:
+        baselines[YEAR_ONLY].learner(seed=0).check_params()
+    except ValueError:
+        shares = Candidate("recent_shares", "year", grid={"half_life": [2, 5, 10]})
+        return baselines | {YEAR_ONLY: shares}
+    return baselines
+
+
 def baselines_of(imputation: int) -> dict[str, Candidate]:
     """The year is never imputed and its model is dear, so only the first two ensembles fit it."""
-    return BASELINES if imputation < 2 else {NULL_MODEL: BASELINES[NULL_MODEL]}
+    return usable(BASELINES) if imputation < 2 else {NULL_MODEL: BASELINES[NULL_MODEL]}
 
 
 @dataclass(frozen=True)

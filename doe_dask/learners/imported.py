@@ -33,7 +33,6 @@ class Imported(Learner):
         if self.standardise:
             model = make_pipeline(StandardScaler(), model)
         self.model_ = model.fit(X, y)
-        self.probe_ = X[:: len(X) // 20 + 1].copy()
 
     def _predict(self, X: Floats) -> Floats:
         return self.model_.predict_proba(X)

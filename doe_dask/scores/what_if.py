@@ -11,6 +11,7 @@ import pandas as pd
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.cases import Cases, CaseScorer
+from doe_dask.scores.probes import TOLERANCE, drift, drift_from_results
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.columns import IF_DECIDED, if_decided
@@ -18,7 +19,7 @@ from doe_dask.store.run import Run
 
 
 class StoredModels:
-    """The models of a run, each for the years of its era, loaded when they are first asked for."""
+    """The models of a run, each for the years of its era, loaded and checked on first use."""
 
     def __init__(self, run: Run, trust: Sequence[str] = ()) -> None:
         if run.archived:
@@ -33,15 +34,31 @@ class StoredModels:
         def load(name: str) -> Any:
             return unpack(run.read(layout.model_path(name)), trust)
 
-        self._load = load
+        self._run, self._load, self._scorer = run, load, cache(self._checked)
+
+    def _checked(self, position: int) -> CaseScorer:
+        run, era = self._run, self._eras[position]
+        model = self._load(era["model"])
+        scorer = CaseScorer(model, self._load(model.world), self._load)
+        if "probes" in era:
+            gap = drift(scorer, *self._load(era["probes"]))
+        else:
+            gap = drift_from_results(run, scorer, range(era["first_year"], era["last_year"] + 1))
+        if not gap <= TOLERANCE:
+            raise InputError(
+                f"the model in {run.store} no longer gives the predictions that it gave when it "
+                f"was fitted: they differ by {gap:.2g}, so its code has changed. The stored scores "
+                "are unharmed. For new ones, restore the versions that its run.json names "
+                f"(doe-dask {run.manifest.versions['doe-dask']}), or run the job into a new folder."
+            )
+        return scorer
 
     def by_era(self, year: np.ndarray) -> Iterator[tuple[np.ndarray, CaseScorer]]:
         """The positions in `year` that each model scores."""
-        for era in self._eras:
+        for position, era in enumerate(self._eras):
             rows = np.flatnonzero((year >= era["first_year"]) & (year <= era["last_year"]))
             if len(rows):
-                model = self._load(era["model"])
-                yield rows, CaseScorer(model, self._load(model.world), self._load)
+                yield rows, self._scorer(position)
 
 
 def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:

@@ -5,7 +5,13 @@ from dataclasses import replace
 from itertools import islice
 
 from doe_dask.common.messages import InputError
-from doe_dask.ensemble.candidates import EVALUATION_BASELINES, SUPER_LEARNER, Candidate, Library
+from doe_dask.ensemble.candidates import (
+    EVALUATION_BASELINES,
+    SUPER_LEARNER,
+    Candidate,
+    Library,
+    usable,
+)
 from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.plans import EventSample
 from doe_dask.job.schema import Job
@@ -81,7 +87,7 @@ def compute_evaluation(session: Session, other: Inputs | None = None) -> None:
         variant = Fitter(inputs.study, world, session.writer.store), inputs.library
         return _cross_validate(session, inputs.job, [variant], trials, stage, count, baselines)[0]
 
-    results = nested(session, "fit", EVALUATION_BASELINES)
+    results = nested(session, "fit", usable(EVALUATION_BASELINES))
     if other:
         results = [
             replace(

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import digest, sha256
 from doe_dask.common.messages import RunError
 from doe_dask.data.study import Outcomes, Study
 from doe_dask.ensemble.candidates import Candidate, Library, code_digest
+from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.eras import Era
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.model import LoadLearner, Model, assemble
@@ -20,12 +22,14 @@ from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import World
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.scores.probes import TOLERANCE, probe_keys
 from doe_dask.stages.costs import TASK_OVERHEAD, fit_cost
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
 from doe_dask.store.codec import pack, unpack
 from doe_dask.store.files import Store
 from doe_dask.store.writing import RunWriter
+from doe_dask.validation.score_checks import scores_at
 
 
 def learner_path(name: str) -> str:
@@ -54,7 +58,9 @@ def _fit(store: Store, spec: _FitSpec) -> Output:
     try:
         content = pack(learner)
         if spec.candidate.imported:
-            unpack(content, trust=True)
+            copy, rows = unpack(content, trust=True), X[cut.training[:20]]
+            if abs(copy.predict_proba(rows) - learner.predict_proba(rows)).max() > TOLERANCE:
+                raise ValueError("its stored copy gives other predictions")
     except (TypeError, ValueError, AttributeError) as error:
         return Output(Fit(error=f"it cannot be stored without pickling: {error}"), failed=True)
     name = sha256(content)[:32]
@@ -131,7 +137,7 @@ def learners_code(library: Library) -> tuple[str, ...]:
     return tuple(code_digest(candidate.algorithm) for candidate in library.candidates.values())
 
 
-def save_part(writer: RunWriter, value: World | Model) -> str:
+def save_part(writer: RunWriter, value: World | Model | tuple[Ints, Floats]) -> str:
     """Store it under the name of its content."""
     name = digest(value)
     if layout.model_path(name) not in writer.files:
@@ -156,12 +162,26 @@ def build_model(
     return model
 
 
-def save_models(writer: RunWriter, models: Sequence[tuple[Era, Model]]) -> list[tuple[Era, str]]:
-    """Each era with the name that its model is stored under."""
+def _probe(store: Store, name: str, first_year: int, last_year: int) -> Output:
+    model, load, world = fetch_model(store, name)
+    scorer = CaseScorer(model, world, load)
+    keys = probe_keys(scorer, range(first_year, last_year + 1))
+    return Output((keys, scores_at(scorer, keys)))
+
+
+def save_models(session: Session, models: Sequence[tuple[Era, Model]]) -> list[tuple[Era, str]]:
+    """Each era with the name that its model is stored under. Its probes are stored beside it."""
+    writer, code = session.writer, learners_code(session.library)
     named = [(era, save_part(writer, model)) for era, model in models]
+    tasks = [
+        Task("the model's probes", _probe, (name, era.first_year, era.last_year), code=code)
+        for era, name in named
+    ]
+    done = session.runner.run("store models", tasks)
     index = [
         {"first_year": era.first_year, "last_year": era.last_year, "model": name}
-        for era, name in named
+        | {"probes": save_part(writer, done[task.key].value)}
+        for (era, name), task in zip(named, tasks, strict=True)
     ]
     writer.add({layout.MODEL_INDEX: json.dumps(index, indent=2).encode()})
     return named

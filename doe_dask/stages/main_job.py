@@ -118,7 +118,7 @@ def compute_scores(session: Session) -> None:
             for era, model in scored
             for part in split_after(era, end)
         ]
-    dwarfs = score_universe(session, save_models(writer, scored), (world, scoring))
+    dwarfs = score_universe(session, save_models(session, scored), (world, scoring))
     tables[TableName.VALIDITY] = _validity(
         session, list(zip(eras, models, by_era, strict=True)), dwarfs
     )

@@ -12,30 +12,48 @@ from pkgutil import resolve_name
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from doe_dask.common.arrays import Floats
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.learners.base import Learner
 from doe_dask.learners.imported import Imported, import_classifier
-from doe_dask.learners.registry import algorithm_name, learner_class
+from doe_dask.learners.registry import (
+    ALGORITHMS,
+    IMPORTED,
+    Algorithm,
+    algorithm_name,
+    learner_class,
+)
 from doe_dask.store.records import RECORDS, record_class, stored_fields
 
 Trust: TypeAlias = Sequence[str] | Literal[True]
 _installed = cache(packages_distributions)
 
 
-def _answers(learner: BaseEstimator) -> Floats:
-    return learner.predict_proba(learner.probe_) if len(learner.classes_) > 1 else np.empty(0)
+def _stored(learner: Learner, declared: Algorithm) -> dict[str, Any]:
+    if extra := [name for name in vars(learner) if name[0] != "_" and name not in declared.stored]:
+        raise RunError(f"learners/registry.py does not declare {extra[0]} of {declared.path}")
+    # One that saw a single class has fitted nothing.
+    return {name: getattr(learner, name) for name in declared.stored if hasattr(learner, name)}
 
 
-def dump_imported(learner: Imported) -> list[object]:
-    """The class's path, the archive, and predictions by which a change in its code would show."""
+def _restored(kind: type[Learner], declared: Algorithm, stored: Mapping[str, Any]) -> Learner:
+    if unknown := [name for name in stored if name not in declared.stored]:
+        raise InputError(
+            f"this run's {kind.__name__} has '{unknown[0]}', which this doe-dask does not know. "
+            "Use the version that is named in its run.json."
+        )
+    learner = kind()
+    for name, value in {**declared.added, **stored}.items():
+        setattr(learner, name, value)
+    return learner
+
+
+def _dump_imported(learner: Imported) -> list[object]:
     import skops.io
 
     kind = type(learner.estimator)
-    archive = np.frombuffer(skops.io.dumps(vars(learner)), np.uint8)
-    return [f"{kind.__module__}.{kind.__name__}", archive, _answers(learner)]
+    archive = np.frombuffer(skops.io.dumps(_stored(learner, IMPORTED)), np.uint8)
+    return [f"{kind.__module__}.{kind.__name__}", archive]
 
 
 def _is_trusted(name: str, packages: set[str]) -> bool:
@@ -47,7 +65,7 @@ def _is_trusted(name: str, packages: set[str]) -> bool:
     return inspect.isclass(found) and found.__module__.partition(".")[0] in packages
 
 
-def load_imported(path: str, archive: np.ndarray, answers: Floats, *, trust: Trust) -> Imported:
+def _load_imported(path: str, archive: np.ndarray, trust: Trust) -> Learner:
     """Beyond what skops trusts, only classes of scikit-learn and of the estimator's package."""
     import skops.io
 
@@ -63,14 +81,9 @@ def load_imported(path: str, archive: np.ndarray, answers: Floats, *, trust: Tru
         raise InputError(f"this run's model cannot be loaded: {error}") from error
     wanted = skops.io.get_untrusted_types(data=archive.tobytes())
     trusted = [name for name in wanted if _is_trusted(name, packages)]
-    learner: BaseEstimator = Imported()
-    vars(learner).update(skops.io.loads(archive.tobytes(), trusted=trusted))
-    if not np.allclose(_answers(learner), answers, rtol=0, atol=1e-6):
-        raise InputError(
-            f"'{path}' no longer gives the predictions that it gave when it was fitted. "
-            "Restore the version named in run.json, or run the job again."
-        )
-    return learner
+    stored = skops.io.loads(archive.tobytes(), trusted=trusted)
+    stored.pop("probe_", None)  # formats 1 and 2 kept some rows here, and their predictions
+    return _restored(Imported, IMPORTED, stored)
 
 
 # NumPy reads headers with Python's parser, which before 3.11.8 can fail in two threads at once.
@@ -99,9 +112,10 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if type(value).__name__ in RECORDS:
         return {"record": type(value).__name__, "fields": fields(stored_fields(value))}
     if isinstance(value, Imported):
-        return {"imported": _encode(dump_imported(value), arrays)}
+        return {"imported": _encode(_dump_imported(value), arrays)}
     if isinstance(value, Learner):
-        return {"learner": algorithm_name(value), "fields": fields(vars(value))}
+        name = algorithm_name(value)
+        return {"learner": name, "fields": fields(_stored(value, ALGORITHMS[name]))}
     return value
 
 
@@ -120,12 +134,10 @@ def _decode(tree: Any, arrays: Any, trust: Trust) -> Any:
             return fields(items)
         case {"record": name, "fields": items}:
             return record_class(name)(**fields(items))
-        case {"imported": parts}:
-            return load_imported(*_decode(parts, arrays, trust), trust=trust)
+        case {"imported": [path, archive, *_]}:
+            return _load_imported(path, _decode(archive, arrays, trust), trust)
         case {"learner": name, "fields": items}:
-            learner: BaseEstimator = learner_class(name)()
-            vars(learner).update(fields(items))
-            return learner
+            return _restored(learner_class(name), ALGORITHMS[name], fields(items))
     return tree
 
 

@@ -41,7 +41,7 @@ class TableName(StrEnum):
     WILLIAMSON_TEST_CASES = "williamson_test_cases.csv"
 
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MANIFEST = "run.json"
 REPORT = "report.html"

@@ -81,7 +81,8 @@ def package(tmp_path):
     copy = shutil.copytree(Path(doe_dask.__file__).parent, tmp_path / "doe_dask")
     for name, text in {"padding": KERNEL, "padded": PADDED, "mistyped": MISTYPED}.items():
         (copy / f"learners/{name}.py").write_text(text, encoding="utf-8")
-    lines = '"padded": "learners.padded:Padded", "mistyped": "learners.mistyped:Mistyped",'
+    line = '"{0}": Algorithm("learners.{0}:{1}", "", "shares_"),'
+    lines = line.format("padded", "Padded") + line.format("mistyped", "Mistyped")
     edit(copy / "learners/registry.py", "ALGORITHMS = {", f"ALGORITHMS = {{{lines}")
     return copy
 

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from doe_dask.common.digest import digest
 from doe_dask.learners.base import StateGrid
 from doe_dask.learners.imported import Imported
-from doe_dask.learners.registry import ALGORITHMS, learner_class
+from doe_dask.learners.registry import ALGORITHMS, IMPORTED, learner_class
 from doe_dask.store.codec import pack, unpack
 
 SMALL = {
@@ -70,3 +70,11 @@ def test_same_seed_same_model(name):
     X, y = sample(3)
     first, second = (build(name).fit(X, y).predict_proba(X) for _ in range(2))
     assert digest(first) == digest(second)
+
+
+@every_learner
+def test_the_registry_declares_just_what_it_holds(name):
+    declared, learner = ALGORITHMS.get(name, IMPORTED), build(name).fit(*sample(3))
+    settings = {stored for stored in declared.stored if not stored.endswith("_")}
+    assert settings == set(learner.get_params(deep=False))
+    assert sorted(declared.stored) == sorted(held for held in vars(learner) if held[0] != "_")

@@ -19,14 +19,14 @@ from doe_dask import (
     show_dyad,
 )
 from doe_dask.common.messages import Listener
-from doe_dask.store.layout import FORMAT_VERSION
 from doe_dask.store.records import RECORDS, record_class
 
+RELEASED = [1, 2]  # a release with a new format adds its folder here
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=RELEASED)
 def run(request, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path / "run")
     return open_run(tmp_path / "run")

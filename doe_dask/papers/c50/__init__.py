@@ -13,9 +13,8 @@ from doe_dask.learners.base import Learner, Price, Setting, StateGrid, require, 
 from doe_dask.papers.c50.committee import Committee
 from doe_dask.papers.c50.grow_kernel import FEATURE, START
 from doe_dask.papers.c50.member import CommitteeMember, bits_of_tests, leaves_of, rules_of
-from doe_dask.papers.c50.ranked_rows import RankedRows
 from doe_dask.papers.c50.rules_kernel import trace_paths
-from doe_dask.papers.c50.tree import PrunedTree, WeightedGrower, prune_globally
+from doe_dask.papers.c50.tree import PrunedTree, RankedRows, WeightedGrower, prune_globally
 
 
 @compiled()

@@ -16,7 +16,7 @@ from doe_dask.common.compiling import compiled
 from doe_dask.learners.base import StateGrid
 from doe_dask.papers.c50.grow_kernel import FIELD, FIELD_BITS
 from doe_dask.papers.c50.member import CommitteeMember
-from doe_dask.papers.c50.ranked_rows import RankedRows
+from doe_dask.papers.c50.tree import RankedRows
 
 
 @compiled()
