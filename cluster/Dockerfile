@@ -1,5 +1,5 @@
 # From the top of the repository:
-#   docker build --platform linux/amd64 -f cluster/Dockerfile -t doe-dask:0.2.0 .
+#   docker build --platform linux/amd64 -f cluster/Dockerfile -t doe-dask:0.3.0 .
 FROM python:3.11-slim
 
 WORKDIR /src

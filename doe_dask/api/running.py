@@ -57,7 +57,7 @@ def run_job(
         Changes to the job, by dotted key.
     **options
         `cluster` is "local" (the default), "slurm", a scheduler's address or a Dask client.
-        `workers` is their number. `replace` discards another job's results in `out`.
+        `workers` is their number. `replace` discards another job's or version's results in `out`.
         `listener` hears of progress.
 
     Returns

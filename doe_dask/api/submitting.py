@@ -118,7 +118,7 @@ def job_logs(name: str, *, namespace: str | None = None, follow: bool = False) -
     submitted = _submitted(name, namespace)
     if follow:
         return lifecycle.follow(name, Kubectl(namespace))
-    return iter("".join(submitted.logs().values()).splitlines(keepends=True))
+    return iter(lifecycle.printed("".join(submitted.logs().values())).splitlines(keepends=True))
 
 
 def cancel_job(name: str, *, namespace: str | None = None) -> None:

@@ -1,15 +1,21 @@
 """The `doe` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
-import logging
 import signal
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from doe_dask.cli import compare_command, exchange, jobs, results, submit
-from doe_dask.cli.surroundings import ForgivingStream, address_space_cap, cap_advice, reserve_little
-from doe_dask.common.messages import InputError, RunError
+from doe_dask.cli.surroundings import (
+    ForgivingStream,
+    address_space_cap,
+    cap_advice,
+    record_status,
+    reserve_little,
+    show_logs,
+)
+from doe_dask.common.messages import InputError, RunError, lack_of_room
 
 _RESUMES = "A run folder keeps its finished work; the same command resumes it."
 _NO_MEMORY = (
@@ -28,30 +34,56 @@ for commands in (jobs, results, exchange, compare_command, submit):
     app.add_typer(commands.app)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("doe-dask", version("doe-dask"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="With any command: show what the libraries log.")
+    ] = False,
+) -> None:
+    """`main` acts on --verbose, so that it may also follow the command."""
+
+
 def _stop(status: int, problem: object, *advice: str) -> NoReturn:
-    print(f"error: {problem}", *advice, sep="\n", file=sys.stderr)
+    message = "\n".join([f"error: {problem}", *advice])
+    record_status(error=message)
+    print(message, file=sys.stderr)
     sys.exit(status)
 
 
 def main() -> None:
     # Slurm and Kubernetes end a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Dask logs a traceback for each connection that drops. What matters reaches the user below.
-    logging.disable(logging.ERROR)
     sys.stderr = ForgivingStream(sys.stderr)
+    words = sys.argv[1:]
+    own = words[: words.index("--")] if "--" in words else words
+    show_logs(verbose="--verbose" in own)
+    sys.argv[1 : 1 + len(own)] = [word for word in own if word != "--verbose"]
     cap = address_space_cap()
     advice = [cap_advice(cap), _RESUMES] if cap else [_RESUMES]
     try:
         if cap:
             reserve_little(cap)
         app()
-    except InputError as error:
-        _stop(2, error)
-    except RunError as error:
-        _stop(1, error, *advice)
     except MemoryError:
         _stop(1, _NO_MEMORY, *advice)
-    except (ImportError, OSError, RuntimeError, SystemError) as error:
+    except (InputError, ImportError, OSError, RuntimeError, SystemError) as error:
+        if remedy := lack_of_room(error):
+            _stop(1, error, remedy, _RESUMES)
+        if isinstance(error, InputError):
+            _stop(2, error)
+        if isinstance(error, RunError):
+            _stop(1, error, *advice)
         if not cap:
             raise
         # Each library meets the cap in its own way: a file that will not load, a thread, a socket.

@@ -27,7 +27,7 @@ Workers = Annotated[
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one key of the job.")
 ]
-Replace = Annotated[bool, Option("--replace", help="Discard another job's results in RUN.")]
+Replace = Annotated[bool, Option("--replace", help="Discard another job's or version's results.")]
 Overwrite = Annotated[bool, Option("--replace", help="Overwrite the file if it exists.")]
 Codes = Annotated[
     CodeSystem | None,

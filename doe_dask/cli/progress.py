@@ -1,8 +1,4 @@
-"""
-Progress on standard error: a bar on a terminal, and a line now and then in a log.
-
-`doe status` finds these lines in a pod's log by their wording.
-"""
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import sys
 import time
@@ -13,6 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from doe_dask.cli.surroundings import record_status
 from doe_dask.common.messages import Listener
 
 _FIRST_LOG_SECONDS, _LOG_EVERY_SECONDS = 10, 30
@@ -31,7 +28,7 @@ class _Display(Listener):
         self.done, self.spent = 0, 0.0
         self.start = time.monotonic()
         self.log_at = self.start + _FIRST_LOG_SECONDS
-        self.notice(f"{stage}: {tasks:,} tasks to do, {reused:,} already done")
+        self._report(f"{tasks:,} tasks to do, {reused:,} already done")
         self.row = self.bar.add_task(stage, total=cost, state="starting")
 
     def task_finished(self, cost: float) -> None:
@@ -42,12 +39,16 @@ class _Display(Listener):
         self.bar.update(self.row, completed=self.spent, state=state)
         if self.bar.disable and now > self.log_at:
             self.log_at = now + _LOG_EVERY_SECONDS
-            self.notice(f"{self.stage}: {state}")
+            self._report(state)
 
     def stage_finished(self) -> None:
         self.bar.remove_task(self.row)
         if self.tasks:
-            self.notice(f"{self.stage}: done in {_clock(time.monotonic() - self.start)}")
+            self._report(f"done in {_clock(time.monotonic() - self.start)}")
+
+    def _report(self, state: str) -> None:
+        self.notice(line := f"{self.stage}: {state}")
+        record_status(progress=line)
 
     def notice(self, message: str) -> None:
         self.bar.console.out(message, highlight=False)

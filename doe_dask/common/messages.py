@@ -1,8 +1,17 @@
 """What reaches the user: errors, news of progress, and the phrases that they share."""
 
 import difflib
+import errno
 import re
 from collections.abc import Iterable
+
+# Starts a line of JSON that `doe status` reads. It is printed only if that variable is set.
+STATUS_RECORD = "DOE_STATUS_RECORD"
+_NO_ROOM = {
+    errno.ENOSPC: "The disk is full. Make room on it, or write to another.",
+    errno.EDQUOT: "Your disk quota is used up. Make room, or write to another disk.",
+    errno.EFBIG: "The disk, or `ulimit -f`, allows no file so large. Lift that limit.",
+}
 
 
 class InputError(ValueError):
@@ -24,6 +33,14 @@ class Listener:
     def stage_finished(self) -> None: ...
 
     def notice(self, message: str) -> None: ...
+
+
+def lack_of_room(error: BaseException | None) -> str:
+    """The cause and its remedy if a full disk lies behind this error, and otherwise nothing."""
+    if error is None:
+        return ""
+    found = _NO_ROOM.get(error.errno or 0) if isinstance(error, OSError) else None
+    return found or lack_of_room(error.__cause__ or error.__context__)
 
 
 def nearest(given: str, allowed: Iterable[str], otherwise: str = "", likeness: float = 0.6) -> str:

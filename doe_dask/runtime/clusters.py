@@ -59,6 +59,7 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 @contextmanager
 def _local(workers: int) -> Iterator[Client]:
+    verbose = logging.getLogger().isEnabledFor(logging.INFO)
     with dask.config.set(dask_settings.CONFIG), _without_main_module(), ExitStack() as stack:
         with _ctrl_c_deferred():
             cluster = LocalCluster(
@@ -69,7 +70,7 @@ def _local(workers: int) -> Iterator[Client]:
                 security=True,
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": dask_settings.HTTP_ADDRESS},
-                silence_logs=logging.CRITICAL,
+                silence_logs=logging.INFO if verbose else logging.CRITICAL,
             )
             stack.enter_context(cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))

@@ -21,8 +21,9 @@ from doe_dask.job.schema import Job
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
 from doe_dask.stages.costs import worker_bytes
+from doe_dask.store.changes import upgrades
 from doe_dask.store.files import Store
-from doe_dask.store.manifest import Manifest, OtherJob, Stage
+from doe_dask.store.manifest import SCORES, Manifest, OtherJob, Stage
 from doe_dask.store.run import Run
 from doe_dask.store.writing import RunWriter, has_whole_report, writing
 
@@ -109,11 +110,6 @@ def _compute_and_publish(
     draw_report: Callable[[Run], object],
 ) -> Run:
     wall, cpu = time.monotonic(), time.process_time()
-    if writer.replaces_other_versions_scores:
-        placement.listener.notice(
-            "The folder's scores are from other software, and the new ones may differ. They are "
-            "replaced at the end of this run. To keep them, stop it and choose another --out."
-        )
     with _session(inputs, placement, writer) as session:
         compute(session)
     stages = session.runner.stages
@@ -125,15 +121,15 @@ def _compute_and_publish(
     draft = writer.draft()
     draw_report(draft)
     run = writer.publish(draft)
-    if run.manifest.origin(writer.part).code != run.manifest.code:
+    if upgrades(run.manifest, run.manifest, SCORES, writer.part):
         placement.listener.notice(
-            f"The folder's scores are from another version, so this {writer.part} may not describe "
-            "them. `doe run` makes them afresh."
+            f"The folder's scores are from other software, so this {writer.part} may not describe "
+            "them. `doe run --replace` makes them afresh."
         )
     for part in writer.withdrawn_parts:
         placement.listener.notice(
-            f"Withdrew the {part}, made by another job or version. Run its command again; "
-            "fits that still apply are reused."
+            f"Withdrew the {part}, as damaged or made by another job or version. Run its command "
+            "again; fits that still apply are reused."
         )
     return run
 

@@ -78,9 +78,19 @@ def conflicts(old: Manifest, new: Manifest, part: str) -> list[str]:
     ]
 
 
+def upgrades(old: Manifest, new: Manifest, made: str, making: str) -> list[str]:
+    """How the software that `made` one part differs from that which is `making` one now."""
+    before, after = old.origin(made).software, new.origin(making).software
+    # A library that only one of them names belongs to a candidate that only one of them has.
+    changed = sorted(name for name in before.keys() & after if before[name] != after[name])
+    return [f"{name} {before[name]}, now {after[name]}" for name in changed]
+
+
 def is_same_part(old: Manifest, new: Manifest, part: str) -> bool:
     """Whether making `part` for `new` would give just what `old` holds."""
-    if not old.parts.get(part) or old.origin(part) != new.origin(part):
+    if not old.parts.get(part) or upgrades(old, new, part, part):
+        return False
+    if old.origin(part).model_copy(update={"versions": new.versions}) != new.origin(part):
         return False
     if part == SCORES:
         return not differences(old, new)
@@ -97,7 +107,7 @@ def _lasting_parts(old: Manifest, new: Manifest, part: str) -> list[str]:
     if part != SCORES:
         return others
     # An evaluation by other code would pass for a test of these scores.
-    return [name for name in others if old.origin(name).software == new.origin(part).software]
+    return [name for name in others if not upgrades(old, new, name, part)]
 
 
 def combine(old: Manifest | None, new: Manifest, part: str) -> Manifest:

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import psutil
 
-from doe_dask.common.messages import InputError, RunError
+from doe_dask.common.messages import InputError, RunError, lack_of_room
 from doe_dask.store.files import Store, UnreachableError
 
 CLAIMS = "work/claims"
@@ -143,9 +143,9 @@ def blaming_the_folder() -> Iterator[None]:
     """At the start, a store that answers and refuses was wrongly named or lacks permission."""
     try:
         yield
-    except UnreachableError:
-        raise
     except RunError as error:
+        if isinstance(error, UnreachableError) or lack_of_room(error):
+            raise
         raise InputError(f"{error}. Check --out.") from None
 
 

@@ -110,7 +110,7 @@ class Store:
                     silent = busy or re.search("Connect|Timeout", type(error).__name__)
                     raise (UnreachableError if silent else RunError)(
                         f"cannot {verb} {self}/{path}: {_reason(self.url, error)}"
-                    ) from None
+                    ) from (error if self.local else None)  # a cause comes back from a worker
             time.sleep(pause)
             pause = min(2 * pause, 10)
 

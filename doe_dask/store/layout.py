@@ -49,6 +49,9 @@ ZARR = "scores.zarr"
 MODEL_INDEX = "model/index.json"
 KINDS = ("directed", "undirected")
 WORK = "work"
+SET_ASIDE = "set-aside"  # not under work/, which may be deleted: these files may be the user's
+# The parts beside the scores. Each makes the tables whose names start with its own.
+OTHER_PARTS = ("evaluation", "importance", "screen", "forecast", "williamson")
 SIMULATED_NOTICE = "SIMULATED DATA: these are not scores for real states."
 
 # The names that results have, by folder. They matter only once a run's records are lost.

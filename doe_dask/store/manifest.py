@@ -23,7 +23,7 @@ from doe_dask.store.layout import FORMAT_VERSION, MANIFEST
 
 SCORES = "scores"  # the main part of a run
 EFFORT = ("folds", "inner_folds", "imputations")
-_PLUMBING = ("doe-dask", "dask", "distributed", "pandas", "pyarrow", "zarr")
+_PLUMBING = ("dask", "distributed", "pyarrow", "zarr")  # carry numbers, but compute none
 METHOD_CITATION = (
     "Carroll, Robert J. and Brenton Kenkel. 2019. Prediction, Proxies, and Power. "
     "American Journal of Political Science 63(3): 577-593."
@@ -70,8 +70,13 @@ class Origin(BaseModel):
     versions: dict[str, str]
 
     @property
-    def software(self) -> tuple[str, dict[str, str]]:
-        return self.code, self.versions
+    def software(self) -> dict[str, str]:
+        """What can change a number. A patch release of Python cannot."""
+        libraries = {name: v for name, v in self.versions.items() if name not in _PLUMBING}
+        return libraries | {
+            "python": ".".join(libraries.get("python", "").split(".")[:2]),
+            "doe-dask": f"{self.versions.get('doe-dask')} (source {self.code[:8]})",
+        }
 
 
 def _without_unread_files(job: Job) -> dict[str, Any]:
@@ -120,7 +125,7 @@ class Manifest(BaseModel):
         algorithms = {candidates.algorithm for candidates in job.candidates.values()}
         paths = sorted(algorithm for algorithm in algorithms if "." in algorithm)
         imported = {path: foreign_digest(import_classifier(path)) for path in paths}
-        plumbing = {name: version(name) for name in _PLUMBING}
+        others = {name: version(name) for name in ("doe-dask", "pandas", *_PLUMBING)}
         return cls(
             simulated=study.simulated,
             job=Job.model_validate(document),
@@ -129,7 +134,7 @@ class Manifest(BaseModel):
             columns=value_columns(study.outcomes, with_errors=job.scoring.draws > 0),
             left_out=study.left_out,
             code=code_fingerprint(),
-            versions={"python": python_version(), **plumbing, **numeric_libraries(), **imported},
+            versions={"python": python_version(), **others, **numeric_libraries(), **imported},
         )
 
     @classmethod

@@ -1,8 +1,10 @@
 """New results wait under work/staged/, then replace the old in steps that a kill cannot spoil."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
@@ -13,7 +15,6 @@ from doe_dask.store.files import FileIndex, Store, matches
 from doe_dask.store.manifest import Manifest
 
 STAGED = f"{layout.WORK}/staged"
-SET_ASIDE = f"{layout.WORK}/set-aside"
 PLAN = layout.index_path("publishing")
 # Named as Parquet and first in order, so that whatever reads the folder or a glob fails on it.
 BARRIERS = [f"scores/{kind}/0-THIS-RUN-IS-NOT-FINISHED.parquet" for kind in layout.KINDS]
@@ -87,6 +88,8 @@ class Publication(BaseModel):
     manifest: Manifest | None = None  # None if only drawings change
 
     def publish(self, store: Store) -> None:
+        same = {p for p in self.files.keys() & self.unrecorded if store.holds({p: self.files[p]})}
+        self.unrecorded = sorted(set(self.unrecorded) - same)
         self._require_ready(store)
         store.write(PLAN, self.model_dump_json().encode())
         self._carry_out(store)
@@ -117,11 +120,16 @@ class Publication(BaseModel):
 
         def take_away(path: str) -> None:
             if path in unrecorded:
-                store.move(path, f"{SET_ASIDE}/{path}")
+                store.move(path, f"{aside}/{path}")
             else:
                 store.remove([path])
 
-        unrecorded = store.sizes_of(self.unrecorded)
+        if unrecorded := store.sizes_of(leaving.intersection(self.unrecorded)):
+            aside = next(f for n in count(1) if not store.sizes(f := f"{layout.SET_ASIDE}/{n}"))
+            logging.getLogger(__name__).warning(
+                f"Moving to {store}/{aside} what is named like a result but has no sound record, "
+                f"such as {min(unrecorded)}. Keep what is yours, and delete the rest."
+            )
         if self.manifest:
             self.manifest.model_copy(update={"status": "running"}).save(store)
         for path in barriers:

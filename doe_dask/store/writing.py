@@ -14,7 +14,7 @@ from doe_dask.common.atomic import PARTIAL
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError
 from doe_dask.store import format_1, layout
-from doe_dask.store.changes import combine, conflicts, is_same_part
+from doe_dask.store.changes import combine, conflicts, is_same_part, upgrades
 from doe_dask.store.claim import CLAIMS, Claim, blaming_the_folder, claimed
 from doe_dask.store.files import FileIndex, Store, ZippedStore
 from doe_dask.store.manifest import SCORES, Manifest
@@ -23,6 +23,7 @@ from doe_dask.store.run import Run, describe_file, open_run, read_index
 
 _HARMLESS = {".DS_Store", "Thumbs.db", "lost+found"}
 _DRAWINGS = layout.index_path("report")
+_UNKNOWN = (0, "unknown")  # describes a file that only its name suggests to be ours
 
 
 class Drawings(BaseModel):
@@ -39,10 +40,15 @@ class Drawings(BaseModel):
             return cls()
         # Format 1 kept no record, and a lost one is made good in the same way.
         paths = [layout.REPORT, *store.sizes("figures")]
-        return cls(
-            report=dict.fromkeys(filter(format_1.REPORT_FILES.fullmatch, paths), (0, "unknown")),
-            fan_charts=list(filter(format_1.FAN_CHARTS.fullmatch, paths)),
-        )
+        charts = list(filter(format_1.FAN_CHARTS.fullmatch, paths))
+        report = list(filter(format_1.REPORT_FILES.fullmatch, paths))
+        if manifest and manifest.format_version == 1:
+            return cls(report=dict.fromkeys(report, _UNKNOWN), fan_charts=charts)
+        return cls(report=dict.fromkeys(report + charts, _UNKNOWN))
+
+    @property
+    def guessed(self) -> list[str]:
+        return [path for path, description in self.report.items() if description == _UNKNOWN]
 
     def record(self) -> dict[str, bytes]:
         return {_DRAWINGS: self.model_dump_json(indent=0).encode()}
@@ -68,13 +74,33 @@ class Draft(Run):
         return (self.staging if path in self._new else self.store).read(path)
 
 
-def _named_like_results(store: Store) -> set[str]:
+def _named_like_results(store: Store, part: str | None = None) -> set[str]:
+    """Those of one part, or of any."""
+
+    def maker(path: str) -> str:
+        return next((p for p in layout.OTHER_PARTS if path.startswith(f"tables/{p}")), SCORES)
+
     return {
         path
         for folder, name in layout.RESULT_NAMES.items()
         for path in store.sizes(folder)
-        if name.fullmatch(path.removeprefix(f"{folder}/"))
+        if name.fullmatch(path.removeprefix(f"{folder}/")) and part in (None, maker(path))
     }
+
+
+def _encoded(index: FileIndex) -> bytes:
+    return json.dumps(index, sort_keys=True, indent=0).encode()
+
+
+def _mended_index(store: Store, manifest: Manifest, part: str) -> FileIndex | None:
+    """A lost list is made again from the files, if run.json's hash of it shows them unchanged."""
+    if (index := read_index(store, manifest, part)) is not None:
+        return index
+    index = {p: describe_file(store.read(p) or b"") for p in _named_like_results(store, part)}
+    if sha256(_encoded(index)) != manifest.parts[part]:
+        return None
+    store.write(layout.index_path(part), _encoded(index))
+    return index
 
 
 @dataclass
@@ -92,11 +118,12 @@ class RunWriter:
         self.store = Staging.of(self.folder, self.part)
         old = self.old
         finished = [part for part, listed in old.parts.items() if listed] if old else []
-        self._indexes = {part: read_index(self.folder, old, part) for part in finished if old}
+        self._indexes = {part: _mended_index(self.folder, old, part) for part in finished if old}
+        self._damaged = [p for p, ix in self._indexes.items() if not (ix and self.folder.holds(ix))]
+        # A damaged part does not last: the report reads every part, so two would block each other.
+        for part in self._damaged:
+            old = old and old.without(part)
         self.manifest = combine(old, self.wanted, self.part)
-        for part in self._lasting_parts():
-            if self._indexes[part] is None:
-                raise Run(self.folder, self.manifest).damaged(layout.index_path(part))
 
     def _lasting_parts(self) -> list[str]:
         return [part for part in self.manifest.parts if part != self.part]
@@ -105,18 +132,35 @@ class RunWriter:
     def withdrawn_parts(self) -> list[str]:
         return [part for part in self._indexes if part not in self.manifest.parts]
 
-    @property
-    def replaces_other_versions_scores(self) -> bool:
-        if not (self.old and self.part == SCORES and self.old.parts.get(SCORES)):
-            return False
-        return self.old.origin(SCORES).software != self.wanted.origin(SCORES).software
+    def require_harmless(self) -> None:
+        """Stop if results would go that someone may have published. `--replace` skips this."""
+        if not self.old or self.already_whole():
+            return
+        if keys := conflicts(self.old, self.wanted, self.part):
+            shown = ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
+            raise InputError(
+                f"{self.folder} holds another job, which differs in {shown}. Choose another --out, "
+                "or add --replace to discard its results; fits that still apply are reused."
+            )
+        if SCORES in self.withdrawn_parts:
+            raise InputError(
+                f"{self.folder} holds damaged scores. Mend them with `doe run`, or add --replace "
+                "to go on without them."
+            )
+        for part in sorted(self._indexes.keys() - self._lasting_parts()):
+            if changes := upgrades(self.old, self.wanted, part, self.part):
+                raise InputError(
+                    f"other software made the {part} in {self.folder}: {'; '.join(changes)}. New "
+                    f"results may differ. Choose another --out to keep the old ones, or add "
+                    "--replace to discard them. Only that software can mend or extend them."
+                )
 
     def already_whole(self) -> Run | None:
-        """The run, if this very code has finished this very part and every byte of it is there."""
-        old, index = self.old, self._indexes.get(self.part)
-        if old and old.status == "complete" and is_same_part(old, self.wanted, self.part):
-            return Run(self.folder, old) if index and self.folder.holds(index) else None
-        return None
+        """The run, if this software has finished this very part and no byte of the run is lost."""
+        old = self.old
+        if not old or old.status != "complete" or self._damaged:
+            return None
+        return Run(self.folder, old) if is_same_part(old, self.wanted, self.part) else None
 
     def begin(self) -> None:
         """A folder without results says which job it is waiting for."""
@@ -128,8 +172,9 @@ class RunWriter:
         old = self.old
         # Format 1 wrote in place, so an unfinished part of it has left files behind.
         tidy = old and (old.format_version > 1 or all(old.parts.values()))
-        if tidy and None not in self._indexes.values():
-            return set()
+        lost = [part for part, index in self._indexes.items() if index is None]
+        if old and tidy and (old.status == "complete" or not lost):
+            return {path for part in lost for path in _named_like_results(self.folder, part)}
         return _named_like_results(self.folder).difference(*filter(None, self._indexes.values()))
 
     def add(self, files: Mapping[str, bytes]) -> None:
@@ -145,12 +190,10 @@ class RunWriter:
             table.to_parquet(buffer, index=False)
         self.add({layout.table_path(name): buffer.getvalue()})
 
-    def _index(self) -> bytes:
-        return json.dumps(self.files, sort_keys=True, indent=0).encode()
-
     def draft(self) -> Draft:
         self.files = {p: d for p, d in self.files.items() if not p.startswith(f"{layout.WORK}/")}
-        self.manifest.parts[self.part], self.manifest.status = sha256(self._index()), "complete"
+        self.manifest.parts[self.part] = sha256(_encoded(self.files))
+        self.manifest.status = "complete"
         lasting: FileIndex = {}
         for part in self._lasting_parts():
             lasting |= self._indexes[part] or {}
@@ -163,15 +206,18 @@ class RunWriter:
         before, lasting = Drawings.read(self.folder, self.old), self._lasting_parts()
         charts = before.fan_charts if "forecast" in lasting else []
         records = Drawings(report=draft.report, fan_charts=charts).record()
-        records[layout.index_path(self.part)] = self._index()
+        records[layout.index_path(self.part)] = _encoded(self.files)
         outdated = {*records, *before.report, *before.fan_charts} - set(charts)
+        unrecorded = {*self._unrecorded(), *before.guessed}
         for part in self._indexes.keys() - lasting:
             outdated |= {layout.index_path(part), *(self._indexes[part] or ())}
+            if part in self._damaged and part != self.part:  # nothing takes their place
+                unrecorded.update(self._indexes[part] or ())
         publication = Publication(
             part=self.part,
             files=self.files | draft.report | _stage(self.store, records),
             outdated=sorted(outdated),
-            unrecorded=sorted(self._unrecorded()),
+            unrecorded=sorted(unrecorded),
             manifest=self.manifest,
         )
         self.claim.confirm()
@@ -193,10 +239,11 @@ def _require_ours(store: Store, replace: bool) -> Manifest | None:
             raise InputError(f"{store} is an archive. Give --out a new or empty folder.")
         return manifest
     names = {name for name in names if not name.startswith(PARTIAL)}
-    once_claimed = bool(names) and bool(store.sizes(CLAIMS))
-    if not names or (once_claimed and (replace or names == {layout.WORK})):
+    records = [layout.index_path(part) for part in (SCORES, "report", *layout.OTHER_PARTS)]
+    was_a_run = bool(names and (store.sizes(CLAIMS) or store.sizes_of(records)))
+    if not names or (was_a_run and (replace or names == {layout.WORK})):
         return None
-    if once_claimed:
+    if was_a_run:
         raise InputError(
             f"{store} is a run folder whose run.json is missing or damaged. If it is this job's, "
             "add --replace: finished fits are reused."
@@ -215,14 +262,10 @@ def writing(store: Store, part: str, manifest: Manifest, *, replace: bool) -> It
     with claimed(store) as claim:
         store = store.patient()
         finish_interrupted(store)
-        old = _require_ours(store, replace)
-        if old and not replace and (keys := conflicts(old, manifest, part)):
-            shown = ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
-            raise InputError(
-                f"{store} holds another job, which differs in {shown}. Choose another --out, or "
-                "add --replace to discard its results; fits that still apply are reused."
-            )
-        yield RunWriter(store, claim, part, manifest, old)
+        writer = RunWriter(store, claim, part, manifest, _require_ours(store, replace))
+        if not replace:
+            writer.require_harmless()
+        yield writer
 
 
 def has_whole_report(run: Run) -> bool:
@@ -239,13 +282,17 @@ def _save_drawings(run: Run, files: Mapping[str, bytes], *, are_report: bool) ->
         if open_run(store.url).manifest.parts != run.manifest.parts:
             raise InputError(f"{store} has new results since it was opened. Open it again.")
         drawings, drawn = Drawings.read(store, run.manifest), _stage(staging, files)
+        unrecorded = [path for path in drawings.guessed if are_report or path in drawn]
         if are_report:
             outdated, drawings.report = list(drawings.report), drawn
         else:
+            drawings.report = {p: d for p, d in drawings.report.items() if p not in drawn}
             outdated = [path for path in drawings.fan_charts if path in drawn]
             drawings.fan_charts = sorted({*drawings.fan_charts, *drawn})
         new = drawn | _stage(staging, drawings.record())
-        Publication(part=staging.part, files=new, outdated=[*outdated, _DRAWINGS]).publish(store)
+        Publication(
+            part=staging.part, files=new, outdated=[*outdated, _DRAWINGS], unrecorded=unrecorded
+        ).publish(store)
 
 
 def save_report(run: Run, files: Mapping[str, bytes]) -> None:

@@ -8,9 +8,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import doe_dask
+from doe_dask import cli
 from doe_dask.cli import app, progress
 from doe_dask.job.loading import built_in_jobs
-from doe_dask.runtime.kubernetes.lifecycle import SubmittedJob
+from doe_dask.runtime.kubernetes.lifecycle import SubmittedJob, printed
 from doe_dask.runtime.kubernetes.manifests import COMMANDS
 
 
@@ -56,17 +57,35 @@ def test_the_runners_command_line_is_one_that_doe_takes(command):
     assert parsed.get("scores_to") == (2005 if extra else None)
 
 
-def test_status_gives_the_stage_the_share_done_and_the_time_left(monkeypatch, capsys):
+def status_from(log, **state):
+    job = {
+        "kind": "Job",
+        "metadata": {"name": "a-runner", "creationTimestamp": ""},
+        "status": state,
+    }
+    kubectl = SimpleNamespace(find=lambda kinds, _: [] if kinds == "events" else [job])
+    return SubmittedJob("a", kubectl).status({"pod": log})
+
+
+def test_status_comes_from_the_runners_records_and_not_from_its_prose(monkeypatch, capsys):
+    monkeypatch.setenv("DOE_STATUS_RECORD", "1")
     clock = SimpleNamespace(monotonic=iter([0, 60]).__next__)
     monkeypatch.setattr(progress, "time", clock)
     with progress.shown_progress() as listener:
         listener.stage_started("fit", 4, 0, 8.0)
         listener.task_finished(2.0)
-        listener.notice("Waiting for workers to join.")
-    job = {"kind": "Job", "metadata": {"name": "a-runner", "creationTimestamp": ""}, "status": {}}
-    kubectl = SimpleNamespace(find=lambda kinds, _: [] if kinds == "events" else [job])
-    status = SubmittedJob("a", kubectl).status({"pod": capsys.readouterr().err})
-    assert status.progress == "fit: 25% done, 1/4 tasks, about 0:03:00 left"
+        listener.notice("error: a table is called 'survey: 99% done'")
+    with pytest.raises(SystemExit):
+        cli._stop(2, "no such file.", "Name another.")
+    log = capsys.readouterr().err
+    assert status_from(log).progress == "fit: 25% done, 1/4 tasks, about 0:03:00 left"
+    failed = [{"type": "Failed", "status": "True", "reason": "PodFailurePolicy", "message": ""}]
+    assert status_from(log, conditions=failed).problems[1:] == (
+        "error: no such file.\nName another.",
+    )
+    assert "No such option" in str(status_from("Error: No such option\n", conditions=failed))
+    assert "fit: 25% done" in printed(log)
+    assert "{" not in printed(log)
 
 
 @pytest.mark.parametrize(

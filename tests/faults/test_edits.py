@@ -64,7 +64,7 @@ running.draw_report = lambda run: save_report(run, {"report.html": b"."})
 added = {"candidates." + n: {"algorithm": n, "features": ["constant"]} for n in sys.argv[2:]}
 local = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 with Client(processes=False, n_workers=1, threads_per_worker=1, security=True, **local) as client:
-    running.run_job(sys.argv[1], "run", overrides=added, cluster=client)
+    running.run_job(sys.argv[1], "run", overrides=added, cluster=client, replace=True)
 print(json.dumps(sorted(computed)))
 """
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -11,11 +12,13 @@ import doe_dask
 from doe_dask.data.simulate import simulated_files
 from doe_dask.ensemble.candidates import code_digest
 from doe_dask.learners.ordered_logit import OrderedLogit
-from tests.faults.harness import TINY, assert_same_scores, score_files
+from tests.faults.harness import TINY, Interrupting, assert_same_scores, score_files
+from tests.faults.witness import contents
 
 pytestmark = pytest.mark.slow
 
 FITS_A_CANDIDATE = 4  # three folds, and all the events
+EVALUATION = {"evaluation": {"schemes": ["random"], "folds": 2, "repeats": 1}}
 EXTRA = {"candidates.extra": {"algorithm": "ordered_logit", "features": ["components_year"]}}
 
 
@@ -123,19 +126,68 @@ def upgrade(monkeypatch):
     return install
 
 
-def test_a_new_version_of_an_algorithm_refits_that_algorithm(bench, finished, run_here, upgrade):
+def test_an_upgrade_refits_what_changed_but_only_when_asked(bench, finished, run_here, upgrade):
+    upgrade("class_shares")
+    before = contents(finished)
+    for change in (None, EXTRA, {"scoring.years": [1990, 1998]}):
+        with pytest.raises(doe_dask.InputError, match=r"other software made the scores.*--replace"):
+            run_here(change)
+    assert contents(finished) == before
+    run_here(replace=True)
+    assert bench.computed()["fit"] == FITS_A_CANDIDATE
+    before = contents(finished)
+    run_here(replace=True)  # as when Kubernetes restarts a runner that had just finished
+    assert contents(finished) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("numpy", True), ("pandas", True), ("python", False), ("dask", False), ("zarr", False)],
+)
+def test_only_what_can_change_a_number_is_an_upgrade(bench, finished, run_here, name, counts):
+    record = json.loads((finished / "run.json").read_bytes())
+    for holder in (record, record["origins"]["scores"]):
+        holder["versions"][name] += "9"  # another patch release
+    (finished / "run.json").write_text(json.dumps(record))
+    before = contents(finished)
+    with pytest.raises(doe_dask.InputError, match=name) if counts else nullcontext():
+        run_here()
+    assert contents(finished) == before
+
+
+def test_an_unfinished_run_resumes_after_an_upgrade(bench, run_here, undisturbed, upgrade):
+    with pytest.raises(KeyboardInterrupt):
+        run_here(listener=Interrupting("fit"))
     upgrade("class_shares")
     run_here()
-    assert bench.computed()["fit"] == FITS_A_CANDIDATE
+    assert_same_scores(bench.out, undisturbed)
 
 
-def test_an_evaluation_does_not_outlive_the_code_that_made_it(finished, run_here, upgrade):
-    small = {"evaluation": {"schemes": ["random"], "folds": 2, "repeats": 1}}
-    run_here(small, function=doe_dask.evaluate_job)
-    assert run_here({"scoring.years": [1990, 1998]}).has_table("evaluation.csv")
+def test_an_evaluation_may_join_old_scores_but_not_replace_an_old_one(
+    finished, run_here, undisturbed, upgrade, monkeypatch
+):
     upgrade("ordered_logit")
-    assert not run_here({"scoring.years": [1990, 1998]}).has_table("evaluation.csv")
-    assert not (finished / "tables/evaluation.csv").exists()
+    run_here(EVALUATION, function=doe_dask.evaluate_job)
+    monkeypatch.setattr("doe_dask.store.manifest.package_digest", lambda: "newer")
+    with pytest.raises(doe_dask.InputError, match="other software made the evaluation"):
+        run_here(EVALUATION, function=doe_dask.evaluate_job)
+    run_here(EVALUATION, function=doe_dask.evaluate_job, replace=True)
+    assert_same_scores(finished, undisturbed)
+
+
+def test_an_evaluation_does_not_outlive_the_code_that_made_it(bench, run_here, upgrade):
+    run_here(EVALUATION, function=doe_dask.evaluate_job)
+    assert run_here().has_table("evaluation.csv")
+    upgrade("ordered_logit")
+    assert not run_here(replace=True).has_table("evaluation.csv")
+    assert not (bench.out / "tables/evaluation.csv").exists()
+
+
+def test_a_first_run_does_not_withdraw_an_old_evaluation_unasked(run_here, upgrade):
+    run_here(EVALUATION, function=doe_dask.evaluate_job)
+    upgrade("ordered_logit")
+    with pytest.raises(doe_dask.InputError, match="other software made the evaluation"):
+        run_here()
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json", "work/notes.txt"])

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import doe_dask
 from doe_dask.cli import app
+from doe_dask.common.messages import lack_of_room
 from tests.faults.harness import STAGES, Interrupting, assert_same_scores
 
 pytestmark = pytest.mark.slow
@@ -42,8 +43,9 @@ def test_a_full_disk(bench, run_here, undisturbed, small_disk):
                     filler.write_bytes(bytes(2**25))
             finally:
                 bench.open_gate(stage)
-            with pytest.raises(doe_dask.RunError, match="No space left on device"):
+            with pytest.raises(doe_dask.RunError, match="No space left on device") as stop:
                 run.result()
+            assert "The disk is full" in lack_of_room(stop.value)
         with pytest.raises(doe_dask.InputError, match="not finished"):
             doe_dask.open_run(bench.out)
         stored = {path.stem for path in bench.out.glob("work/results/*.npz")}
@@ -54,6 +56,15 @@ def test_a_full_disk(bench, run_here, undisturbed, small_disk):
     assert len(stored) > 20
     assert not stored & {key for _, _, key in bench.entries("started")}
     assert not list(bench.out.rglob(".partial-*"))
+
+
+def test_a_disk_that_is_full_from_the_start_is_not_blamed_on_the_command(bench, small_disk):
+    bench.out = small_disk / "run"
+    with suppress(OSError):
+        (small_disk / "filler").write_bytes(bytes(2**25))
+    command = bench.doe_run()
+    command.ends_with(1)
+    assert "The disk is full" in command.output
 
 
 def cut_short(path):

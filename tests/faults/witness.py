@@ -35,8 +35,8 @@ def assert_users_files_untouched(folder):
 
 
 def contents(folder):
-    """Every byte outside work/."""
-    tops = [top for top in Path(folder).iterdir() if top.name != "work"]
+    """Every byte outside work/ and set-aside/."""
+    tops = [top for top in Path(folder).iterdir() if top.name not in ("work", "set-aside")]
     files = [file for top in tops for file in (top, *top.rglob("*")) if file.is_file()]
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 

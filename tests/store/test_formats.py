@@ -18,7 +18,7 @@ from doe_dask import (
     score_table,
     show_dyad,
 )
-from doe_dask.common.messages import Listener
+from doe_dask.common.messages import InputError
 from doe_dask.store.records import RECORDS, record_class
 
 RELEASED = [1, 2]  # a release with a new format adds its folder here
@@ -58,15 +58,13 @@ def test_its_model_still_gives_its_scores(run, tmp_path):
     assert "SIMULATED" in Path(draw_report(run)).read_text()
 
 
-def test_a_rerun_warns_in_time_that_it_will_replace_an_earlier_versions_scores(run):
-    class Stopping(Listener):
-        def notice(self, text):
-            if "choose another --out" in text:
-                raise KeyboardInterrupt
-
+@pytest.mark.parametrize("records_lost", [False, True])
+def test_a_rerun_keeps_an_earlier_versions_scores_and_mends_their_records(run, records_lost):
     before = run.scores(directed=True)
-    with pytest.raises(KeyboardInterrupt):
-        run_job(run.job, run.store.url, listener=Stopping())
+    if records_lost:
+        shutil.rmtree(Path(run.store.url, "checksums"))
+    with pytest.raises(InputError, match=r"other software made .* add --replace"):
+        run_job(run.job, run.store.url)
     assert open_run(run.store.url).scores(directed=True).equals(before)
 
 

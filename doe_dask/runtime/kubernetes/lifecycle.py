@@ -1,5 +1,6 @@
 """Creating a job's objects, following them, and removing them."""
 
+import json
 import re
 import time
 from collections import Counter
@@ -8,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import STATUS_RECORD, InputError
 from doe_dask.runtime.kubernetes.kubectl import Kubectl
 from doe_dask.runtime.kubernetes.manifests import (
     LABEL,
@@ -23,8 +24,8 @@ from doe_dask.runtime.kubernetes.watcher import SUCCESS, ending
 Object = dict[str, Any]
 _POLL_SECONDS = 5
 _UNANSWERED_POLLS = 120  # for which a follower outlasts a lost connection
-_PROGRESS = re.compile(r"^.+: (?:[\d,]+ tasks to do|\d+% done|done in).*", re.MULTILINE)
-_ERROR = re.compile(r"^(?:error|Usage): (?s:.*)", re.MULTILINE)
+_RECORD = re.compile(rf"{STATUS_RECORD} (\{{.*\}})\n")
+_LAST_LINES = 5
 _CAUSES = {
     "PodFailurePolicy": "The input has a mistake, so the runner was not restarted.",
     "DeadlineExceeded": "The deadline passed. Submit it again, perhaps with a longer --deadline.",
@@ -48,6 +49,11 @@ class JobStatus:
         summary = f"{self.name}: {self.state}, worker pods running: {self.workers}"
         summary += f", restarts of the runner: {self.restarts}" if self.restarts else ""
         return "\n".join(filter(None, [summary, self.progress, *self.problems]))
+
+
+def printed(log: str) -> str:
+    """A runner's log without the records that are meant for `status`."""
+    return _RECORD.sub("", log)
 
 
 def _role(pod: Object) -> str:
@@ -121,6 +127,7 @@ class SubmittedJob:
     def status(self, logs: dict[str, str]) -> JobStatus:
         running = Counter(_role(pod) for pod in self._pods if _is_running(pod))
         log, end = [*logs.values()][-1] if logs else "", ending(self.job)
+        record = {k: v for line in _RECORD.findall(log) for k, v in json.loads(line).items()}
         failures = self.job["status"].get("failed", 0)
         still_there = f"Its cluster is still there. If it stays, run `doe cancel {self.name}`."
         left = (still_there,) if end and self._cluster else ()
@@ -130,13 +137,15 @@ class SubmittedJob:
         if end:
             state, code = "Failed", 2 if end["reason"] == "PodFailurePolicy" else 1
             problems.insert(0, _CAUSES.get(end["reason"], end["message"]))
-            problems += [error.strip() for error in _ERROR.findall(log)]
-            if not _PROGRESS.search(log):
+            # A runner that was killed, or given a wrong option, has recorded no error.
+            last_words = "\n".join(printed(log).splitlines()[-_LAST_LINES:])
+            problems += filter(None, [record.get("error", last_words)])
+            if "progress" not in record:
                 problems += self._warnings(list(ROLES))
         else:
             state, code = "Running" if running["runner"] else "Pending", None
             problems += self._obstacles(running)
-        progress = ["", *_PROGRESS.findall(log)][-1]
+        progress = record.get("progress", "")
         restarts = max(failures - bool(end), 0)
         distinct = tuple(dict.fromkeys(problems))
         return JobStatus(self.name, state, running["worker"], distinct, progress, restarts, code)
@@ -162,7 +171,7 @@ def follow(name: str, kubectl: Kubectl) -> Iterator[str]:
             for pod, log in logs.items():
                 unseen = log[shown[pod] : log.rfind("\n") + 1]
                 shown[pod] += len(unseen)
-                yield from unseen.splitlines(keepends=True)
+                yield from printed(unseen).splitlines(keepends=True)
             if status.exit_status is not None:
                 return
             yield from (f"{problem}\n" for problem in status.problems if problem not in told)

@@ -14,7 +14,7 @@ import jinja2
 import tomli_w
 import yaml
 
-from doe_dask.common.messages import InputError, nearest, without_credentials
+from doe_dask.common.messages import STATUS_RECORD, InputError, nearest, without_credentials
 from doe_dask.data.tables.locations import is_url
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
@@ -229,6 +229,8 @@ def render(job: Job, submission: Submission) -> list[dict[str, Any]]:
     seconds = math.ceil(submission.deadline * 3600)
     # The scheduler's pod may wait for a quota, a node or an image. Only the deadline ends that.
     patience = {"runner": seconds, "scheduler": 60, "worker": 1800}
+    environments = {role: _environment(address, wait) for role, wait in patience.items()}
+    environments["runner"][STATUS_RECORD] = "1"
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_CLUSTER), undefined=jinja2.StrictUndefined, trim_blocks=True
     )
@@ -238,7 +240,7 @@ def render(job: Job, submission: Submission) -> list[dict[str, Any]]:
         vars(submission),
         labels={LABEL: submission.name},
         commands=_commands(submission, address),
-        environments={role: _environment(address, wait) for role, wait in patience.items()},
+        environments=environments,
         mounts={"tls": _TLS, "job": _JOB, "volume": VOLUME},
         port=_PORT,
         restarts=RESTARTS,
