@@ -25,7 +25,7 @@ from doe_dask.ensemble.tuning import Cut, Fit, fit_candidate
 from doe_dask.features.world import Pairs, World
 from doe_dask.job.schema import Job
 from doe_dask.learners.base import Learner
-from doe_dask.learners.null import ClassShares
+from doe_dask.learners.shares import ClassShares
 
 NO_ROWS = np.empty(0, np.int64)
 

@@ -14,6 +14,25 @@ from doe_dask.job.schema import FeatureSet, Job
 LAST_YEAR_OF_WAR = 1945
 # Added to a share before its logarithm is taken. Above this, microstates would all look alike.
 LEAST_SHARE = 1e-5
+_COMPONENTS = FeatureSet(columns=["capabilities", "covariates"])
+_SHARES = FeatureSet(shares=["capabilities"], columns=["covariates"])
+_WITH_YEAR = {"year": True}
+_BY_YEAR = {"year": True, "year_interactions": True}
+
+BUILT_IN = {
+    "constant": FeatureSet(),
+    "capability_ratio": FeatureSet(capability_ratio=True),
+    "year": FeatureSet(year=True),
+    "trend": FeatureSet(trend=True),
+    "components": _COMPONENTS,
+    "components_year": _COMPONENTS.model_copy(update=_WITH_YEAR),
+    "components_by_year": _COMPONENTS.model_copy(update=_BY_YEAR),
+    "shares": _SHARES,
+    "shares_year": _SHARES.model_copy(update=_WITH_YEAR),
+    "shares_by_year": _SHARES.model_copy(update=_BY_YEAR),
+    "log_shares_year": FeatureSet(log_shares=["capabilities"], columns=["covariates"], year=True),
+    "cinc_year": FeatureSet(columns=["cinc"], year=True),
+}
 
 
 @dataclass(frozen=True)
@@ -88,27 +107,6 @@ def design_matrix(terms: Sequence[Term], pairs: Pairs) -> Floats:
     for j, term in enumerate(terms):
         matrix[:, j] = _column(term, pairs) * (pairs.year if term.times_year else 1)
     return matrix
-
-
-_COMPONENTS = FeatureSet(columns=["capabilities", "covariates"])
-_SHARES = FeatureSet(shares=["capabilities"], columns=["covariates"])
-_WITH_YEAR = {"year": True}
-_BY_YEAR = {"year": True, "year_interactions": True}
-
-BUILT_IN = {
-    "constant": FeatureSet(),
-    "capability_ratio": FeatureSet(capability_ratio=True),
-    "year": FeatureSet(year=True),
-    "trend": FeatureSet(trend=True),
-    "components": _COMPONENTS,
-    "components_year": _COMPONENTS.model_copy(update=_WITH_YEAR),
-    "components_by_year": _COMPONENTS.model_copy(update=_BY_YEAR),
-    "shares": _SHARES,
-    "shares_year": _SHARES.model_copy(update=_WITH_YEAR),
-    "shares_by_year": _SHARES.model_copy(update=_BY_YEAR),
-    "log_shares_year": FeatureSet(log_shares=["capabilities"], columns=["covariates"], year=True),
-    "cinc_year": FeatureSet(columns=["cinc"], year=True),
-}
 
 
 def variable_groups(study: Study) -> dict[str, list[Variable]]:

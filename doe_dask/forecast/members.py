@@ -16,6 +16,14 @@ from doe_dask.forecast.trend import WINDOW, change, lagged, rolling_trend, trail
 from doe_dask.learners.base import standardisation
 from doe_dask.learners.nets_kernel import LANES, fit_nets, in_blocks
 
+AUTOREGRESSION_LAGS = 3
+LONGEST_GAP = 10
+NAIVE = ("no_change", "drift", "autoregression")  # which any other forecast must beat
+MEMBERS = (*NAIVE, "direct_net", "component_net", "xgboost")
+REFIT = 5  # models are fitted in years that are multiples of this
+TRAINING_YEARS, HALF_LIFE = 50, 20
+TAIL = 0.002  # this share of the changes at each end is cut back to the rest
+
 NETS, HIDDEN_UNITS, DECAY, NET_STEPS = 2, 6, 2.0, 80  # the decay is for each output
 START_RANGE = 0.7
 ROUNDS, HORIZONS_A_ROW = 60, 2
@@ -76,15 +84,6 @@ def boosted_forecast(
     booster = xgboost.train(BOOSTING, training, ROUNDS)
     grid = np.c_[wanted.repeat(n_horizons, axis=0), np.tile(np.arange(n_horizons), len(wanted))]
     return booster.inplace_predict(grid).reshape(len(wanted), n_horizons) * sizes
-
-
-AUTOREGRESSION_LAGS = 3
-LONGEST_GAP = 10
-NAIVE = ("no_change", "drift", "autoregression")  # which any other forecast must beat
-MEMBERS = (*NAIVE, "direct_net", "component_net", "xgboost")
-REFIT = 5  # models are fitted in years that are multiples of this
-TRAINING_YEARS, HALF_LIFE = 50, 20
-TAIL = 0.002  # this share of the changes at each end is cut back to the rest
 
 
 def naive_forecasts(
@@ -187,8 +186,6 @@ def member_forecasts(history: History, refit: int, seed: int) -> Floats:
     Changes from each state-year since `refit`, of shape (components, members, cases, horizons),
     by models that are fitted on what was known in `refit`.
     """
-    from doe_dask.forecast.members import boosted_forecast, net_forecast
-
     past = history.until(refit)
     series, cases = Series.of(past), past.cases(refit - TRAINING_YEARS, refit - 1)
     known, outcomes = Predictors.of(past, series, *cases), series.outcomes(*cases, spliced=True)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from doe_dask.common.arrays import Floats
 from doe_dask.data.study import COMPONENTS, DyadColumn
@@ -54,18 +53,4 @@ def projected_world(observed: World, history: History, paths: Floats, last_year:
         dyad_columns=tuple(_held(column, origin) for column in observed.dyad_columns),
         dyad_imputers=tuple(observed.dyad_imputers[k] for k in imputation),
         projected=True,
-    )
-
-
-def paths_table(world: World) -> pd.DataFrame:
-    """What the projected scores were computed from, on the raw scale."""
-    n_paths, n_rows, _ = world.draws.shape
-    raw = world.scales.invert(world.draws).reshape(n_paths * n_rows, -1)
-    keys = {
-        "path": np.arange(1, n_paths + 1).repeat(n_rows),
-        "ccode": np.tile(world.ccode, n_paths),
-        "year": np.tile(world.year, n_paths),
-    }
-    return pd.DataFrame(keys | dict(zip(world.scales.names, raw.T, strict=True))).assign(
-        projected=True
     )

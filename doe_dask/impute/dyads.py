@@ -16,6 +16,15 @@ from doe_dask.common.messages import InputError
 from doe_dask.data.study import CODE_LIMIT, DyadColumn, dyad_keys
 from doe_dask.impute.panel import CAPABILITIES, Panel
 
+# Situation 0 is a dyad never observed. The others go by years to the nearest observation, first
+# with observations on one side of the gap and then on both.
+DISTANCES = (1, 2, 4, 8, 16, 32)
+TRAINING_ROWS = 40_000
+FEW_ROWS = 30
+DONORS = 2_000
+MATCHES = 10
+BATCH_ROWS = 50_000
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -57,16 +66,6 @@ class DyadHistory:
 def split_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
     """The two states and the year of each of `dyad_keys`."""
     return keys // CODE_LIMIT**2, keys // CODE_LIMIT % CODE_LIMIT, keys % CODE_LIMIT
-
-
-# Situation 0 is a dyad never observed. The others go by years to the nearest observation, first
-# with observations on one side of the gap and then on both.
-DISTANCES = (1, 2, 4, 8, 16, 32)
-TRAINING_ROWS = 40_000
-FEW_ROWS = 30
-DONORS = 2_000
-MATCHES = 10
-BATCH_ROWS = 50_000
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ import pandas as pd
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS, Variable
 
+CAPABILITIES = len(COMPONENTS) + 1  # the panel's first columns: the components and log CINC
+ERA_KNOTS = 9
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -22,10 +25,6 @@ class Panel:
     year: Ints
     values: Floats
     variables: tuple[Variable, ...]
-
-
-CAPABILITIES = len(COMPONENTS) + 1  # the panel's first columns: the components and log CINC
-ERA_KNOTS = 9
 
 
 @dataclass(frozen=True)

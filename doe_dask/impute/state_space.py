@@ -23,6 +23,9 @@ REGION_CODES = 100  # COW numbers the states of a region within one hundred
 FEW_STEPS = 100
 SMALL = 1e-3  # of the column's standard deviation: keeps the logarithm of no change finite
 MAX_PULL = 0.5
+CANDIDATES = 128
+BATCH_CELLS = 4096
+HEADROOM = 1.0  # on the asinh scale: a factor of e
 
 
 @dataclass(frozen=True)
@@ -185,10 +188,6 @@ def _serial_correlation(values: Floats, steps: _Steps, lag: int) -> float:
     return float(np.clip(products.sum() / (len(products) * centred.var() + 1.0), 0, 0.95))
 
 
-CANDIDATES = 128
-BATCH_CELLS = 4096
-
-
 @dataclass(frozen=True)
 class Gaps:
     """Runs of missing rows, with whether an observation of the same state adjoins each end."""
@@ -255,9 +254,6 @@ def _candidate_scales(shape: tuple[int, ...], model: Dynamics, rng: np.random.Ge
     renewed = rng.random(shape) >= model.scale_persistence
     source = np.maximum.accumulate(renewed * np.arange(shape[-1]), axis=-1)
     return np.take_along_axis(fresh, source, axis=-1)
-
-
-HEADROOM = 1.0  # on the asinh scale: a factor of e
 
 
 def draw_capabilities(layout: SeriesLayout, values: Floats, rng: np.random.Generator) -> Floats:

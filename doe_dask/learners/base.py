@@ -1,6 +1,6 @@
 """What every algorithm shares, with the plain way to tune and to score a grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, ClassVar, Self
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -64,11 +64,13 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     summary: ClassVar[str] = "A scikit-learn classifier."  # for readers of the report
     price: ClassVar[Price] = Price(0.1, 10, 10)
+    poor_score: ClassVar[bool] = False  # then scikit-learn's checks do not ask for accuracy
     max_rows: ClassVar[float] = inf
     # Whether it is flexible enough to learn one state's record from that state's capabilities.
     singles_out_states: ClassVar[bool] = True
     takes_pair_columns: ClassVar[bool] = False  # in a `StateGrid`, at the speed of a grid
     takes_end_years: ClassVar[bool] = False  # the year in which each event ended, as `ended`
+    checks: ClassVar[dict[str, Callable[[str, Any], None]]] = {}  # by setting: see `with_settings`
 
     def keeps_signs(self) -> bool:
         """Whether the higher of two classes always moves as the setting `signs` says."""
@@ -76,6 +78,8 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def check_params(self) -> None:
         """Raise ValueError for a setting that no data could make valid."""
+        for name, check in self.checks.items():
+            check(name, getattr(self, name))
 
     def _fit(self, X: Floats, y: Ints) -> None:
         raise NotImplementedError
@@ -85,6 +89,11 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
         return self._predict(grid.rows()).reshape(*grid.shape, len(self.classes_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = self.poor_score
+        return tags
 
     def _accepted(self) -> dict[str, Any]:
         finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
@@ -165,7 +174,7 @@ def require_count(name: str, given: object, least: int = 1) -> None:
 
 def require_positive(name: str, given: object) -> None:
     positive = isinstance(given, int | float | np.number) and 0 < given < np.inf
-    require(bool(positive), name, "a number above 0", given)
+    require(bool(positive) and not isinstance(given, bool), name, "a number above 0", given)
 
 
 def standardisation(X: Floats) -> tuple[Floats, Floats]:

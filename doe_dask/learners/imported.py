@@ -11,19 +11,18 @@ from sklearn.utils import Tags, get_tags
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.learners.base import Learner
+from doe_dask.learners.settings import with_settings
 
 
+@with_settings
 class Imported(Learner):
     """Wraps `estimator`. One that gives no probabilities is calibrated within its training rows."""
 
-    def __init__(self, estimator: BaseEstimator | None = None, standardise: bool = False) -> None:
-        self.estimator = estimator
-        self.standardise = standardise
+    estimator: BaseEstimator | None = None
+    standardise: bool = False
 
     def check_params(self) -> None:
-        if isinstance(self.estimator, BaseEstimator) and hasattr(
-            self.estimator, "_parameter_constraints"
-        ):
+        if self.estimator is not None and hasattr(self.estimator, "_parameter_constraints"):
             self.estimator._validate_params()
 
     def _fit(self, X: Floats, y: Ints) -> None:

@@ -9,14 +9,8 @@ from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import (
-    Learner,
-    Price,
-    StateGrid,
-    require,
-    require_positive,
-    standardisation,
-)
+from doe_dask.learners.base import Learner, Price, StateGrid, require, standardisation
+from doe_dask.learners.settings import Positive, with_settings
 
 BATCH_ROWS = 256
 EXACT_ROWS, INDUCING_ROWS = 3000, 800
@@ -25,6 +19,7 @@ YEAR_EFFECTS = ((0.15, 3.0), (0.5, 30.0))
 SIDE_MEMORIES = (3.0, 30.0)
 
 
+@with_settings
 class KernelLogit(Learner):
     """
     Each stage sets the commonest remaining class against the rest: for disputes, "does it stall"
@@ -43,21 +38,10 @@ class KernelLogit(Learner):
     summary = "A logit with smooth effects of the year and of each side's profile at that time."
     price = Price(0.15, 0.5, 35, row_bytes=12_000)
 
-    def __init__(
-        self,
-        local: float = 0.9,
-        sharpness: float = 16.0,
-        linear: float = 1.0,
-        roles: str | None = None,
-    ) -> None:
-        self.local = local
-        self.sharpness = sharpness
-        self.linear = linear
-        self.roles = roles
-
-    def check_params(self) -> None:
-        for name in ("local", "sharpness", "linear"):
-            require_positive(name, getattr(self, name))
+    local: Positive = 0.9
+    sharpness: Positive = 16.0
+    linear: Positive = 1.0
+    roles: str | None = None
 
     def _columns(self, role: str) -> Ints:
         return np.flatnonzero(np.array(list(self.roles or "a" * self.n_features_in_)) == role)

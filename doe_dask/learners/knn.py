@@ -12,14 +12,8 @@ import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.compiling import compiled
-from doe_dask.learners.base import (
-    Learner,
-    Price,
-    Setting,
-    StateGrid,
-    require_count,
-    standardisation,
-)
+from doe_dask.learners.base import Learner, Price, Setting, StateGrid, standardisation
+from doe_dask.learners.settings import Count, fold_by_fold, with_settings
 
 # Squared distances this close to the k-th are tied with it. It is caret's 1e-4, moved off the
 # round number so that whole-number data cannot sit on the edge, where rounding would decide.
@@ -28,6 +22,7 @@ BAND_ROWS = 16
 MAX_COUNTS = 40
 # Generous bounds on the relative and absolute error of a float32 distance.
 SLACK, TINY = 1e-6, 1e-30
+FARTHEST = 1e15  # standard deviations; keeps squared distances finite in float32
 
 
 @compiled()
@@ -162,9 +157,7 @@ def vote_shares(
     return shares
 
 
-FARTHEST = 1e15  # standard deviations; keeps squared distances finite in float32
-
-
+@with_settings
 class NearestNeighbours(Learner):
     """
     Class shares among the `k` nearest training rows, or among all if there are fewer.
@@ -175,11 +168,7 @@ class NearestNeighbours(Learner):
     summary = "How the most similar events ended."
     price = Price(0.002, 0.6, 8, shared=("k",), growth=2)
 
-    def __init__(self, k: int = 100) -> None:
-        self.k = k
-
-    def check_params(self) -> None:
-        require_count("k", self.k)
+    k: Count = 100
 
     def _fit(self, X: Floats, y: Ints) -> None:
         self.centre_, self.scale_ = standardisation(X)
@@ -196,15 +185,13 @@ class NearestNeighbours(Learner):
         self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
     ) -> Floats:
         """Each held-out row's distances are computed once and serve every k."""
-        models = self.variants(settings)
-        held_out = np.zeros((len(settings), len(y), y.max() + 1))
-        search = NearestNeighbours()
-        for fold in np.unique(folds):
-            test = folds == fold
-            search._fit(X[~test], y[~test])
-            shares = search._shares(_as_grid(X[test]), [model.k for model in models])
-            held_out[:, test, : shares.shape[-1]] = shares[:, :, 0]
-        return held_out
+        ks, search = [model.k for model in self.variants(settings)], NearestNeighbours()
+
+        def predict(X: Floats, y: Ints, held_out: Floats) -> Floats:
+            search._fit(X, y)
+            return search._shares(_as_grid(held_out), ks)[:, :, 0]
+
+        return fold_by_fold(predict, len(ks), X, y, folds)
 
     def _standardised(self, X: Floats) -> Floats:
         return np.clip((X - self.centre_) / self.scale_, -FARTHEST, FARTHEST)

@@ -1,27 +1,20 @@
 """Averaged neural nets, as caret's avNNet fits them with R's nnet."""
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.learners.base import (
-    Learner,
-    Price,
-    Setting,
-    StateGrid,
-    require,
-    require_count,
-    standardisation,
-)
+from doe_dask.learners.base import Learner, Price, Setting, StateGrid, standardisation
 from doe_dask.learners.nets_kernel import LANES, fit_nets, in_blocks, score_pairs
+from doe_dask.learners.settings import Count, NotNegative, Seed, fold_by_fold, with_settings
 
 START_RANGE = 0.7
 # The error's rough curvature in each kind of weight, for a row. It only steers the search.
 HIDDEN_CURVATURE, OUTPUT_CURVATURE, BIAS_CURVATURE = 0.005, 0.0005, 0.01
 
 
+@with_settings
 class AveragedNets(Learner):
     """
     The average of `n_nets` nets that differ in their random starting weights.
@@ -34,27 +27,11 @@ class AveragedNets(Learner):
     summary = "The average of several small neural networks."
     price = Price(0.0006, 0.01, 0.17, "n_nets", growth=1.35)
 
-    def __init__(
-        self,
-        size: int = 5,
-        decay: float = 0.1,
-        n_nets: int = 10,
-        max_iter: int = 1000,
-        random_state: int | None = None,
-    ) -> None:
-        self.size = size
-        self.decay = decay
-        self.n_nets = n_nets
-        self.max_iter = max_iter
-        self.random_state = random_state
-
-    def check_params(self) -> None:
-        for name in ("size", "n_nets", "max_iter"):
-            require_count(name, getattr(self, name))
-        valid = isinstance(self.decay, Real) and 0 <= self.decay < np.inf
-        require(valid, "decay", "a finite number of at least 0", self.decay)
-        if self.random_state is not None:
-            require_count("random_state", self.random_state, least=0)
+    size: Count = 5
+    decay: NotNegative = 0.1
+    n_nets: Count = 10
+    max_iter: Count = 1000
+    random_state: Seed = None
 
     def _fit(self, X: Floats, y: Ints) -> None:
         self._fit_prepared(_TrainingSet(X, y))
@@ -93,18 +70,14 @@ class AveragedNets(Learner):
         self, X: Floats, y: Ints, settings: Sequence[Setting], folds: Ints
     ) -> Floats:
         models = self.variants(settings)
-        held_out = np.zeros((len(settings), len(y), y.max() + 1))
-        for fold in np.unique(folds):
-            test = folds == fold
-            classes, codes = np.unique(y[~test], return_inverse=True)
-            if len(classes) == 1:
-                held_out[:, test, classes[0]] = 1
-                continue
-            data = _TrainingSet(X[~test], codes)
-            for model, predictions in zip(models, held_out, strict=True):
+
+        def predict(X: Floats, y: Ints, held_out: Floats) -> list[Floats]:
+            data = _TrainingSet(X, y)
+            for model in models:
                 model._fit_prepared(data)
-                predictions[np.ix_(test, classes)] = model._predict(X[test])
-        return held_out
+            return [model._predict(held_out) for model in models]
+
+        return fold_by_fold(predict, len(models), X, y, folds)
 
 
 def _tolerance(decay: float) -> float:

@@ -30,6 +30,10 @@ from doe_dask.learners.vectors import store as store  # the partner of `load`
 
 LANES = 64  # enough independent registers to hide the latency of a multiply-add
 PARTIALS = 16  # running sums are kept this wide and added up once, at the end
+MEMORY = 16  # steps whose curvature is remembered
+WINDOW = 10  # progress is judged over this many steps, since single steps vary widely
+BACKTRACKS = 12
+LONGEST_STEP = 4.0  # a longer leap can land where the logistics are flat, and stay there
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
@@ -83,12 +87,6 @@ def logistic(_: Any, values: Any) -> Any:
         return builder.fdiv(_FLOATS(1.0), builder.fadd(exp, _FLOATS(1.0)))
 
     return values(values), emit
-
-
-MEMORY = 16  # steps whose curvature is remembered
-WINDOW = 10  # progress is judged over this many steps, since single steps vary widely
-BACKTRACKS = 12
-LONGEST_STEP = 4.0  # a longer leap can land where the logistics are flat, and stay there
 
 
 @compiled(allocates=False)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
-from sklearn.utils import Tags
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, Price, StateGrid, standardisation
@@ -25,6 +24,7 @@ class OrderedLogit(Learner):
 
     summary = "An ordered logit, with the outcomes in their order."
     price = Price(0.003, 0.05, 0.1)
+    poor_score = True  # on classes that have no order
 
     def _fit(self, X: Floats, y: Ints) -> None:
         centre, basis, identified = _whitening(X)
@@ -56,11 +56,6 @@ class OrderedLogit(Learner):
             above = odds * below * gap
         probabilities[..., -1] = above
         return probabilities
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # on classes that have no order
-        return tags
 
 
 def _whitening(X: Floats) -> tuple[Floats, Floats, Bools]:

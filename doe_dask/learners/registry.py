@@ -25,9 +25,9 @@ class Algorithm(NamedTuple):
 
 _TREES = "most_nodes_ values_ roots_ feature_ threshold_ splits_"
 ALGORITHMS = {
-    "class_shares": Algorithm("learners.null:ClassShares", "", "shares_"),
+    "class_shares": Algorithm("learners.shares:ClassShares", "", "shares_"),
     "recent_shares": Algorithm(
-        "learners.recent_shares:RecentShares", "half_life prior same_year", "years_ counts_"
+        "learners.shares:RecentShares", "half_life prior same_year", "years_ counts_"
     ),
     "ordered_logit": Algorithm(
         "learners.ordered_logit:OrderedLogit", "", "coef_ cutpoints_ cutpoints_se_ coef_se_"

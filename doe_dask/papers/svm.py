@@ -2,21 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from numbers import Real
 
 import numpy as np
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
-from doe_dask.learners.base import (
-    Learner,
-    Price,
-    Setting,
-    StateGrid,
-    require,
-    require_count,
-    standardisation,
-)
+from doe_dask.learners.base import Learner, Price, Setting, StateGrid, require, standardisation
+from doe_dask.learners.settings import Positive, Seed, with_settings
 from doe_dask.papers.svm_kernel import KernelCache, fit_sigmoid, rbf, solve_dual
 
 CACHE_BYTES = 900_000_000  # the whole kernel matrix up to 15,000 rows
@@ -25,6 +16,8 @@ BLOCK_CELLS = 4096
 # Scaling a solution up also scales its rounding error, so a longer jump in C starts afresh.
 LONGEST_WARM_JUMP = 4
 LARGEST_LOG_ODDS = 16.0  # keeps every coupled probability above rounding error
+MAX_ROWS = 32_000  # the solver packs a row's number into 15 bits
+CALIBRATION_FOLDS = 3
 
 
 def blocks(length: int, size: int) -> Iterator[slice]:
@@ -69,16 +62,13 @@ def cost_path(
         yield cost * weights, intercept, fitted + intercept
 
 
-def held_out_decisions(
-    kernel: KernelCache, positive: Bools, folds: Ints, costs: Sequence[float]
-) -> Floats:
-    """Each row's decision value, (costs, rows), from machines that never saw its fold's labels."""
-    decisions = np.empty((len(costs), len(folds)))
+def held_out_decisions(kernel: KernelCache, signs: Floats, folds: Ints, cost: float) -> Floats:
+    """Each row's decision value, from a machine that never saw its fold's labels."""
+    decisions = np.empty(len(folds))
     for fold in np.unique(folds):
         test = folds == fold
-        signs = np.where(test, 0.0, np.where(positive, 1.0, -1.0))
-        for index, (_, _, values) in enumerate(cost_path(kernel, signs, costs)):
-            decisions[index, test] = values[test]
+        _, _, values = next(cost_path(kernel, np.where(test, 0.0, signs), [cost]))
+        decisions[test] = values[test]
     return decisions
 
 
@@ -162,10 +152,7 @@ def _solve_for_ones(system: Floats) -> Floats:
     return solution
 
 
-MAX_ROWS = 32_000  # the solver packs a row's number into 15 bits
-CALIBRATION_FOLDS = 3
-
-
+@with_settings
 class RbfSvm(Learner):
     """
     One machine for each pair of classes, with kernel exp(-sigma d^2) on standardised columns.
@@ -176,21 +163,13 @@ class RbfSvm(Learner):
 
     summary = "A support vector machine with a radial kernel."
     price = Price(0.006, 0.2, 10, shared=("C",), growth=2)
+    max_rows = MAX_ROWS
 
-    def __init__(self, sigma: float = 0.2, C: float = 1.0, random_state: int | None = None) -> None:
-        self.sigma = sigma
-        self.C = C
-        self.random_state = random_state
-
-    def check_params(self) -> None:
-        for name, given in (("sigma", self.sigma), ("C", self.C)):
-            number = isinstance(given, Real) and not isinstance(given, bool)
-            require(number and 0 < given < np.inf, name, "a positive number", given)
-        if self.random_state is not None:
-            require_count("random_state", self.random_state, least=0)
+    sigma: Positive = 0.2
+    C: Positive = 1.0
+    random_state: Seed = None
 
     def _fit(self, X: Floats, y: Ints) -> None:
-        _check_size(len(y))
         self.centre_, self.scale_ = standardisation(X)
         Z = self._standardised(X)
         folds = _stratified_folds(y, self.random_state)
@@ -199,11 +178,12 @@ class RbfSvm(Learner):
         self.intercepts_ = np.empty(len(pairs))
         self.sigmoids_ = np.empty((len(pairs), 2))
         for pair, (rows, positive) in enumerate(pairs):
-            kernel = kernel_cache(Z[rows], self.sigma)
-            decisions = held_out_decisions(kernel, positive, folds[rows], [self.C])[0]
+            kernel, signs = kernel_cache(Z[rows], self.sigma), np.where(positive, 1.0, -1.0)
+            decisions = held_out_decisions(kernel, signs, folds[rows], self.C)
             self.sigmoids_[pair] = fit_sigmoid(decisions, positive)
-            solution = next(cost_path(kernel, np.where(positive, 1.0, -1.0), [self.C]))
-            weights[pair, rows], self.intercepts_[pair], _ = solution
+            weights[pair, rows], self.intercepts_[pair], _ = next(
+                cost_path(kernel, signs, [self.C])
+            )
         support = weights.any(axis=0)
         self.support_columns_ = Z[support].T.copy()
         self.dual_coef_ = weights[:, support].copy(order="C")
@@ -240,7 +220,7 @@ class RbfSvm(Learner):
         rows. The machines behind those values did train on the fold, so the result is fit for
         choosing a setting and not for reporting a loss.
         """
-        _check_size(len(y))
+        require(len(y) <= MAX_ROWS, "the rows", f"at most {MAX_ROWS:,}", len(y))
         models = self.variants(settings)
         centre, scale = standardisation(X)
         Z = (X - centre) / scale
@@ -264,14 +244,6 @@ class RbfSvm(Learner):
     def _probabilities(self, decisions: Floats) -> Floats:
         log_odds = decisions * self.sigmoids_[:, :1] + self.sigmoids_[:, 1:]
         return couple(log_odds, len(self.classes_))
-
-
-def _check_size(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(
-            f"the support vector machine takes at most {MAX_ROWS:,} training rows, "
-            f"not {rows:,}; leave it out of the candidates"
-        )
 
 
 def _stratified_folds(y: Ints, seed: int | None) -> Ints:

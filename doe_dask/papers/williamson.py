@@ -15,6 +15,9 @@ from doe_dask.forecast.trend import WINDOW, lagged, recombine
 from doe_dask.papers.williamson_inputs import SCALE, YEARS
 
 RATE, SMOOTHING = 1.0, 0.9
+HIDDEN_UNITS, START_RANGE = 10, 0.5
+MARGIN = 0.1  # outputs are scaled into [MARGIN, 1 - MARGIN], which a sigmoid can reach
+ROLLING_FROM, ROLLING_REFIT = 1900, 10
 
 
 @compiled(fastmath=True)
@@ -63,11 +66,6 @@ def train(
     return best[0], best[1], runs
 
 
-HIDDEN_UNITS, START_RANGE = 10, 0.5
-MARGIN = 0.1  # outputs are scaled into [MARGIN, 1 - MARGIN], which a sigmoid can reach
-ROLLING_FROM, ROLLING_REFIT = 1900, 10
-
-
 @dataclass(frozen=True)
 class Line:
     """A line of Table 2, or Table 1. `reported` has the report's test correlation by output."""
@@ -105,6 +103,13 @@ TRIALS = {
     "trial 3": ({"dm_pr": "line 3", "r_pr": "line 6", "s_pr": "line 6"}, 0.70),
     "trial 4": ({"dm_pr": "line 3", "r_pr": "line 7", "s_pr": "line 7"}, 0.38),
 }
+_REPORTED_TRAINING = {  # Tables 1 and 4
+    ("direct", "dl_pr"): 0.47,
+    ("trial 3", "dm_pr"): 0.89,
+    ("trial 3", "r_pr"): 0.91,
+    ("trial 3", "s_pr"): 0.95,
+    ("trial 3", "net_pr"): 0.74,
+}
 # The networks of the two results that the report trusts are also tested forward in time.
 ROLLING = {"dl_pr": "direct", **TRIALS["trial 4"][0]}
 
@@ -123,8 +128,6 @@ def network_projection(
     known: Floats, targets: Floats, wanted: Floats, line: Line, rng: np.random.Generator
 ) -> Floats:
     """Inputs and outputs are scaled by their range in the training cases."""
-    from doe_dask.papers.williamson import train
-
     low, span = known.min(axis=0), np.ptp(known, axis=0)
     known, wanted = (
         np.c_[(2 * (rows - low) - span) / np.where(span > 0, span, np.inf), np.ones(len(rows))]
@@ -161,15 +164,6 @@ def networks() -> list[tuple[str, str, str]]:
     """The line, output and scheme of each."""
     held_out = [(name, out, "tenth_years") for name, line in LINES.items() for out in line.reported]
     return held_out + [(name, output, "rolling") for output, name in ROLLING.items()]
-
-
-_REPORTED_TRAINING = {  # Tables 1 and 4
-    ("direct", "dl_pr"): 0.47,
-    ("trial 3", "dm_pr"): 0.89,
-    ("trial 3", "r_pr"): 0.91,
-    ("trial 3", "s_pr"): 0.95,
-    ("trial 3", "net_pr"): 0.74,
-}
 
 
 def _correlation(projected: Floats, observed: Floats) -> Floats:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from doe_dask.report.plots import Plot
 
@@ -39,7 +38,7 @@ class Stats:
 @dataclass(frozen=True)
 class Cell:
     text: str
-    bar: float | None = None
+    bar: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,12 @@ class TableBlock:
 
 @dataclass(frozen=True)
 class Chart:
-    """
-    Saved as figures/doe_NAME.pdf and .png. The page redraws a `Plot` to suit the reader's screen,
-    and shows a matplotlib figure, such as one from `plotting.new_figure`, as a picture.
-    """
+    """Saved as figures/doe_NAME.pdf and .png. The page redraws it to suit the reader's screen."""
 
     name: str
     title: str
     note: str
-    figure: Plot | Figure
+    figure: Plot
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ def _cell(value: Any, spec: str) -> Cell:
     if pd.isna(value):
         return Cell("")
     if spec == SHARE_BAR:
-        return Cell(f"{value:.3f}", float(value))
+        return Cell(f"{value:.3f}", bar=True)
     return Cell(format(value, "z" + spec) if spec else str(value))
 
 

@@ -40,10 +40,6 @@ def _security_policy(style: str, script: str) -> str:
     )
 
 
-def build_sections(run: Run) -> dict[str, Section]:
-    return {name: built for name, build in SECTIONS.items() if (built := build(run))}
-
-
 def _charts(sections: dict[str, Section]) -> Iterator[blocks.Chart]:
     for section in sections.values():
         for block in section.blocks:
@@ -89,17 +85,12 @@ def _page(run: Run, sections: dict[str, Section], images: dict[str, str]) -> byt
     return b"".join(part.encode() for part in parts)
 
 
-def report_files(run: Run) -> dict[str, bytes]:
-    """The page and its figures, by their paths in a run folder."""
+def write_report(run: Run) -> None:
     contents, images = dict[str, Any](), {}
     with house_style():
-        sections = build_sections(run)
+        sections = {name: built for name, build in SECTIONS.items() if (built := build(run))}
         for chart in _charts(sections):
             saved = figure_files(chart.figure, run.manifest.simulated)
             contents |= {f"figures/doe_{chart.name}.{kind}": saved[kind] for kind in saved}
             images[chart.name] = _base64(saved["png"])
-    return contents | {layout.REPORT: _page(run, sections, images)}
-
-
-def write_report(run: Run) -> None:
-    save_report(run, report_files(run))
+    save_report(run, contents | {layout.REPORT: _page(run, sections, images)})

@@ -22,6 +22,14 @@ COLOURS = ("#0072b2", "#707070", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#5
 GUIDE_COLOUR = "#66707c"
 DASHES = ((), (1.5, 1.5), (5, 2), (6, 2, 1.5, 2), (10, 2))
 MARKERS = "os^Dv"
+Z_95 = 1.96
+CALIBRATION_NOTE = (
+    "The predictions are sorted into up to ten bins of about equal size. On the diagonal, an "
+    "outcome happens as often as predicted. The axes are in log odds, which spreads out the "
+    "chances near 0 and 1; a bin in which the outcome never or always happened is drawn half a "
+    "case short of that."
+)
+_CHANCES = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.3, 0.7, 0.03, 0.97, 0.2, 0.8, 0.4, 0.6)
 
 
 @dataclass(frozen=True)
@@ -96,16 +104,6 @@ def joined(lines: Iterable[ArrayLike]) -> tuple[Floats, Floats]:
 def band(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Floats:
     """The outline of the area between two lines."""
     return np.vstack([np.column_stack([x, low]), np.column_stack([x, high])[::-1]])
-
-
-Z_95 = 1.96
-CALIBRATION_NOTE = (
-    "The predictions are sorted into up to ten bins of about equal size. On the diagonal, an "
-    "outcome happens as often as predicted. The axes are in log odds, which spreads out the "
-    "chances near 0 and 1; a bin in which the outcome never or always happened is drawn half a "
-    "case short of that."
-)
-_CHANCES = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.3, 0.7, 0.03, 0.97, 0.2, 0.8, 0.4, 0.6)
 
 
 def interval_plot(table: pd.DataFrame, axis_label: str, ticks: str = "{:zg}") -> Plot:

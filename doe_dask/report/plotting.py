@@ -20,28 +20,6 @@ from doe_dask.report.plots import COLOURS, DASHES, GUIDE_COLOUR, MARKERS, Mark, 
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 USUAL = "DejaVu Sans"  # it comes with matplotlib
-
-
-def choose_fonts(text: str) -> tuple[list[str], set[str]]:
-    """The families to try in turn, and the letters that none of them has."""
-    usual = get_font(findfont(USUAL))
-    lacking = {letter for letter in set(text) if not usual.get_char_index(ord(letter))}
-    families = [USUAL]
-    for entry in sorted(
-        fontManager.ttflist, key=lambda entry: ("Sans" not in entry.name, entry.name)
-    ):
-        if not lacking:
-            break
-        # The font of last resort answers every letter with a box.
-        if entry.style == "normal" and "LastResort" not in entry.name.replace(" ", ""):
-            with suppress(OSError, RuntimeError):  # removed since it was listed, or of bitmaps
-                font = get_font(entry.fname)
-                if found := {letter for letter in lacking if font.get_char_index(ord(letter))}:
-                    families.append(entry.name)
-                    lacking -= found
-    return families, lacking
-
-
 WIDTH = 8.0  # inches
 DPI = 150
 _LETTERS_AN_INCH = 14
@@ -74,37 +52,6 @@ def house_style() -> Iterator[None]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # an SVG needs none
         yield
-
-
-def new_figure(
-    panel_height: float,
-    rows: int = 1,
-    columns: int = 1,
-    *,
-    left: float = 0.7,
-    top: float = 0.35,
-    bottom: float = 0.7,
-    gap: float = 0.55,
-    **options: Any,
-) -> tuple[Figure, list[Axes]]:
-    """
-    Lengths are in inches: automatic layout would draw every figure several times. The lowest
-    0.2 inches are kept for the notice that a run is simulated. `options` go to `subplots`.
-    """
-    height = top + rows * panel_height + (rows - 1) * gap + bottom
-    right = 0.25
-    panel_width = (WIDTH - left - right - (columns - 1) * gap) / columns
-    figure = Figure(figsize=(WIDTH, height), dpi=DPI)
-    margins = {
-        "left": left / WIDTH,
-        "right": 1 - right / WIDTH,
-        "top": 1 - top / height,
-        "bottom": bottom / height,
-        "wspace": gap / panel_width,
-        "hspace": gap / panel_height,
-    }
-    axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **options)
-    return figure, list(axes.flat)
 
 
 def _shapes(mark: Mark) -> Path:
@@ -160,24 +107,39 @@ def _legend_labels(plot: Plot) -> set[str]:
     return {mark.label for mark in marks if mark.label and mark.kind != "text"}
 
 
-def to_figure(plot: Plot, spell: Callable[[str], str] = str) -> Figure:
-    """`spell` is applied to every text."""
+def _blank_figure(plot: Plot, names_width: float, top: float) -> tuple[Figure, list[Axes]]:
+    """
+    Lengths are in inches: automatic layout would draw every figure several times. The lowest
+    0.2 inches are kept for the notice that a run is simulated.
+    """
     columns = min(plot.columns, len(plot.subplots))
+    rows, x = math.ceil(len(plot.subplots) / columns), plot.subplots[0].x
+    left, right = min(0.7 + names_width, WIDTH - 2.5) if x.ticks else 0.25, 0.25
+    bottom = 0.3 + 0.2 * bool(x.ticks) + 0.2 * bool(x.label)
+    gap = 0.35 + 0.3 * bool(x.ticks) + 0.15 * bool(x.label)
+    height = top + rows * plot.height + (rows - 1) * gap + bottom
+    panel_width = (WIDTH - left - right - (columns - 1) * gap) / columns
+    figure = Figure(figsize=(WIDTH, height), dpi=DPI)
+    margins = {
+        "left": left / WIDTH,
+        "right": 1 - right / WIDTH,
+        "top": 1 - top / height,
+        "bottom": bottom / height,
+        "wspace": gap / panel_width,
+        "hspace": gap / plot.height,
+    }
+    return figure, list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins).flat)
+
+
+def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) -> Figure:
+    """`spell` is applied to every text."""
     labels = [spell(label) for label in _legend_labels(plot)]
     widest = 0.7 + max(map(len, labels), default=0) / _LETTERS_AN_INCH
     legend_columns = max(1, int(WIDTH / widest))
     heading = 0.3 * bool(plot.title)
-    first = plot.subplots[0]
+    lines = math.ceil(len(labels) / legend_columns) + bool(plot.subplots[0].title)
     longest = max((len(spell(name)) for name in _row_names(plot)), default=0)
-    figure, panels = new_figure(
-        plot.height,
-        math.ceil(len(plot.subplots) / columns),
-        columns,
-        left=min(0.7 + longest / _LETTERS_AN_INCH, WIDTH - 2.5) if first.x.ticks else 0.25,
-        top=0.2 + heading + 0.22 * (math.ceil(len(labels) / legend_columns) + bool(first.title)),
-        bottom=0.3 + 0.2 * bool(first.x.ticks) + 0.2 * bool(first.x.label),
-        gap=0.35 + 0.3 * bool(first.x.ticks) + 0.15 * bool(first.x.label),
-    )
+    figure, panels = _blank_figure(plot, longest / _LETTERS_AN_INCH, 0.2 + heading + 0.22 * lines)
     key: dict[str, tuple[Artist, ...]] = {}
     for axes, subplot in zip(panels, plot.subplots, strict=False):
         _draw_subplot(axes, subplot, spell, key)
@@ -188,19 +150,15 @@ def to_figure(plot: Plot, spell: Callable[[str], str] = str) -> Figure:
     if plot.title:
         figure.suptitle(spell(plot.title), y=1 - 0.08 / height, size=11)
     if key:
-        place: dict[str, Any] = {
-            "loc": "upper center",
-            "bbox_to_anchor": (0.5, 1 - heading / height),
-        }
         handles: Any = list(key.values())
-        figure.legend(handles, list(key), ncols=legend_columns, **place)
+        at = 0.5, 1 - heading / height
+        figure.legend(handles, [*key], ncols=legend_columns, loc="upper center", bbox_to_anchor=at)
+    if simulated:
+        figure.text(0.99, 0.05 / height, SIMULATED_NOTICE, ha="right", size=7.5, color="#9c3d00")
     return figure
 
 
-def _saved(figure: Figure, simulated: bool, *extensions: str) -> dict[str, bytes]:
-    if simulated:
-        low = 0.05 / figure.get_figheight()
-        figure.text(0.99, low, SIMULATED_NOTICE, ha="right", size=7.5, color="#9c3d00")
+def _saved(figure: Figure, *extensions: str) -> dict[str, bytes]:
     files = {}
     for extension in extensions:
         buffer = io.BytesIO()
@@ -209,19 +167,37 @@ def _saved(figure: Figure, simulated: bool, *extensions: str) -> dict[str, bytes
     return files
 
 
-def figure_files(figure: Plot | Figure, simulated: bool) -> dict[str, bytes]:
+def choose_fonts(text: str) -> tuple[list[str], set[str]]:
+    """The families to try in turn, and the letters that none of them has."""
+    usual = get_font(findfont(USUAL))
+    lacking = {letter for letter in set(text) if not usual.get_char_index(ord(letter))}
+    families = [USUAL]
+    for entry in sorted(
+        fontManager.ttflist, key=lambda entry: ("Sans" not in entry.name, entry.name)
+    ):
+        if not lacking:
+            break
+        # The font of last resort answers every letter with a box.
+        if entry.style == "normal" and "LastResort" not in entry.name.replace(" ", ""):
+            with suppress(OSError, RuntimeError):  # removed since it was listed, or of bitmaps
+                font = get_font(entry.fname)
+                if found := {letter for letter in lacking if font.get_char_index(ord(letter))}:
+                    families.append(entry.name)
+                    lacking -= found
+    return families, lacking
+
+
+def figure_files(plot: Plot, simulated: bool) -> dict[str, bytes]:
     """
     The figure's bytes, by file extension. A letter that no installed font has is written as its
     code point; then there is also an SVG, whose letters come from the fonts of whoever opens it.
     """
-    if isinstance(figure, Figure):
-        return _saved(figure, simulated, "png", "pdf")
-    texts = [figure.title, *_row_names(figure)]
-    for subplot in figure.subplots:
+    texts = [plot.title, *_row_names(plot)]
+    for subplot in plot.subplots:
         texts += [subplot.title, *(mark.label for mark in subplot.marks)]
     families, lacking = choose_fonts("".join(texts))
     code_points = {ord(letter): f"[U+{ord(letter):04X}]" for letter in lacking}
     with matplotlib.rc_context({"font.family": families}):
-        drawn = to_figure(figure, lambda text: text.translate(code_points))
-        files = _saved(drawn, simulated, "png", "pdf")
-        return files | (_saved(to_figure(figure), simulated, "svg") if lacking else {})
+        drawn = to_figure(plot, simulated, lambda text: text.translate(code_points))
+        files = _saved(drawn, "png", "pdf")
+        return files | (_saved(to_figure(plot, simulated), "svg") if lacking else {})

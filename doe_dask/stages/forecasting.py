@@ -2,21 +2,18 @@
 
 from doe_dask.common.digest import derive_seed
 from doe_dask.features.world import World
-from doe_dask.forecast.combination import (
-    BACKTEST_FROM,
-    Record,
-    backtest_table,
-    breaks_table,
-    combine,
-    draw_paths,
-    earliest_origin,
-    forecast_table,
-    refit_years,
-    weights_table,
-)
+from doe_dask.forecast.combination import Record, combine, draw_paths, earliest_origin, refit_years
 from doe_dask.forecast.history import History, build_history
 from doe_dask.forecast.members import REFIT, member_forecasts
-from doe_dask.forecast.projection import paths_table, projected_world
+from doe_dask.forecast.projection import projected_world
+from doe_dask.forecast.tables import (
+    BACKTEST_FROM,
+    backtest_table,
+    breaks_table,
+    forecast_table,
+    paths_table,
+    weights_table,
+)
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
 from doe_dask.stages.session import Session

@@ -16,6 +16,8 @@ from doe_dask.validation.measures import clustered_se
 from doe_dask.validation.nested import Nested, ensemble_losses
 
 YEAR = "year"
+ALL_TABLES, NO_TABLE = "all", ""
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,6 @@ def importance_table(
         }
         for drop, losses in zip(drops, reduced, strict=True)
     )
-
-
-ALL_TABLES, NO_TABLE = "all", ""
-CONFIDENCE = 0.95
 
 
 def plan_variants(study: Study, library: Library) -> dict[str, tuple[Study, Library]]:

@@ -8,10 +8,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
-from doe_dask.ensemble.candidates import (
-    NULL_MODEL,
-    SUPER_LEARNER,
-)
+from doe_dask.ensemble.candidates import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.losses import TRIM, row_losses
@@ -46,9 +43,9 @@ def split_losses(probabilities: Floats, y: Ints, undecided: int) -> tuple[Floats
     return first, row_losses(probabilities, y) - first
 
 
-def calibration_bins(predicted: Floats, happened: Floats, n_bins: int = 10) -> Floats:
-    """Rows of (count, mean prediction, observed share), in bins of about equal count."""
-    edges = np.quantile(predicted, np.linspace(0, 1, n_bins + 1)[1:-1])
+def calibration_bins(predicted: Floats, happened: Floats) -> Floats:
+    """Rows of (count, mean prediction, observed share), in ten bins of about equal count."""
+    edges = np.quantile(predicted, np.linspace(0, 1, 11)[1:-1])
     _, bins, counts = np.unique(np.searchsorted(edges, predicted), False, True, True)
     return np.c_[
         counts, np.bincount(bins, predicted) / counts, np.bincount(bins, happened) / counts

@@ -25,7 +25,7 @@ def padding():
 PADDED = """
 import numpy as np
 from doe_dask.common.compiling import compiled
-from doe_dask.learners.null import ClassShares
+from doe_dask.learners.shares import ClassShares
 from doe_dask.learners.padding import padding
 
 @compiled()
@@ -39,7 +39,7 @@ class Padded(ClassShares):
 """
 MISTYPED = """
 import numpy as np
-from doe_dask.learners.null import ClassShares
+from doe_dask.learners.shares import ClassShares
 
 class Mistyped(ClassShares):
     def _fit(self, X, y):

@@ -129,7 +129,7 @@ def test_a_candidate_that_runs_out_of_memory_costs_nothing(bench, finished, run_
     def exhaust(*_):
         raise MemoryError
 
-    monkeypatch.setattr("doe_dask.learners.null.ClassShares._fit", exhaust)
+    monkeypatch.setattr("doe_dask.learners.shares.ClassShares._fit", exhaust)
     before = contents(finished)
     with pytest.raises(doe_dask.RunError, match="MemoryError"):
         run_here({"candidates.big": {"algorithm": "class_shares", "features": ["shares_year"]}})

@@ -10,8 +10,6 @@ from doe_dask.common.messages import InputError
 from doe_dask.forecast.combination import (
     SHRINKAGE,
     Record,
-    backtest_table,
-    breaks_table,
     combine,
     convex_weights,
     draw_paths,
@@ -19,6 +17,7 @@ from doe_dask.forecast.combination import (
 )
 from doe_dask.forecast.history import History, Series, count_spells, to_raw
 from doe_dask.forecast.members import Predictors, boosted_forecast, naive_forecasts, net_forecast
+from doe_dask.forecast.tables import backtest_table, breaks_table
 from doe_dask.learners.nets_kernel import in_blocks, make_problem, penalised_error
 
 

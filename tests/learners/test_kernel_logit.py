@@ -5,7 +5,7 @@ from scipy.special import expit, log_expit, logit
 
 from doe_dask.learners.base import StateGrid
 from doe_dask.learners.kernel_logit import KernelLogit
-from doe_dask.learners.recent_shares import RecentShares
+from doe_dask.learners.shares import RecentShares
 
 
 @pytest.fixture(scope="module")

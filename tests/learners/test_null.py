@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from doe_dask.learners.base import StateGrid
-from doe_dask.learners.null import ClassShares
+from doe_dask.learners.shares import ClassShares
 
 
 def test_matches_r_row_by_row(r_stack):

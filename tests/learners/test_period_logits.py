@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from doe_dask.learners.base import StateGrid
 from doe_dask.learners.contest import Contest
 from doe_dask.learners.pair_logit import PairLogit
-from doe_dask.learners.recent_shares import RecentShares
+from doe_dask.learners.shares import RecentShares
 from doe_dask.learners.trees.boosting import BoostedTrees
 
 # Two capabilities of A, the same two of B, a column of the pair, and the year.

@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from doe_dask.common.messages import InputError
 from doe_dask.learners.base import Learner, StateGrid
 from doe_dask.papers import svm
 from doe_dask.papers.svm import MAX_ROWS, RbfSvm, cost_path, couple, kernel_cache
@@ -132,9 +131,9 @@ def test_constant_columns_give_about_the_class_shares():
 
 def test_too_many_rows_are_refused():
     rows = np.arange(MAX_ROWS + 1)
-    with pytest.raises(InputError, match="at most 32,000"):
+    with pytest.raises(ValueError, match="at most 32,000"):
         RbfSvm().fit(rows[:, None], rows % 2)
-    with pytest.raises(InputError, match="at most 32,000"):
+    with pytest.raises(ValueError, match="at most 32,000"):
         RbfSvm().tuning_predictions(rows[:, None], rows % 2, [{}], rows % 3)
 
 

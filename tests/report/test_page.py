@@ -12,7 +12,7 @@ import pytest
 from doe_dask.job.schema import FeatureSet, Job
 from doe_dask.report.blocks import Chart
 from doe_dask.report.plots import calibration_plot, row_plot, year_axis
-from doe_dask.report.plotting import choose_fonts, figure_files, house_style, new_figure
+from doe_dask.report.plotting import choose_fonts, figure_files, house_style, to_figure
 from doe_dask.report.reading import class_labels
 from doe_dask.report.sections import evaluation
 from doe_dask.report.sections.candidates import features_in_words
@@ -99,16 +99,14 @@ def test_projected_years_come_with_the_finding_about_them(projected_run):
 def test_only_a_simulated_run_says_so(demo_run, awkward_run):
     for run, simulated in ((demo_run, True), (awkward_run, False)):
         assert (SIMULATED_NOTICE.encode() in run.store.read("report.html")) == simulated
-        figure, _ = new_figure(1)
-        figure_files(figure, simulated)
+        figure = to_figure(row_plot(["x"], year_axis(1, 2), [], 1), simulated)
         assert [text.get_text() for text in figure.texts] == [SIMULATED_NOTICE] * simulated
 
 
 def test_dollars_are_not_maths_whatever_the_users_settings():
     with matplotlib.rc_context({"text.usetex": True}):
         with house_style():
-            figure, (axes,) = new_figure(1)
-            axes.set_title("$x_{$")
+            figure = row_plot(["$x_{$"], year_axis(1, 2), [], 1)
             assert figure_files(figure, False)["pdf"].startswith(b"%PDF")
         assert matplotlib.rcParams["text.usetex"]
 

@@ -3,16 +3,26 @@
 import json
 from collections.abc import Sequence
 from math import inf
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.learners.base import Price, Setting, require, require_count
-from doe_dask.learners.trees.tree_learner import Tree, TreeLearner, group_settings
+from doe_dask.learners.base import Price, Setting, require
+from doe_dask.learners.settings import (
+    Count,
+    Flag,
+    Fraction,
+    NotNegative,
+    Seed,
+    fold_by_fold,
+    group_settings,
+    with_settings,
+)
+from doe_dask.learners.trees.tree_learner import Tree, TreeLearner
 
 
+@with_settings
 class BoostedTrees(TreeLearner):
     """
     Softmax boosting from the class shares, with one tree for each class in each round.
@@ -25,45 +35,20 @@ class BoostedTrees(TreeLearner):
     summary = "Small decision trees, each of which corrects those before it."
     price = Price(0.0011, 0.002, 0.05, "n_rounds", ("n_rounds",), growth=0.6)
 
-    def __init__(
-        self,
-        n_rounds: int = 200,
-        max_depth: int = 3,
-        learning_rate: float = 0.05,
-        min_child_weight: float = 1.0,
-        subsample: float = 1.0,
-        colsample: float = 1.0,
-        reg_lambda: float = 1.0,
-        monotone: bool = False,
-        signs: str | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_rounds = n_rounds
-        self.max_depth = max_depth
-        self.learning_rate = learning_rate
-        self.min_child_weight = min_child_weight
-        self.subsample = subsample
-        self.colsample = colsample
-        self.reg_lambda = reg_lambda
-        self.monotone = monotone
-        self.signs = signs
-        self.random_state = random_state
+    n_rounds: Count = 200
+    max_depth: Count = 3
+    learning_rate: Fraction = 0.05
+    min_child_weight: NotNegative = 1.0
+    subsample: Fraction = 1.0
+    colsample: Fraction = 1.0
+    reg_lambda: NotNegative = 1.0
+    monotone: Flag = False
+    signs: str | None = None
+    random_state: Seed = None
 
     def check_params(self) -> None:
         _require_xgboost()
-        require_count("n_rounds", self.n_rounds)
-        require_count("max_depth", self.max_depth)
-        for name in ("learning_rate", "subsample", "colsample"):
-            given = getattr(self, name)
-            valid = isinstance(given, Real) and 0 < float(given) <= 1
-            require(valid, name, "a number above 0 and at most 1", given)
-        for name in ("min_child_weight", "reg_lambda"):
-            given = getattr(self, name)
-            valid = isinstance(given, Real) and 0 <= float(given) < inf
-            require(valid, name, "a number of at least 0", given)
-        require(isinstance(self.monotone, bool), "monotone", "true or false", self.monotone)
-        if self.random_state is not None:
-            require_count("random_state", self.random_state, least=0)
+        super().check_params()
 
     def keeps_signs(self) -> bool:
         return self.monotone
@@ -99,9 +84,8 @@ class BoostedTrees(TreeLearner):
         return xgboost.train(params, data, self.n_rounds)
 
     def _fit(self, X: Floats, y: Ints) -> None:
-        model = json.loads(self._train(X, y).save_raw("json"))["learner"]["gradient_booster"][
-            "model"
-        ]
+        saved = json.loads(self._train(X, y).save_raw("json"))
+        model = saved["learner"]["gradient_booster"]["model"]
         self.intercept_ = _log_shares(y)
         trees = []
         for nodes, code in zip(model["trees"], model["tree_info"], strict=True):
@@ -122,22 +106,18 @@ class BoostedTrees(TreeLearner):
 
         if any(model.monotone for model in self.variants(settings)):
             return super().tuning_predictions(X, y, settings, folds)
-        held_out = np.zeros((len(settings), len(y), y.max() + 1))
         groups = group_settings(self, settings, free=["n_rounds"])
-        for fold in np.unique(folds):
-            test = folds == fold
-            present, codes = np.unique(y[~test], return_inverse=True)
-            if len(present) == 1:
-                held_out[:, test, present[0]] = 1.0
-                continue
-            start = np.tile(_log_shares(codes), (test.sum(), 1))
-            rows = xgboost.DMatrix(X[test], base_margin=start, nthread=1)
+
+        def predict(X: Floats, y: Ints, held_out: Floats) -> list[Floats]:
+            start, shares = np.tile(_log_shares(y), (len(held_out), 1)), {}
+            rows = xgboost.DMatrix(held_out, base_margin=start, nthread=1)
             for group in groups:
-                longest = max(group.values(), key=lambda model: model.n_rounds)
-                booster = longest._train(X[~test], codes)
+                booster = max(group.values(), key=lambda model: model.n_rounds)._train(X, y)
                 for index, model in group.items():
-                    shares = booster.predict(rows, iteration_range=(0, model.n_rounds))
-                    held_out[index][np.ix_(test, present)] = shares
+                    shares[index] = booster.predict(rows, iteration_range=(0, model.n_rounds))
+            return [shares[index] for index in range(len(settings))]
+
+        held_out = fold_by_fold(predict, len(settings), X, y, folds)
         return held_out / held_out.sum(axis=2, keepdims=True)
 
 

@@ -1,20 +1,20 @@
 """One classification tree, grown and pruned as R's rpart does it."""
 
 from collections.abc import Sequence
-from math import inf
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.learners.base import Price, Setting, require, require_count
+from doe_dask.learners.base import Price, Setting, require
+from doe_dask.learners.settings import Count, Flag, NotNegative, group_settings, with_settings
 from doe_dask.learners.trees.growth import Grower, GrownTree
-from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
+from doe_dask.learners.trees.tree_learner import ShareLearner, Tree
 
 DEEPEST = 30  # rpart's limit
 
 
+@with_settings
 class Cart(ShareLearner):
     """
     A Gini tree whose leaves predict their class shares.
@@ -29,29 +29,15 @@ class Cart(ShareLearner):
     summary = "One decision tree."
     price = Price(0.005, 0.02, 0.05, shared=("max_depth", "cp"))
 
-    def __init__(
-        self,
-        max_depth: int = 30,
-        cp: float = 0.01,
-        min_split: int = 20,
-        min_leaf: int = 7,
-        tune_by_splits: bool = False,
-    ) -> None:
-        self.max_depth = max_depth
-        self.cp = cp
-        self.min_split = min_split
-        self.min_leaf = min_leaf
-        self.tune_by_splits = tune_by_splits
+    max_depth: Count = 30
+    cp: NotNegative = 0.01
+    min_split: Count = 20
+    min_leaf: Count = 7
+    tune_by_splits: Flag = False
 
     def check_params(self) -> None:
-        require_count("max_depth", self.max_depth)
+        super().check_params()
         require(self.max_depth <= DEEPEST, "max_depth", f"at most {DEEPEST}", self.max_depth)
-        valid = isinstance(self.cp, Real) and 0 <= self.cp < inf
-        require(valid, "cp", "a number of at least 0", self.cp)
-        require_count("min_split", self.min_split)
-        require_count("min_leaf", self.min_leaf)
-        valid = isinstance(self.tune_by_splits, bool)
-        require(valid, "tune_by_splits", "true or false", self.tune_by_splits)
 
     def _fit(self, X: Floats, y: Ints) -> None:
         grower = Grower(X, y, len(self.classes_))

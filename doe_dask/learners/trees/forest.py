@@ -1,17 +1,26 @@
 """Breiman's random forest, as R's randomForest grows it."""
 
 from collections.abc import Iterator, Sequence
-from math import inf, isqrt
-from numbers import Real
+from math import isqrt
 
 import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.learners.base import Price, Setting, require, require_count
+from doe_dask.learners.base import Price, Setting
+from doe_dask.learners.settings import (
+    Count,
+    Flag,
+    NotNegative,
+    OptionalCount,
+    Seed,
+    group_settings,
+    with_settings,
+)
 from doe_dask.learners.trees.growth import Grower, GrownTree, draw_bootstrap
-from doe_dask.learners.trees.tree_learner import ShareLearner, Tree, group_settings
+from doe_dask.learners.trees.tree_learner import ShareLearner, Tree
 
 
+@with_settings
 class RandomForest(ShareLearner):
     """
     The mean leaf shares of Gini trees grown on bootstrap samples.
@@ -25,32 +34,12 @@ class RandomForest(ShareLearner):
     summary = "The average of many decision trees, each grown on a resample of the events."
     price = Price(0.00015, 0.001, 0.05, "n_trees", ("smoothing",), growth=1.35)
 
-    def __init__(
-        self,
-        n_trees: int = 1000,
-        mtry: int | None = None,
-        min_leaf: int = 1,
-        smoothing: float = 0.0,
-        out_of_bag: bool = True,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_trees = n_trees
-        self.mtry = mtry
-        self.min_leaf = min_leaf
-        self.smoothing = smoothing
-        self.out_of_bag = out_of_bag
-        self.random_state = random_state
-
-    def check_params(self) -> None:
-        require_count("n_trees", self.n_trees)
-        require_count("min_leaf", self.min_leaf)
-        if self.mtry is not None:
-            require_count("mtry", self.mtry)
-        valid = isinstance(self.smoothing, Real) and 0 <= self.smoothing < inf
-        require(valid, "smoothing", "a number of at least 0", self.smoothing)
-        require(isinstance(self.out_of_bag, bool), "out_of_bag", "true or false", self.out_of_bag)
-        if self.random_state is not None:
-            require_count("random_state", self.random_state, least=0)
+    n_trees: Count = 1000
+    mtry: OptionalCount = None
+    min_leaf: Count = 1
+    smoothing: NotNegative = 0.0
+    out_of_bag: Flag = True
+    random_state: Seed = None
 
     def _mtry(self, n_features: int) -> int:
         return min(self.mtry or isqrt(n_features), n_features)

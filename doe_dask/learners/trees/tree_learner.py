@@ -6,15 +6,15 @@ A split is a row of `splits`: its test, then references to its left and right ch
 (`feature`, `threshold`) are distinct and sorted by feature, then threshold.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint32, uint64
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.compiling import compiled
-from doe_dask.learners.base import Learner, Setting, StateGrid
+from doe_dask.learners.base import Learner, StateGrid
 from doe_dask.learners.vectors import lowest_bit, popcount
 
 NOTHING = -1  # the leaf that adds zeros
@@ -186,7 +186,7 @@ class TreeLearner(Learner):
         raise NotImplementedError
 
     def _store(self, trees: Iterable[Tree]) -> None:
-        """Keep the trees in the form that `tree_kernel` describes, holding one at a time whole."""
+        """Keep the trees in the form that is described above, holding one at a time whole."""
         tables, roots, children, features, thresholds = [], [], [], [], []
         n_splits = n_mixed = self.most_nodes_ = 0
         for tree in trees:
@@ -268,14 +268,3 @@ def _distinct_tests(features: list[Ints], thresholds: list[Floats]) -> tuple[Int
         distinct.append(cuts)
     sizes = [len(cuts) for cuts in distinct[1:]]
     return np.arange(len(sizes), dtype=np.uint32).repeat(sizes), np.concatenate(distinct), test
-
-
-def group_settings(
-    model: Learner, settings: Sequence[Setting], free: Sequence[str]
-) -> list[dict[int, Any]]:
-    """Checked models by their place in `settings`, grouped if they differ only in `free`."""
-    groups: dict[tuple[Any, ...], dict[int, Any]] = {}
-    for index, variant in enumerate(model.variants(settings)):
-        key = tuple(value for name, value in variant.get_params().items() if name not in free)
-        groups.setdefault(key, {})[index] = variant
-    return list(groups.values())

@@ -1,20 +1,28 @@
 """Quinlan's C5.0 as a classifier of continuous features: trees, rules, boosting and winnowing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
-from sklearn.base import clone
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.compiling import compiled
-from doe_dask.learners.base import Learner, Price, Setting, StateGrid, require, require_count
+from doe_dask.learners.base import Learner, Price, Setting, StateGrid
+from doe_dask.learners.settings import (
+    Count,
+    Flag,
+    Fraction,
+    fold_by_fold,
+    group_settings,
+    with_settings,
+)
 from doe_dask.papers.c50.committee import Committee
 from doe_dask.papers.c50.grow_kernel import FEATURE, START
 from doe_dask.papers.c50.member import CommitteeMember, bits_of_tests, leaves_of, rules_of
 from doe_dask.papers.c50.rules_kernel import trace_paths
 from doe_dask.papers.c50.tree import PrunedTree, RankedRows, WeightedGrower, prune_globally
+
+# Beyond this many rows, the lightest are left out of growing, though not of pruning.
+_TRIM_ABOVE = 4001
 
 
 @compiled()
@@ -51,10 +59,6 @@ def reweigh(
                 weight[row] = max(1e-3, scale * shrink * weight[row])
             else:
                 weight[row] = scale * (weight[row] + raise_by)
-
-
-# Beyond this many rows, the lightest are left out of growing, though not of pruning.
-_TRIM_ABOVE = 4001
 
 
 def boost(
@@ -154,6 +158,7 @@ def _errors(tree: PrunedTree, sample: RankedRows, rows: Ints, unknown: int = -1)
     return int((scores.argmax(axis=0) != sample.y[rows]).sum())
 
 
+@with_settings
 class C50(Learner):
     """
     Quinlan's C5.0, with the defaults and the probabilities of R's C50 package.
@@ -168,29 +173,12 @@ class C50(Learner):
     summary = "Quinlan's C5.0 decision trees or rules, which may be boosted."
     price = Price(0.0009, 0.002, 0.06, "trials", ("trials",), growth=1.3)
 
-    def __init__(
-        self,
-        trials: int = 1,
-        rules: bool = False,
-        winnow: bool = False,
-        confidence: float = 0.25,
-        min_cases: int = 2,
-        random_state: int | None = None,
-    ) -> None:
-        self.trials = trials
-        self.rules = rules
-        self.winnow = winnow
-        self.confidence = confidence
-        self.min_cases = min_cases
-        self.random_state = random_state
-
-    def check_params(self) -> None:
-        require_count("trials", self.trials)
-        require_count("min_cases", self.min_cases)
-        for name, flag in (("rules", self.rules), ("winnow", self.winnow)):
-            require(isinstance(flag, bool | np.bool_), name, "true or false", flag)
-        is_share = isinstance(self.confidence, Real) and 0 < float(self.confidence) <= 1
-        require(is_share, "confidence", "above 0 and at most 1", self.confidence)
+    trials: Count = 1
+    rules: Flag = False
+    winnow: Flag = False
+    confidence: Fraction = 0.25
+    min_cases: Count = 2
+    random_state: int | None = None
 
     def _fit(self, X: Floats, y: Ints) -> None:
         sample = RankedRows.of(X, y)
@@ -213,31 +201,25 @@ class C50(Learner):
         A shorter run would give up on hopeless rows sooner, so between one trial and the most
         these predictions are near those of separate fits, not equal to them.
         """
-        models = [clone(self).set_params(**setting) for setting in settings]
-        runs: dict[tuple, list[int]] = defaultdict(list)
-        for index, model in enumerate(models):
-            model.check_params()
-            runs[model.confidence, model.min_cases, model.winnow, model.rules].append(index)
-        held_out = np.zeros((len(settings), len(y), y.max() + 1))
-        for fold in np.unique(folds):
-            test = folds == fold
-            classes, codes = np.unique(y[~test], return_inverse=True)
-            if len(classes) == 1:
-                held_out[:, test, classes[0]] = 1
-                continue
-            sample = RankedRows.of(X[~test], codes)
+        groups = group_settings(self, settings, free=["trials"])
+
+        def predict(X: Floats, y: Ints, held_out: Floats) -> Floats:
+            sample = RankedRows.of(X, y)
+            shares = np.empty((len(settings), len(held_out), sample.n_classes))
             kept_by: dict[tuple, Bools] = {}
             committees: dict[tuple, Committee] = {}
-            for (*pruning, winnows, rules), indices in runs.items():
-                model, trials = models[indices[0]], [models[index].trials for index in indices]
-                if (choice := (*pruning, winnows)) not in kept_by:
+            for group in groups:
+                model, trials = group[min(group)], [model.trials for model in group.values()]
+                pruning = model.confidence, model.min_cases
+                if (choice := (*pruning, model.winnow)) not in kept_by:
                     kept_by[choice] = model._kept(sample)
                 kept = kept_by[choice]
-                if (run := (*pruning, rules, max(trials), *kept)) not in committees:
+                if (run := (*pruning, model.rules, max(trials), *kept)) not in committees:
                     committees[run] = model._boost(sample.keeping(kept), max(trials))
-                shares = committees[run].predict_rows(X[test], trials)
-                held_out[np.ix_(np.array(indices), test, classes)] = shares
-        return held_out
+                shares[list(group)] = committees[run].predict_rows(held_out, trials)
+            return shares
+
+        return fold_by_fold(predict, len(settings), X, y, folds)
 
     def _kept(self, sample: RankedRows) -> Bools:
         if self.winnow:

@@ -18,6 +18,9 @@ from doe_dask.papers.c50.grow_kernel import FIELD, FIELD_BITS
 from doe_dask.papers.c50.member import CommitteeMember
 from doe_dask.papers.c50.tree import RankedRows
 
+# Rows are scored in batches, which bounds the table of rules by rows.
+_BATCH = 1024
+
 
 @compiled()
 def match(
@@ -123,10 +126,6 @@ def add_votes(
             a = group_a[i]
             for j in range(n_b * n_classes):
                 flat_votes[i, j] += flat_line[a, j]
-
-
-# Rows are scored in batches, which bounds the table of rules by rows.
-_BATCH = 1024
 
 
 class Committee(NamedTuple):

@@ -40,6 +40,9 @@ _ROUGH_ERROR = 1e-4
 load_sums, spread_sums = loader(SUMS), spreader(float64, SUMS)
 _load, _spread = loader(_CUTS * SUMS), spreader(float32, _CUTS * SUMS)
 
+# Columns of a tree. A row goes left if its rank is at most CUT; a leaf has FEATURE -1.
+FEATURE, CUT, LEFT, RIGHT, START, END = range(6)
+
 
 class CutSearch(NamedTuple):
     """A node's totals, and scratch space for its promising cuts."""
@@ -197,10 +200,6 @@ def best_cut(
             best, bits, size = cut, cut_bits, cut_size
             price = _threshold_bits(column, levels, search.at[best], tries)
     return (information - bits - price) / total, search.at[best], size
-
-
-# Columns of a tree. A row goes left if its rank is at most CUT; a leaf has FEATURE -1.
-FEATURE, CUT, LEFT, RIGHT, START, END = range(6)
 
 
 @compiled(inline="always")

@@ -28,6 +28,10 @@ from doe_dask.papers.c50.grow_kernel import (
 # What remains to be done at a node on the agenda; only the first visit may have it regrown.
 DESCEND, DECIDE, DESCEND_AGAIN, DECIDE_AGAIN = range(4)
 
+# C5.0 interpolates its normal quantile in this table, so the exact quantile would prune otherwise.
+_TAILS = (0, 0.001, 0.005, 0.01, 0.05, 0.10, 0.20, 0.40, 1.00)
+_QUANTILES = (4.0, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0.00)
+
 
 @dataclass(frozen=True)
 class RankedRows:
@@ -285,11 +289,6 @@ def prune_globally(tree: Ints, counts: Floats, n_rows: int) -> float:
         budget -= spent
         for j in range(n_weakest):
             tree[weakest[j], FEATURE] = -1
-
-
-# C5.0 interpolates its normal quantile in this table, so the exact quantile would prune otherwise.
-_TAILS = (0, 0.001, 0.005, 0.01, 0.05, 0.10, 0.20, 0.40, 1.00)
-_QUANTILES = (4.0, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0.00)
 
 
 @cache

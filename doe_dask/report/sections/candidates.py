@@ -24,6 +24,11 @@ _SWITCHES = {
     "year": "the year",
     "year_interactions": "each other input times the year",
 }
+MOST_ROWS = 25
+_KINDS = {
+    "super_learner": "Optimistic: its weights were chosen on these predictions",
+    "super_learner_corrected": "An approximate correction, not a held-out estimate",
+}
 
 
 def algorithm_in_words(algorithm: str) -> str:
@@ -49,13 +54,6 @@ def features_in_words(name: str, job: Job) -> str:
         side = "initiator" if "a" in declared.sides else "target"
         text += f". A state's own values enter for the {side} alone"
     return f"{text[0].upper()}{text[1:]}."
-
-
-MOST_ROWS = 25
-_KINDS = {
-    "super_learner": "Optimistic: its weights were chosen on these predictions",
-    "super_learner_corrected": "An approximate correction, not a held-out estimate",
-}
 
 
 def _weight_columns(table: pd.DataFrame) -> dict[str, str]:

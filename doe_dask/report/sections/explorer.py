@@ -10,7 +10,6 @@ from scipy.special import expit
 from doe_dask.common.arrays import Floats
 from doe_dask.report import packing
 from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
-from doe_dask.report.packing import unpack
 from doe_dask.report.plots import Z_95, Axis, Mark, Plot, Subplot, band, joined, year_axis
 from doe_dask.report.reading import (
     PAPER,
@@ -30,6 +29,13 @@ SHADES = {  # by flag; the marks lack only their places
     "projected": Mark("hatch", [], [], label="Projected", opacity=0.5),
 }
 BAND = Mark("area", [], [], opacity=0.2)
+USA_AND_RUSSIA = [2, 365]
+# In a label, 0 and 1 stand for the names of the two states.
+_NAMED: dict[str, list[str | int]] = {
+    "pr_win_a": [0, " wins"],
+    "pr_win_b": [1, " wins"],
+    IF_DECIDED.name: [0, " wins, if decided"],
+}
 
 
 def ratio_scores(settings: dict[str, Any], log_a: Floats, log_b: Floats) -> Floats:
@@ -77,7 +83,7 @@ def _worded(parts: list[str | int], sides: list[str]) -> str:
 
 def pair_plot(settings: dict[str, Any], years: list[dict[str, Any]]) -> Plot:
     """Of `settings["pair"]`, which has the lower code first."""
-    rows = unpack(years, settings["fields"], *settings["pair"])
+    rows = packing.unpack(years, settings["fields"], *settings["pair"])
     names = {state["code"]: state["name"] for state in settings["states"]}
     sides = [names[code] for code in settings["pair"]]
     estimates, n_classes = settings["estimates"], len(settings["mirror"])
@@ -99,15 +105,6 @@ def pair_plot(settings: dict[str, Any], years: list[dict[str, Any]]) -> Plot:
             marks = [*_shading(rows), *(mark for marks in shown for mark in marks)]
             subplots += [Subplot(x, CHANCE_AXIS, marks, title + suffix)] * bool(shown)
     return Plot(subplots, columns=2, height=2.1, title=_worded(settings["heading"], sides))
-
-
-USA_AND_RUSSIA = [2, 365]
-# In a label, 0 and 1 stand for the names of the two states.
-_NAMED: dict[str, list[str | int]] = {
-    "pr_win_a": [0, " wins"],
-    "pr_win_b": [1, " wins"],
-    IF_DECIDED.name: [0, " wins, if decided"],
-}
 
 
 def _first_pair(exists: pd.DataFrame) -> list[int] | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Floats
-from doe_dask.forecast.combination import INTERVALS
+from doe_dask.forecast.tables import INTERVALS
 from doe_dask.report.blocks import Block, Caution, Chart, Section, StateCharts, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, band, number_axis, year_axis
 from doe_dask.report.reading import state_choices, state_names, variable_label
@@ -30,6 +30,7 @@ _SOURCES = (
     (TableName.FORECAST, TableName.FORECAST_OBSERVED, TableName.FORECAST_STATES),
     (TableName.PROJECTION, TableName.OBSERVED, TableName.STATES),
 )
+MOST_STATES = 220  # each takes about 11 kB of the page
 
 
 def _amount(value: float) -> str:
@@ -68,10 +69,8 @@ class Forecasts:
         ]
         for index, width in enumerate(INTERVALS):
             outline = band(after, ahead[:, 2 * index + 1], ahead[:, 2 * index + 2])
-            opacity = 0.32 - 0.1 * index
-            marks.append(
-                Mark("area", outline[:, 0], outline[:, 1], 2, f"{width}%", opacity=opacity)
-            )
+            x, ends = outline.T
+            marks.append(Mark("area", x, ends, 2, f"{width}%", opacity=0.32 - 0.1 * index))
         return Subplot(year_axis(before[0], after[-1]), replace(y, low=0), marks, title)
 
     def fan_figure(self, ccode: int) -> Plot:
@@ -88,9 +87,6 @@ class Forecasts:
             subplots.append(self._subplot(title, *values))
         title = f"{self.names[ccode]}: forecast after {self.origin}"
         return Plot(subplots, columns=3, height=1.6, title=title)
-
-
-MOST_STATES = 220  # each takes about 11 kB of the page
 
 
 def _fan_charts(run: Run, forecasts: Forecasts) -> StateCharts:

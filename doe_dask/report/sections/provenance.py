@@ -11,6 +11,8 @@ from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Section, TableBloc
 from doe_dask.report.reading import PAPER, has_scores
 from doe_dask.store.run import Run
 
+_HASH_DIGITS = 16
+
 
 def timing_section(run: Run) -> Section | None:
     if not run.manifest.stages:
@@ -34,9 +36,6 @@ def timing_section(run: Run) -> Section | None:
         "wall time. Drawing this report is not counted."
     )
     return Section("Time", [tabulate("Time by stage", stages, columns, note)])
-
-
-_HASH_DIGITS = 16
 
 
 def _settings(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -1,13 +1,33 @@
-"""Class shares in which an event counts less the further it lies in time."""
+"""Each class's share of the events: of all of them, or of those in nearby years."""
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.learners.base import Learner, Price, StateGrid, require, require_positive
+from doe_dask.learners.base import Learner, Price, StateGrid
+from doe_dask.learners.settings import Flag, Positive, with_settings
 
 
+class ClassShares(Learner):
+    """The null model, against which every reduction in loss is measured. It reads no feature."""
+
+    summary = "How often each outcome happened, whoever the states and whatever the year."
+    price = Price(0.0, 0.01, 0.01)
+    singles_out_states = False
+    takes_pair_columns = True
+    poor_score = True
+
+    def _fit(self, X: Floats, y: Ints) -> None:
+        self.shares_ = np.bincount(y) / len(y)
+
+    def _predict(self, X: Floats) -> Floats:
+        return np.tile(self.shares_, (len(X), 1))
+
+    def _predict_grid(self, grid: StateGrid) -> Floats:
+        return np.tile(self.shares_, (*grid.shape, 1))
+
+
+@with_settings
 class RecentShares(Learner):
     """
     The last column is the year. An event's weight halves with every `half_life` years between it
@@ -18,16 +38,11 @@ class RecentShares(Learner):
 
     summary = "How often each outcome happened in nearby years."
     price = Price(0.001, 0.01, 0.1)
+    poor_score = True  # it reads one column
 
-    def __init__(self, half_life: float = 5.0, prior: float = 1.0, same_year: bool = True) -> None:
-        self.half_life = half_life
-        self.prior = prior
-        self.same_year = same_year
-
-    def check_params(self) -> None:
-        require_positive("half_life", self.half_life)
-        require_positive("prior", self.prior)
-        require(isinstance(self.same_year, bool), "same_year", "true or false", self.same_year)
+    half_life: Positive = 5.0
+    prior: Positive = 1.0
+    same_year: Flag = True
 
     def _fit(self, X: Floats, y: Ints) -> None:
         self.years_, position = np.unique(X[:, -1], return_inverse=True)
@@ -45,8 +60,3 @@ class RecentShares(Learner):
     def _predict_grid(self, grid: StateGrid) -> Floats:
         by_side = self._predict(grid.b)[None] if grid.from_b[-1] else self._predict(grid.a)[:, None]
         return np.broadcast_to(by_side, (*grid.shape, len(self.classes_)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # it reads one column
-        return tags
