@@ -8,6 +8,7 @@ import pytest
 
 import doe_dask
 from doe_dask.common.atomic import atomic_file
+from tests.stages.conftest import ALGORITHMS
 
 WITHOUT_XGBOOST = Path(__file__).parent / "faults" / "tiny.toml"
 
@@ -22,7 +23,7 @@ def no_openmp(tmp_path, monkeypatch):
 
 def test_only_a_job_that_names_xgboost_needs_it(no_openmp, tmp_path):
     with pytest.raises(doe_dask.InputError, match=r"candidates\.xgboost: .*brew install libomp"):
-        doe_dask.run_job("demo", tmp_path / "run")
+        doe_dask.run_job(ALGORITHMS, tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

@@ -119,9 +119,6 @@ _CHECKS = {
 }
 
 
-_SIMULATED_TRUTH = "  (In the simulated world, a large and ill-paid army really is a weakness.)"
-
-
 def _validity(run: Run, members: pd.DataFrame) -> list[str]:
     checks = {row["check"]: row for row in run.table(TableName.VALIDITY).to_dict("records")}
     weighty, outcomes = members[members["weight"] > 0], run.manifest.outcomes
@@ -130,7 +127,6 @@ def _validity(run: Run, members: pd.DataFrame) -> list[str]:
     return [
         hold_out_notice(run),
         *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
-        *[_SIMULATED_TRUTH] * (run.manifest.simulated and not run.job.events and len(unruly) > 0),
         *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
         *_library_notes(
             list(unruly) * outcomes.has_winner,

@@ -37,6 +37,7 @@ class Member:
     stage: str = ""  # the question in which it has that weight
     fitted_to_stage: bool = False  # or else to all the classes
     fold: int = ALL_EVENTS  # the fold that it has not seen
+    year_of: str = ""  # the full fit whose effect of the year it takes, if any
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Model:
     """
     One ensemble a training imputation. A pair among the sorted `dyads` is scored by the members
     that lack its fold, `folds[imputation]`, and any other pair by those fitted on all the events.
+
+    A fold's own curve of the year would lean away from its held-out events, which a user's dummies
+    for periods would reveal. So members that can do so take that one curve from the full fit.
     """
 
     outcomes: Outcomes
@@ -62,6 +66,11 @@ class Model:
     def n_ensembles(self) -> int:
         return 1 + max(member.imputation for member in self.members)
 
+    @property
+    def learners(self) -> list[str]:
+        """The names of all that it loads."""
+        return sorted({name for m in self.members for name in (m.learner, m.year_of) if name})
+
     @cached_property
     def by_fold(self) -> dict[tuple[int, int], list[Member]]:
         groups: dict[tuple[int, int], list[Member]] = {}
@@ -77,7 +86,9 @@ def members_of(fitted: FittedPlan, imputation: int, fold: int = ALL_EVENTS) -> I
         for name, weight in weights.items():
             candidate, learner = fitted.plan.fitted[name], fitted.fits[name][fold].learner
             if weight > 0:
-                place = asking.stage, bool(candidate.stage), fold
+                shares = fold != ALL_EVENTS and candidate.kind.shares_year
+                whole = fitted.fits[name][ALL_EVENTS].learner if shares else ""
+                place = asking.stage, bool(candidate.stage), fold, whole
                 yield Member(name, candidate.features, imputation, weight, learner, *place)
 
 
@@ -121,6 +132,8 @@ def hold_out(
             sums = {stage: np.zeros((len(at), q.n_answers)) for stage, q in questions.items()}
             for member in model.by_fold[imputation, fold]:
                 learner = load(member.learner)
+                if member.year_of:
+                    learner = learner.with_year_of(load(member.year_of))
                 predicted = learner.predict_rows(matrix(member.features)[at])
                 sums[member.stage] += _weighted(member, questions[member.stage], predicted, learner)
             for answer, total in zip(answers, sums.values(), strict=True):

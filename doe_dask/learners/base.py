@@ -71,10 +71,15 @@ class Learner(ClassifierMixin, BaseEstimator):
     takes_pair_columns: ClassVar[bool] = False  # in a `StateGrid`, at the speed of a grid
     takes_end_years: ClassVar[bool] = False  # the year in which each event ended, as `ended`
     checks: ClassVar[dict[str, Callable[[str, Any], None]]] = {}  # by setting: see `with_settings`
+    shares_year: ClassVar[bool] = False  # its fold fits score with the full fit's year curve
 
     def keeps_signs(self) -> bool:
         """Whether the higher of two classes always moves as the setting `signs` says."""
         return False
+
+    def with_year_of(self, whole: "Learner") -> Self:
+        """If it `shares_year`, a copy with the year's effect of `whole`, a fit to more events."""
+        return self
 
     def check_params(self) -> None:
         """Raise ValueError for a setting that no data could make valid."""

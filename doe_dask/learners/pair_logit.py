@@ -1,22 +1,26 @@
 """Whether a dispute is decided: the year, and what earlier disputes taught about such pairs."""
 
+from typing import Self
+
 import numpy as np
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.learners.base import Price, StateGrid, require_count, require_positive
+from doe_dask.learners.base import Price, StateGrid
 from doe_dask.learners.period_logits import (
     PeriodLogit,
-    effects_of_other_years,
     posterior_mode,
     probabilities_of,
+    with_ends,
     year_basis,
 )
+from doe_dask.learners.settings import Count, Positive, with_settings
 
-# A rougher effect would follow chance runs of outcomes, and then tell a user who has dummies for
-# periods that a held-out event went the other way.
-_YEAR_PRIOR = ((1.5, 200.0),)
+# A rougher effect would follow chance runs of outcomes, and the folds that share it would then
+# tell a user who has dummies for periods how a held-out event went.
+_YEAR_PRIOR = ((1.5, 40.0),)
 
 
+@with_settings
 class PairLogit(PeriodLogit):
     """
     A logit on the sum of each two twins and the gap between them, whichever side has more.
@@ -33,26 +37,12 @@ class PairLogit(PeriodLogit):
     takes_end_years = True
     singles_out_states = False
 
-    def __init__(
-        self,
-        ridge: float = 200.0,
-        free_ridge: float = 20.0,
-        refits: int = 20,
-        roles: str | None = None,
-        signs: str | None = None,
-        twins: list[list[int]] | None = None,
-    ) -> None:
-        self.ridge = ridge
-        self.free_ridge = free_ridge
-        self.refits = refits
-        self.roles = roles
-        self.signs = signs
-        self.twins = twins
-
-    def check_params(self) -> None:
-        require_positive("ridge", self.ridge)
-        require_positive("free_ridge", self.free_ridge)
-        require_count("refits", self.refits)
+    ridge: Positive = 200.0
+    free_ridge: Positive = 20.0
+    refits: Count = 20
+    roles: str | None = None
+    signs: str | None = None
+    twins: list[list[int]] | None = None
 
     def _basis(self, X: Floats) -> Floats:
         a, b = self._twins().T
@@ -94,11 +84,14 @@ class PairLogit(PeriodLogit):
             higher, refit = y[rows] > k, self._refit_of(year[rows])
             parts = columns[rows], of_year[rows], higher, refit
             weights, of_time = _in_turn(*parts, np.array(known), penalty)
-            fitted = (columns[rows] * weights[refit]).sum(axis=1) + of_year[rows] @ of_time
             slopes.append(weights @ to_slopes.T)
-            effects.append(effects_of_other_years(by_year, of_time, at[rows], higher, fitted))
+            effects.append(by_year @ of_time)
         self.slopes_ = np.stack(slopes, axis=-1)  # (refits, the basis' columns, classes - 1)
-        self.year_effects_ = np.stack(effects, axis=-1)
+        self.year_effects_ = with_ends(np.stack(effects, axis=-1))
+
+    def _take_year(self, whole: Self) -> None:
+        super()._take_year(whole)
+        self.levels_ = whole.levels_
 
     def _refit_of(self, year: Ints) -> Ints:
         return np.maximum(np.searchsorted(self.refit_years_, year, "right") - 1, 0)

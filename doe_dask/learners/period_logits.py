@@ -1,15 +1,16 @@
 """What the contest and the pair logit share: a penalised logit with a smooth effect of the year."""
 
+from copy import copy
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, log_expit
-from sklearn.utils import Tags
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Learner, require
 
-_YEAR_COMPONENTS = 60
+_NEGLIGIBLE = 1e-4  # the variance of a wiggle in the year's effect, in any one year
 _INTERCEPT_SD = 3.0
 
 
@@ -18,9 +19,8 @@ class PeriodLogit(Learner):
     The log odds of the higher class is a line through the columns plus an effect of the year that
     all states share. Further classes continue the same way: each against those above it.
 
-    A year's effect is learned from the other years. Otherwise a held-out event would move the
-    scores of every pair in its year but its own, and show in its own once a user controls for the
-    year. Years beyond the training years are predicted as the nearest is, with its own events.
+    The year's effect is a smooth curve. Years beyond the training years are predicted as the
+    nearest is.
 
     A job fills in three settings. `roles` has a letter a column, "y" for the year. `signs` has
     "+" for a column that favours A, "-" for one that favours B, and "0" for any other. `twins`
@@ -28,13 +28,27 @@ class PeriodLogit(Learner):
     """
 
     takes_pair_columns = True
+    shares_year = True
+    poor_score = True  # on classes that have no order
 
     roles: str | None
     signs: str | None
     twins: list[list[int]] | None
+    first_year_: int
+    year_effects_: Floats
 
     def _log_odds(self, X: Floats) -> Floats:
         raise NotImplementedError
+
+    def _take_year(self, whole: Self) -> None:
+        self.first_year_, self.year_effects_ = whole.first_year_, whole.year_effects_
+
+    def with_year_of(self, whole: Learner) -> Self:
+        shared = copy(self)
+        # A fold of very few events may lack a class.
+        if len(self.classes_) == len(whole.classes_) > 1 and isinstance(whole, type(self)):
+            shared._take_year(whole)
+        return shared
 
     def _require_letters(self) -> None:
         for name in ("roles", "signs"):
@@ -62,42 +76,24 @@ class PeriodLogit(Learner):
     def _predict(self, X: Floats) -> Floats:
         return probabilities_of(self._log_odds(X))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # on classes that have no order
-        return tags
-
 
 @lru_cache(maxsize=64)
 def year_basis(n_years: int, effects: tuple[tuple[float, float], ...]) -> Floats:
     """
     Columns whose standard normal weights give an intercept, and the year's effect its prior.
 
-    Each of the `effects` is a variance, and the years over which that part fades.
+    Each of the `effects` is a variance, and the width in years of a Gaussian kernel.
     """
-    apart = np.abs(np.subtract.outer(np.arange(n_years), np.arange(n_years)))
-    prior = sum(variance * np.exp(-apart / span) for variance, span in effects)
+    apart = np.subtract.outer(np.arange(n_years), np.arange(n_years))
+    prior = sum(variance * np.exp(-((apart / span) ** 2) / 2) for variance, span in effects)
     variances, axes = np.linalg.eigh(prior)
-    smoothest = (axes * np.sqrt(variances))[:, -_YEAR_COMPONENTS:]
-    return np.c_[np.full(n_years, _INTERCEPT_SD), smoothest]
+    kept = variances > _NEGLIGIBLE * n_years
+    return np.c_[np.full(n_years, _INTERCEPT_SD), axes[:, kept] * np.sqrt(variances[kept])]
 
 
-def effects_of_other_years(
-    by_year: Floats, weights: Floats, at: Ints, higher: Bools, log_odds: Floats
-) -> Floats:
-    """
-    The effect before the first year, in each year without its own rows, and after the last.
-
-    `at` is each row's place in `by_year`, and `log_odds` its fitted value. The rows are taken out
-    by a step of Newton's method, in which the intercept and the slopes stay as they are.
-    """
-    fitted, effects, varying = expit(log_odds), by_year @ weights, by_year[:, 1:]
-    pull = np.bincount(at, higher - fitted, len(by_year))
-    information = np.bincount(at, fitted * (1 - fitted), len(by_year))
-    curvature = varying.T @ (information[:, None] * varying) + np.eye(varying.shape[1])
-    variance = (varying * np.linalg.solve(curvature, varying.T).T).sum(axis=1)
-    without = effects - variance * pull / (1 - variance * information)
-    return np.r_[effects[0], without if len(by_year) > 1 else effects, effects[-1]]
+def with_ends(effects: Floats) -> Floats:
+    """By year, with a further row at each end for the years beyond, as they are stored."""
+    return np.r_[effects[:1], effects, effects[-1:]]
 
 
 def probabilities_of(log_odds: Floats) -> Floats:

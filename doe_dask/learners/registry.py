@@ -41,6 +41,7 @@ ALGORITHMS = {
         "learners.contest:Contest",
         "ridge lean pieces roles signs twins",
         "edges_ first_year_ slopes_ year_effects_",
+        {"eras": 1, "knots_": None, "middles_": None, "level_": None},
     ),
     "pair_logit": Algorithm(
         "learners.pair_logit:PairLogit",

@@ -156,7 +156,7 @@ def build_model(
     )
     support = Support.fit(training, pairs.a, pairs.b, dyads, hold_out=holds_out)
     model = assemble(ensembles, dyads if holds_out else None, support, scoring)
-    for name in dict.fromkeys(member.learner for member in model.members):
+    for name in model.learners:
         content = read_back(session.writer.store, learner_path(name))
         session.writer.add({layout.model_path(name): content})
     return model

@@ -16,6 +16,7 @@ from doe_dask.ensemble.questions import is_dispute
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.learners.imported import import_classifier
+from doe_dask.learners.registry import learner_class
 from doe_dask.store import format_1
 from doe_dask.store.columns import ScoreColumn, value_columns
 from doe_dask.store.files import Store
@@ -108,6 +109,7 @@ class Manifest(BaseModel):
     left_out: dict[str, int]
     code: str
     versions: dict[str, str]
+    shared_year_curve: bool = False  # held-out scores have it from a fit to all the events
     against: OtherJob | None = None
     scores_id: str = ""
     archived: bool = False  # the scores alone, as `doe archive` packs them
@@ -126,6 +128,7 @@ class Manifest(BaseModel):
         paths = sorted(algorithm for algorithm in algorithms if "." in algorithm)
         imported = {path: foreign_digest(import_classifier(path)) for path in paths}
         others = {name: version(name) for name in ("doe-dask", "pandas", *_PLUMBING)}
+        shares = any(learner_class(name).shares_year for name in algorithms - set(paths))
         return cls(
             simulated=study.simulated,
             job=Job.model_validate(document),
@@ -133,6 +136,7 @@ class Manifest(BaseModel):
             outcomes=study.outcomes,
             columns=value_columns(study.outcomes, with_errors=job.scoring.draws > 0),
             left_out=study.left_out,
+            shared_year_curve=shares and job.seen == "other_pairs",
             code=code_fingerprint(),
             versions={"python": python_version(), **others, **numeric_libraries(), **imported},
         )

@@ -35,7 +35,8 @@ RECORDS = {
         "scales ccode year gaps draws totals first_year dyad_columns dyad_imputers projected",
     ),
     "Member": StoredRecord(
-        "ensemble.model", "candidate features imputation weight learner stage fitted_to_stage fold"
+        "ensemble.model",
+        "candidate features imputation weight learner stage fitted_to_stage fold year_of",
     ),
     "Model": StoredRecord("ensemble.model", "outcomes terms members support world dyads folds"),
     "Fit": StoredRecord("ensemble.tuning", "setting probabilities error learner seconds"),

@@ -2,6 +2,7 @@ import pytest
 
 from doe_dask import InputError, check_job, init_job, load_job
 from doe_dask.job.loading import built_in_jobs, parse_overrides
+from tests.stages.conftest import ALGORITHMS
 
 
 def write(tmp_path, text, name="job.toml"):
@@ -16,6 +17,7 @@ def test_the_built_in_jobs():
         "paper",
         "latest",
         "overnight",
+        "flexible",
         "past-only",
         "covariates",
         "ready-made",
@@ -85,7 +87,7 @@ def test_a_grid_is_replaced_whole():
 )
 def test_mistakes_are_named_before_any_work(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        check_job(write(tmp_path, f'extends = "demo"\n{text}'))
+        check_job(write(tmp_path, f"extends = '{ALGORITHMS}'\n{text}"))
 
 
 def test_a_job_cannot_extend_itself(tmp_path):

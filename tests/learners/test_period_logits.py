@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from doe_dask.learners.base import StateGrid
@@ -24,29 +25,25 @@ def sample(seed=0, slopes=(1.0, -0.7)):
     return X, rng.random(300) < expit(index)
 
 
-def year_columns(year, effects=((1.5, 200),)):
+def year_columns(year, effects=((1.5, 40),)):
     """With standard normal weights, these give the year's effect and the intercept their prior."""
     apart = np.abs(np.subtract.outer(*2 * [np.arange(1900, 1950)]))
-    prior = 9 + sum(variance * np.exp(-apart / span) for variance, span in effects)
-    return np.linalg.cholesky(prior)[year.astype(int) - 1900]
+    prior = 9 + sum(variance * np.exp(-0.5 * (apart / span) ** 2) for variance, span in effects)
+    return np.linalg.cholesky(prior + 1e-9 * np.eye(50))[year.astype(int) - 1900]
 
 
 @pytest.mark.parametrize("year", [1903, 1925, 1949, 1960])
-def test_on_the_year_alone_the_pair_logit_is_scikit_learns_fit_to_the_other_years(year):
+def test_on_the_year_alone_the_pair_logit_is_scikit_learns_fit(year):
     X, y = sample()
-    others = X[:, 5] != year
     theirs = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000)
-    theirs.fit(year_columns(X[others, 5]), y[others])
+    theirs.fit(year_columns(X[:, 5]), y)
     ours = PairLogit(roles="y").fit(X[:, 5:], y).predict_proba([[year]])
     expected = theirs.predict_proba(year_columns(np.array([min(year, 1949)])))
-    np.testing.assert_allclose(ours, expected, atol=0.01 if year < 1950 else 1e-4)
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    "learner", [PairLogit(**COLUMNS), Contest(**COLUMNS), RecentShares(same_year=False)]
-)
-def test_a_years_own_outcomes_hardly_move_its_predictions(learner):
-    X, y = sample()
+def test_a_years_own_outcomes_hardly_move_recent_shares():
+    (X, y), learner = sample(), RecentShares(same_year=False)
     own = X[:, 5] == 1925
     low, high = (learner.fit(X, np.where(own, k, y)).predict_proba(X)[:, 1] for k in (False, True))
     assert np.abs(high - low)[own].mean() < 0.15 * (high - low)[X[:, 5] == 1926].mean()
@@ -84,7 +81,7 @@ def test_an_unusual_states_record_counts_only_once_its_disputes_have_ended(year)
 
 def test_the_contest_is_the_mode_of_the_written_out_posterior():
     X, y = sample()
-    effects = (0.15, 6), (1, 100)
+    effects = (0.5, 60), (0.05, 6)
     edges = (X[:, :2] - X[:, 2:4]) / [X[:, [0, 2]].std(), X[:, [1, 3]].std()]
     columns = np.c_[edges, X[:, 4] / X[:, 4].std()]
     design = np.c_[columns - columns.mean(axis=0), year_columns(X[:, 5], effects)]
@@ -96,7 +93,7 @@ def test_the_contest_is_the_mode_of_the_written_out_posterior():
 
     bounds = [(1e-6, None)] * 2 + [(None, None)] * 51
     mode = minimize(objective, np.full(53, 0.1), bounds=bounds, tol=1e-13).x
-    later = np.c_[X[:, :5], np.full(300, 1960)]  # as the last year, whose own rows then count
+    later = np.c_[X[:, :5], np.full(300, 1960)]  # as the last year
     design[:, 3:] = year_columns(np.full(300, 1949), effects)
     ours = Contest(**COLUMNS).fit(X, y).predict_proba(later)[:, 1]
     np.testing.assert_allclose(ours, expit(design @ mode), atol=2e-3)
@@ -107,6 +104,7 @@ def test_the_contest_is_the_mode_of_the_written_out_posterior():
     [
         Contest(**COLUMNS),
         Contest(pieces=3, **COLUMNS),
+        Contest(pieces=2, eras=3, **COLUMNS),
         BoostedTrees(n_rounds=10, learning_rate=0.3, monotone=True, signs=COLUMNS["signs"]),
     ],
 )
@@ -129,3 +127,36 @@ def test_a_grid_with_a_column_of_the_pair_equals_its_rows(learner):
     np.testing.assert_allclose(
         model.predict_grid(grid).reshape(-1, 2), model.predict_proba(grid.rows()), atol=1e-12
     )
+
+
+def test_a_contest_with_eras_finds_weights_that_change_and_scores_a_grid_as_rows():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(20_000, 5)), rng.integers(1900, 1950, 20_000)]
+    late = np.interp(X[:, 5], [1912, 1937], [0, 1])
+    index = (1 - late) * (X[:, 0] - X[:, 2]) + late * (X[:, 1] - X[:, 3])
+    model = Contest(eras=2, **COLUMNS).fit(X, rng.random(20_000) < expit(index))
+    for year, truth in ((1900, [1, 0]), (1949, [0, 1])):
+        rows = np.c_[np.eye(3, 5, -1), np.full(3, year)]
+        log_odds = logit(model.predict_proba(rows)[:, 1])
+        np.testing.assert_allclose(log_odds[1:] - log_odds[0], truth, atol=0.1)
+    from_b = np.array([0, 0, 1, 1, 0, 0], bool)
+    grid = StateGrid(np.c_[X[:9, :2], np.zeros((9, 3)), np.full(9, 1920)], X[:7] * from_b, from_b)
+    np.testing.assert_allclose(
+        model.predict_grid(grid).reshape(-1, 2), model.predict_proba(grid.rows())
+    )
+
+
+@pytest.mark.parametrize("learner", [PairLogit(**COLUMNS), Contest(pieces=2, **COLUMNS)])
+def test_a_fold_takes_the_year_of_the_full_fit_and_keeps_its_own_slopes(learner):
+    X, y = sample()
+    X[:, 4] += 100  # far from zero, so that a slope's error would pass for the year's effect
+    whole, own = clone(learner).fit(X, y), clone(learner).fit(X[X[:, 5] > 1920], y[X[:, 5] > 1920])
+    before, shared = own.predict_proba(X), own.with_year_of(whole)
+    np.testing.assert_array_equal(own.predict_proba(X), before)
+    np.testing.assert_array_equal(shared.slopes_, own.slopes_)
+    early = X[X[:, 5] < 1910]
+    gaps = [
+        abs((m.predict_proba(early) - whole.predict_proba(early))[:, 1].mean())
+        for m in (own, shared)
+    ]
+    assert gaps[1] < 0.02 < 0.1 < gaps[0]

@@ -69,7 +69,9 @@ def test_the_tables_hold_the_runs_numbers(demo_run):
     slope = demo_run.table("capability_ratio.csv").iloc[0]
     assert f"logged {slope['estimate']:.3f} {slope['se']:.3f}" in text["capability_ratio"]
     for row in demo_run.table("leaderboard.csv").query("role == 'candidate'").itertuples():
-        numbers = f"{row.cv_loss:.3f} {row.prl:z.1%} {row.weight:.3f}"
+        numbers = f"{row.cv_loss:.3f} {row.prl:z.1%} "
+        weights = {"decided": f"{row.weight_decided:.3f}", "winner": f"{row.weight_winner:.3f}"}
+        numbers += weights[row.stage]
         assert f"on {row.features} {numbers}" in text["candidates"]
     assert demo_run.manifest.inputs[0].sha256[:16] in text["provenance"]
     assert demo_run.manifest.citations[0] in text["provenance"]

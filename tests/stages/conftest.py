@@ -1,9 +1,11 @@
 import itertools
+from pathlib import Path
 
 import pytest
 
 from doe_dask import run_job
 
+ALGORITHMS = Path(__file__).with_name("algorithms.toml")
 CHEAP = {
     "imputations": 2,
     "folds": 3,
@@ -16,7 +18,7 @@ CHEAP = {
 
 @pytest.fixture
 def cheap():
-    """Overrides that leave `demo` its quickest candidates."""
+    """Overrides that leave `ALGORITHMS` its quickest candidates."""
     return dict(CHEAP)
 
 
@@ -25,9 +27,9 @@ def run_cheaply(tmp_path, client, monkeypatch):
     monkeypatch.setattr("doe_dask.api.running.draw_report", lambda run: None)
     numbers = itertools.count()
 
-    def run(overrides, command=run_job, job="demo", **options):
+    def run(overrides, command=run_job, job=ALGORITHMS, **options):
         out = tmp_path / f"run{next(numbers)}"
-        overrides = CHEAP | overrides if job == "demo" else overrides
+        overrides = CHEAP | overrides if job == ALGORITHMS else overrides
         return command(job, out, overrides=overrides, cluster=client, **options)
 
     return run

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from doe_dask import InputError, check_job, open_run, score_table
+from tests.stages.conftest import ALGORITHMS
 
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 STATES, YEARS = np.arange(1, 31), np.arange(1950, 2000)
@@ -166,7 +167,7 @@ def test_a_declared_feature_set(run_cheaply, world):
 def test_a_covariate_that_no_candidate_uses_is_an_error(world, cheap):
     unused = {"candidates.ordered_logit": False, "candidates.xgboost": False}
     with pytest.raises(InputError, match="no candidate uses the covariate 'x'"):
-        check_job("demo", overrides=cheap | world("country-year") | unused)
+        check_job(ALGORITHMS, overrides=cheap | world("country-year") | unused)
 
 
 def test_rows_beyond_a_covariate_are_refused_not_invented(run_cheaply, world, tmp_path, demo_study):
@@ -250,4 +251,4 @@ def test_a_logged_dyadic_covariate_and_a_hypothetical_value_of_it(run_cheaply, w
 def test_years_that_a_table_hardly_covers_are_not_invented(world, kept, column, message):
     overrides = world("country-year", edit=lambda table: table.query(kept), **column)
     with pytest.raises(InputError, match=message):
-        check_job("demo", overrides=overrides)
+        check_job(ALGORITHMS, overrides=overrides)

@@ -8,6 +8,7 @@ import xarray
 from doe_dask import RunError, check_job, load_job
 from doe_dask.data.simulate import true_probabilities
 from doe_dask.learners.ordered_logit import OrderedLogit
+from tests.stages.conftest import ALGORITHMS
 
 KEYS = ["year", "ccode_a", "ccode_b"]
 SCORES = ["pr_win_b", "pr_stalemate", "pr_win_a"]
@@ -54,8 +55,10 @@ def test_rows_with_a_gap_are_flagged(demo_run, demo_study):
     np.testing.assert_array_equal(scores["imputed"], a.to_numpy() | b.to_numpy())
 
 
-def test_the_ensemble_is_nearer_the_truth_than_the_baselines(demo_run, demo_study):
-    scores, events = stored(demo_run, "directed").reset_index(), demo_study.events
+def test_the_ensemble_is_nearer_the_truth_than_the_baselines(run_cheaply, demo_run, demo_study):
+    """Soldiers hurt in this world, which the demo's models rule out and the others can learn."""
+    flexible = run_cheaply({"candidates.nets": {}, "scoring.years": [1950, 1999]})
+    scores, events = stored(flexible, "directed").reset_index(), demo_study.events
     keys = (scores[key].to_numpy() for key in ("ccode_a", "ccode_b", "year"))
     truth = true_probabilities(load_job("demo").simulation, *keys)
     cinc = demo_run.table("imputations.parquet").groupby(["ccode", "year"])["cinc"].mean()
@@ -71,7 +74,9 @@ def test_the_ensemble_is_nearer_the_truth_than_the_baselines(demo_run, demo_stud
         OrderedLogit().fit(log_ratio(events), events["outcome"]).predict_proba(log_ratio(scores))
     )
     null = np.bincount(events["outcome"]) / len(events)
-    assert divergence(scores[SCORES].to_numpy()) < 0.5 * min(divergence(null), divergence(ratio))
+    baseline = min(divergence(null), divergence(ratio))
+    assert divergence(scores[SCORES].to_numpy()) < 0.5 * baseline
+    assert divergence(stored(demo_run, "directed")[SCORES].to_numpy()) < 0.7 * baseline
 
 
 def test_shuffled_outcomes_leave_no_skill(run_cheaply, with_events, demo_study):
@@ -134,7 +139,7 @@ def test_a_failed_candidate_is_named_and_gets_no_weight(run_cheaply):
 
 
 def test_the_run_fails_when_every_candidate_does(run_cheaply):
-    without = {f"candidates.{name}": False for name in load_job("demo").candidates}
+    without = {f"candidates.{name}": False for name in load_job(ALGORITHMS).candidates}
     with pytest.raises(RunError, match="every candidate failed"):
         run_cheaply(without | {"candidates.broken": BROKEN})
 
@@ -142,7 +147,9 @@ def test_the_run_fails_when_every_candidate_does(run_cheaply):
 def test_a_run_records_only_the_candidates_that_it_fitted(run_cheaply):
     idle = {"stage": "other", "algorithm": "class_shares", "features": ["mine"]}
     changes = {"candidates.idle": idle, "features.mine": {"year": True}}
-    assert any("Not used: idle" in note for note in check_job("demo", overrides=changes)["notes"])
+    assert any(
+        "Not used: idle" in note for note in check_job(ALGORITHMS, overrides=changes)["notes"]
+    )
     run = run_cheaply(changes)
     fitted = run.table("leaderboard.csv").query("role == 'candidate'")["candidate"]
     assert list(run.job.candidates) == list(fitted)

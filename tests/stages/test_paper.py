@@ -71,7 +71,7 @@ def test_features_equal_those_that_r_was_given(run, data_dir, reference_dir):
     [
         ("paper", 1740, 1_573_044, 31),
         ("quick", 1740, 1_573_044, 32),
-        ("latest", 1595, 2_139_330, 6),
+        ("latest", 1595, 2_139_330, 5),
         ("covariates", 1595, 1_912_350, 6),
     ],
 )

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from statsmodels.api import OLS
 
 from doe_dask import InputError, check_job, score_table
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import event_dyads
+from tests.stages.conftest import ALGORITHMS
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
@@ -67,9 +69,50 @@ def test_the_validity_table_describes_the_stored_scores(run_cheaply, staged_job,
     )
 
 
-def test_the_check_of_what_ifs_catches_a_library_that_is_not_monotone(demo_run):
-    assert validity(demo_run)["wrong_way_share"] > 0.1
-    assert "forest" in check_job("demo")["not_monotone"]
+def test_the_check_of_what_ifs_catches_a_library_that_is_not_monotone(run_cheaply):
+    assert validity(run_cheaply({"imputations": 1}))["wrong_way_share"] > 0.1
+    assert "forest" in check_job(ALGORITHMS)["not_monotone"]
+
+
+def test_the_demo_passes_its_own_checks(demo_run):
+    checks = validity(demo_run)
+    assert checks["wrong_way_share"] == 0
+    assert checks["dwarf_favourite_share"] < 0.05
+    assert checks["prl_at_training_events"] == pytest.approx(super_learners_prl(demo_run), abs=0.03)
+
+
+def test_dummies_for_periods_do_not_reveal_a_held_out_outcome(
+    run_cheaply, staged_job, with_events, demo_study
+):
+    """The outcomes are noise."""
+    events, rng = demo_study.events, np.random.default_rng(0)
+    outcome = rng.choice(3, len(events), p=[0.2, 0.6, 0.2])
+    job = with_events(outcome) | {
+        "imputations": 1,
+        "scoring": {"universe": False, "years": [1950, 1999]},
+    }
+    run = run_cheaply(job, job=staged_job)
+    scores = score_table(run, job["events"]["file"]).scores
+    for years in (1, 5, 10):
+        dummies = pd.get_dummies(events["year"] // years).to_numpy(float)
+        for k, name in enumerate(SCORES[::-1]):
+            assert abs(OLS(1.0 * (outcome == k), np.c_[scores[name], dummies]).fit().tvalues[0]) < 3
+
+
+def test_a_dispute_moves_its_own_pair_no_more_than_the_others_of_its_year(
+    run_cheaply, staged_job, with_events, demo_study
+):
+    outcome = demo_study.events["outcome"].to_numpy()
+    at = np.flatnonzero((demo_study.events["year"] == 1980) & (outcome == 1))[0]
+    job = {"imputations": 1, "scoring": {"draws": 0, "years": [1980, 1980]}}
+    before, after = (
+        run_cheaply(job | with_events(y), job=staged_job).scores(directed=True).set_index(KEYS)
+        for y in (outcome, np.where(np.arange(len(outcome)) == at, 2, outcome))
+    )
+    moved = (after[SCORES] - before[SCORES]).abs()
+    own = moved.loc[tuple(demo_study.events[KEYS].iloc[at])]
+    assert own.min() > 0
+    assert (own - moved.median()).max() < 0.005
 
 
 def test_your_own_rows_get_the_stored_scores_of_two_stages(staged_run, tmp_path):
