@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,19 +23,43 @@ from doe_dask.cli.options import (
 )
 from doe_dask.common.messages import InputError
 from doe_dask.job import is_record
-from doe_dask.store.layout import TableName
+from doe_dask.store.layout import SIMULATED_NOTICE, TableName
+
+if TYPE_CHECKING:
+    from doe_dask.store.run import Run
 
 app = typer.Typer()
 
 
-def _with_progress(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    from doe_dask.cli.progress import shown_progress
+def _job_command(command: Callable[..., str]) -> None:
+    """Registers one that computes. The options that all of them share reach it as `**options`."""
 
-    with shown_progress() as listener:
-        return function(*args, listener=listener, **options)
+    def with_progress(
+        *,
+        data: Data = None,
+        cluster: Cluster = "local",
+        workers: Workers = None,
+        settings: Settings = None,
+        replace: Replace = False,
+        **own: Any,
+    ) -> None:
+        from doe_dask.cli.progress import shown_progress
+
+        own |= job_options(data, settings)
+        with shown_progress() as listener:
+            summary = command(
+                **own, cluster=cluster, workers=workers, replace=replace, listener=listener
+            )
+        print(summary)
+
+    both = [p for f in (command, with_progress) for p in signature(f).parameters.values()]
+    named = Signature([p for p in both if p.kind != p.VAR_KEYWORD])
+    with_progress.__signature__ = named  # type: ignore[attr-defined]
+    with_progress.__annotations__ |= command.__annotations__
+    app.command(command.__name__, help=command.__doc__)(with_progress)
 
 
-@app.command()
+@_job_command
 def run(
     job: Annotated[
         str, typer.Argument(metavar="JOB", help=f"{JOB_HELP} An archive or a run.json is replayed.")
@@ -43,23 +68,15 @@ def run(
         str | None,
         typer.Option(metavar="RUN", help="The run's folder or URL; by default runs/JOB."),
     ] = None,
-    data: Data = None,
-    cluster: Cluster = "local",
-    workers: Workers = None,
-    settings: Settings = None,
-    replace: Replace = False,
-) -> None:
+    **options: Any,
+) -> str:
     """Impute, cross-validate, weigh, fit, score and report. Run again, it resumes."""
     from doe_dask.cli.summaries import run_summary
 
-    options = {"cluster": cluster, "workers": workers, "replace": replace}
-    options |= job_options(data, settings)
     if is_record(job):
-        replayed = _with_progress(doe_dask.replay_job, job, out, **options)
-        print(run_summary(replayed.run), replayed, sep="\n")
-    else:
-        out = out or f"runs/{Path(job).stem}"
-        print(run_summary(_with_progress(doe_dask.run_job, job, out, **options)))
+        replayed = doe_dask.replay_job(job, out, **options)
+        return f"{run_summary(replayed.run)}\n{replayed}"
+    return run_summary(doe_dask.run_job(job, out or f"runs/{Path(job).stem}", **options))
 
 
 @app.command()
@@ -89,68 +106,38 @@ def init(
     print(f"Wrote {doe_dask.init_job(job, out)}")
 
 
-@app.command()
+@_job_command
 def evaluate(
     job: JobName,
     out: Out,
     against: Annotated[
         str | None, typer.Option(metavar="JOB", help="Another job to evaluate on the same folds.")
     ] = None,
-    data: Data = None,
-    cluster: Cluster = "local",
-    workers: Workers = None,
-    settings: Settings = None,
-    replace: Replace = False,
-) -> None:
+    **options: Any,
+) -> str:
     """Nested cross-validation of the whole ensemble, against baselines."""
     from doe_dask.cli.summaries import evaluation_summary
 
-    options = {"cluster": cluster, "workers": workers, "replace": replace, "against": against}
-    options |= job_options(data, settings)
-    print(evaluation_summary(_with_progress(doe_dask.evaluate_job, job, out, **options)))
+    return evaluation_summary(doe_dask.evaluate_job(job, out, against=against, **options))
 
 
-@app.command()
-def importance(
-    job: JobName,
-    out: Out,
-    data: Data = None,
-    cluster: Cluster = "local",
-    workers: Workers = None,
-    settings: Settings = None,
-    replace: Replace = False,
-) -> None:
+@_job_command
+def importance(job: JobName, out: Out, **options: Any) -> str:
     """Drop each variable and refit the ensemble, to see how much it matters."""
     from doe_dask.cli.summaries import importance_summary
 
-    options = {"cluster": cluster, "workers": workers, "replace": replace}
-    options |= job_options(data, settings)
-    print(importance_summary(_with_progress(doe_dask.measure_importance, job, out, **options)))
+    return importance_summary(doe_dask.measure_importance(job, out, **options))
 
 
-@app.command()
-def screen(
-    job: JobName,
-    out: Out,
-    data: Data = None,
-    cluster: Cluster = "local",
-    workers: Workers = None,
-    settings: Settings = None,
-    replace: Replace = False,
-) -> None:
+@_job_command
+def screen(job: JobName, out: Out, **options: Any) -> str:
     """Try each table of covariates against capabilities alone, to see which ones help."""
     from doe_dask.cli.summaries import screen_summary
 
-    options = {"cluster": cluster, "workers": workers, "replace": replace}
-    options |= job_options(data, settings)
-    print(screen_summary(_with_progress(doe_dask.screen_covariates, job, out, **options)))
+    return screen_summary(doe_dask.screen_covariates(job, out, **options))
 
 
-if TYPE_CHECKING:
-    from doe_dask.store.run import Run
-
-
-@app.command()
+@_job_command
 def forecast(
     job: JobName,
     out: Out,
@@ -165,26 +152,15 @@ def forecast(
     williamson: Annotated[
         bool, typer.Option("--williamson", help="Reproduce Williamson (1996) instead.")
     ] = False,
-    data: Data = None,
-    cluster: Cluster = "local",
-    workers: Workers = None,
-    settings: Settings = None,
-    replace: Replace = False,
-) -> None:
+    **options: Any,
+) -> str:
     """Forecast capabilities 10 years past the data, with intervals and a backtest."""
-    from doe_dask.cli.progress import shown_progress
-    from doe_dask.store.layout import SIMULATED_NOTICE
-
     if williamson and (state is not None or scores_to is not None):
         raise InputError("--williamson is about the USA up to 1991; drop --state and --scores-to.")
-    options: dict[str, Any] = {"cluster": cluster, "workers": workers, "replace": replace}
-    options |= job_options(data, settings)
-    with shown_progress() as listener:
-        if williamson:
-            run = doe_dask.reproduce_williamson(job, out, listener=listener, **options)
-        else:
-            options |= {"state": state, "scores_to": scores_to}
-            run = doe_dask.forecast_capabilities(job, out, listener=listener, **options)
+    if williamson:
+        run = doe_dask.reproduce_williamson(job, out, **options)
+    else:
+        run = doe_dask.forecast_capabilities(job, out, state=state, scores_to=scores_to, **options)
     lines = [
         *([SIMULATED_NOTICE] if run.manifest.simulated else []),
         *(_reproduction(run) if williamson else _forecasts(run, state)),
@@ -192,7 +168,7 @@ def forecast(
         "Please cite:",
         *(f"  {citation}" for citation in run.manifest.citations),
     ]
-    print("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _forecasts(run: "Run", state: str | None) -> list[str]:

@@ -20,6 +20,7 @@ def _text(metavar: str, meaning: str) -> Any:
 
 @app.command()
 def submit(
+    context: typer.Context,
     job: JobName,
     arguments: Annotated[
         list[str] | None,
@@ -60,24 +61,10 @@ def submit(
     """Hand a job to Kubernetes. Submitted again, it resumes."""
     from doe_dask.job.loading import parse_overrides
 
-    places = {"out": out, "data": data, "volume": volume, "env_secret": env_secret}
-    pods = {
-        "image": image,
-        "workers": workers,
-        "cpu": cpu,
-        "memory": memory,
-        "pod_patch": pod_patch,
-    }
-    task: dict[str, Any] = {
-        "namespace": namespace,
-        "name": name,
-        "command": command,
-        "replace": replace,
-    }
-    task |= {"arguments": arguments, "deadline": deadline}
-    options = {key: value for key, value in {**places, **pods, **task}.items() if value is not None}
-    overrides = parse_overrides(settings or [])
-    answer = doe_dask.submit_job(job, overrides=overrides, dry_run=dry_run, **options)
+    # The options have the names of submit_job's parameters.
+    options = {key: value for key, value in context.params.items() if value is not None}
+    options.pop("wait")
+    answer = doe_dask.submit_job(overrides=parse_overrides(options.pop("settings", [])), **options)
     print(answer, flush=True)
     if dry_run:
         return

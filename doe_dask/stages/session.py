@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -84,8 +84,14 @@ class Session(Inputs):
     runner: Runner
 
 
-@contextmanager
-def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterator[Session]:
+def _compute_and_publish(
+    inputs: Inputs,
+    placement: Placement,
+    writer: RunWriter,
+    compute: Callable[[Session], None],
+    draw_report: Callable[[Run], object],
+) -> Run:
+    wall, cpu = time.monotonic(), time.process_time()
     with ExitStack() as resources, threadpool_limits(1):  # the cores are the workers'
         runner = Runner(
             writer.store,
@@ -99,20 +105,8 @@ def _session(inputs: Inputs, placement: Placement, writer: RunWriter) -> Iterato
         if placement.cluster != "local":
             runner.client  # noqa: B018 - a wrong address is told at once
         writer.begin()
-        yield Session(inputs.job, inputs.study, inputs.library, writer, runner)
-
-
-def _compute_and_publish(
-    inputs: Inputs,
-    placement: Placement,
-    writer: RunWriter,
-    compute: Callable[[Session], None],
-    draw_report: Callable[[Run], object],
-) -> Run:
-    wall, cpu = time.monotonic(), time.process_time()
-    with _session(inputs, placement, writer) as session:
-        compute(session)
-    stages = session.runner.stages
+        compute(Session(inputs.job, inputs.study, inputs.library, writer, runner))
+    stages = runner.stages
     waited = sum(stage.wall_seconds for stage in stages.values())
     client = Stage(
         cpu_seconds=time.process_time() - cpu, wall_seconds=time.monotonic() - wall - waited
