@@ -1,6 +1,7 @@
 """What goes wrong only on macOS or Windows, brought about on any machine."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 
 import doe_dask
 from doe_dask.common.atomic import atomic_file
+from doe_dask.data.tables import locations
+from doe_dask.store.files import Store
 from tests.stages.conftest import ALGORITHMS
 
 WITHOUT_XGBOOST = Path(__file__).parent / "faults" / "tiny.toml"
@@ -69,3 +72,33 @@ def test_a_run_folder_can_be_copied_to_windows(demo_run):
     assert not [path for path in paths if set(path) & set('<>:"\\|?*') or path.endswith(".")]
     assert len({path.lower() for path in paths}) == len(paths)
     assert max(map(len, paths)) <= 120  # of 260, which leaves the rest for the user's folders
+
+
+@pytest.mark.slow
+def test_redirected_output_outlasts_a_name_outside_the_code_page(tmp_path):
+    command = [sys.executable, "-m", "doe_dask", "init", "demo", "--out", "Türkiye.toml"]
+    narrow = os.environ | {"PYTHONIOENCODING": "cp932"}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=narrow)
+    assert rb"T\xfcrkiye.toml" in printed
+
+
+@pytest.mark.slow
+def test_a_folder_that_explorer_has_marked_counts_as_empty(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("doe_dask.api.running.draw_report", lambda run: None)
+    (tmp_path / "desktop.ini").write_text("[.ShellClassInfo]")
+    assert doe_dask.run_job(WITHOUT_XGBOOST, tmp_path, cluster=client).years
+    assert (tmp_path / "desktop.ini").exists()
+
+
+def test_a_file_url_names_the_same_place_for_a_run_and_a_table(tmp_path):
+    (table := tmp_path / "my tables.csv").write_bytes(b"a,b")
+    assert locations.read_bytes(table.as_uri()) == b"a,b"
+    assert Store.at(table.as_uri()) == Store.at(table)
+
+
+def test_a_file_url_keeps_its_drive(monkeypatch):
+    windows = pytest.importorskip("nturl2path")
+    monkeypatch.setattr(locations, "url2pathname", windows.url2pathname)
+    with locations.reaching("file:///C:/my%20runs/x", "read") as (_, path):
+        assert path == r"C:\my runs\x"
+    assert Store.at("file:///C:/my%20runs/x") == Store.at(path)

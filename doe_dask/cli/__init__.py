@@ -1,5 +1,6 @@
 """The `doe` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
+import io
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -65,6 +66,8 @@ def main() -> None:
     # Slurm and Kubernetes end a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stderr = ForgivingStream(sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a narrow code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:]
     own = words[: words.index("--")] if "--" in words else words
     show_logs(verbose="--verbose" in own)

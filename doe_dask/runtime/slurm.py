@@ -40,6 +40,11 @@ _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "COMPLETING", "DEADLINE"),
     *("FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
+# Reasons for waiting that lie in the job's own request. PartitionNodeLimit may mean drained nodes.
+_HOPELESS = re.compile(
+    r"Partition(TimeLimit|Config)|BadConstraints|MaxMemPerLimit|InvalidQOS|\w+NotAllowed"
+    r"|DependencyNeverSatisfied|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
+)
 
 
 class SlurmRefusal(RunError):
@@ -53,6 +58,7 @@ class _SlurmJob:
     cluster: str  # empty for the one that Slurm's commands address by default
     last_heard: float
     ended: bool = False
+    hopeless: str = ""  # Slurm's reason, if it is one that waiting does not mend
 
 
 def _slurm(program: str, cluster: str, *arguments: str, script: str = "") -> str:
@@ -69,9 +75,11 @@ def _slurm(program: str, cluster: str, *arguments: str, script: str = "") -> str
     return done.stdout
 
 
-def _states(cluster: str) -> dict[str, str]:
-    options = "--me", "--all", "--states=all", "--noheader", "--format=%i %T"
-    return dict(re.findall(r"^(\d+) (\w+)", _slurm("squeue", cluster, *options), re.MULTILINE))
+def _states(cluster: str) -> dict[str, list[str]]:
+    """By a job's number: its state, its partitions, and why it waits."""
+    options = "--me", "--all", "--states=all", "--noheader", "--format=%i|%T|%P|%r"
+    rows = (line.split("|", 3) for line in _slurm("squeue", cluster, *options).splitlines())
+    return {number: about for number, *about in rows}
 
 
 def _cancel(jobs: Collection[_SlurmJob]) -> None:
@@ -95,6 +103,7 @@ class WorkerJobs:
         self._jobs: list[_SlurmJob] = []
         self._attempts: list[float] = []  # a submission that seemed to fail may yet be queued
         self._false_starts = self._refusals = 0
+        self._told: set[str] = set()
 
     def _alive(self) -> list[_SlurmJob]:
         return [job for job in self._jobs if not job.ended]
@@ -125,7 +134,14 @@ class WorkerJobs:
         states = {cluster: _states(cluster) for cluster in {job.cluster for job in self._alive()}}
         ended = []
         for job in self._alive():
-            state = states[job.cluster].get(job.id)
+            state, partitions, reason = states[job.cluster].get(job.id, ("", "", ""))
+            waits = state == "PENDING" and reason != "None"
+            if waits and not workers and reason not in self._told:
+                self._told.add(reason)
+                logging.getLogger(__name__).warning(f"Slurm's reason for the wait: {reason}.")
+            # Of several partitions, the reason speaks for only one.
+            lasting = waits and "," not in partitions and _HOPELESS.fullmatch(reason)
+            job.hopeless = f"{reason} in the partition {partitions}" if lasting else ""
             at_work = any(name.startswith(job.name) for name in workers)
             if at_work or (state and state not in _ENDED):
                 job.last_heard = monotonic()
@@ -156,6 +172,12 @@ class WorkerJobs:
         return any(monotonic() < job.last_heard + UNLISTED_SECONDS for job in self._alive())
 
     def _require_hope(self) -> None:
+        if (alive := self._alive()) and all(job.hopeless for job in alive):
+            raise InputError(
+                f"Slurm will never start the workers: {alive[0].hopeless}. Change the walltime, "
+                "cores, memory or queue under `jobqueue.slurm` in Dask's configuration; see "
+                "docs/slurm.md."
+            )
         if self._false_starts >= FALSE_STARTS * self._wanted:
             raise RunError(
                 f"{self._false_starts} Slurm jobs in a row ended, or were not listed by squeue, "

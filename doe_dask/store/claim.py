@@ -56,6 +56,14 @@ def _holder(store: Store, path: str) -> str | None:
     return None
 
 
+def _require_usable(store: Store) -> None:
+    """A run writes into folders that it never makes, and publishes by copying within the store."""
+    trial = f"{CLAIMS}/trial-{uuid.uuid4().hex}"
+    store.write(f"{trial}/written", b"trial")
+    store.move(f"{trial}/written", f"{trial}/moved")
+    store.remove([f"{trial}/moved"])
+
+
 def _honours_create_only(store: Store) -> bool:
     """Object stores variously honour such a write, reject it, or take it for a plain one."""
     trial = f"{CLAIMS}/trial-{uuid.uuid4().hex}"
@@ -64,7 +72,7 @@ def _honours_create_only(store: Store) -> bool:
     except UnreachableError:
         raise
     except RunError:
-        return False  # if plain writes fail too, the claim's own will say why
+        return False
     store.remove([trial])
     return honoured
 
@@ -86,6 +94,8 @@ class Claim:
 
     def __init__(self, store: Store) -> None:
         self.store, self.lost = store, False
+        if not store.local:
+            _require_usable(store)
         can_create = store.local or _honours_create_only(store)
         earlier = _claims(store)
         self.number = max(earlier.values(), default=0) + 1
@@ -146,7 +156,10 @@ def blaming_the_folder() -> Iterator[None]:
     except RunError as error:
         if isinstance(error, UnreachableError) or lack_of_room(error):
             raise
-        raise InputError(f"{error}. Check --out.") from None
+        raise InputError(
+            f"{error}. Check --out. It must be on a disk or in an object store such as S3, and "
+            "writable. For any other server, such as FTP, copy the finished folder there."
+        ) from None
 
 
 @contextmanager

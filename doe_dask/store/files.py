@@ -20,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 from doe_dask.common.atomic import atomic_file, rename_over
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError, RunError, without_credentials
+from doe_dask.data.tables.locations import local_path
 from doe_dask.store.layout import MANIFEST
 
 T = TypeVar("T")
@@ -58,9 +59,9 @@ class Store:
     def at(cls, location: str | Path) -> Self:
         """A local path becomes absolute, so that it means the same to every worker."""
         location = str(location)
-        if "://" not in location or location.startswith("file://"):
+        if (path := local_path(location)) is not None:
             # Not through fsspec, to which "a::b" is a chain of two file systems.
-            return cls(Path(location.removeprefix("file://")).expanduser().absolute().as_posix())
+            return cls(Path(path).absolute().as_posix())
         shown = without_credentials(location)
         if re.search(r"://[^/]*/.*::(?!.*://)", location):
             raise InputError(f"cannot open {shown}: the path of a URL may not hold '::'.")

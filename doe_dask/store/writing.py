@@ -21,7 +21,7 @@ from doe_dask.store.manifest import SCORES, Manifest
 from doe_dask.store.publishing import Publication, Staging, finish_interrupted
 from doe_dask.store.run import Run, describe_file, open_run, read_index
 
-_HARMLESS = {".DS_Store", "Thumbs.db", "lost+found"}
+_HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "Desktop.ini", "lost+found"}
 _DRAWINGS = layout.index_path("report")
 _UNKNOWN = (0, "unknown")  # describes a file that only its name suggests to be ours
 

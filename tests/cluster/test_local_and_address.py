@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 from distributed import Client, Security
@@ -118,6 +119,21 @@ def test_a_worker_of_another_version_is_refused_late_or_early(bench):
     assert "another version of doe-dask" in early.output
     assert "tasks to do" not in early.output
     assert not bench.computed()
+
+
+def test_a_table_is_scored_though_the_scheduler_lacks_the_package(bench, undisturbed):
+    for package in ("doe_dask", "dask_ml", "sklearn"):
+        (bench.folder / "bare" / package).mkdir(parents=True)
+        (bench.folder / "bare" / package / "__init__.py").write_text("raise ImportError")
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    bench.scheduler(port, PYTHONPATH=str(bench.folder / "bare"))
+    bench.worker(address)
+    stored = undisturbed.scores(directed=True)
+    rows, out = bench.folder / "rows.csv", bench.folder / "scored.csv"
+    stored[["ccode_a", "ccode_b", "year"]].to_csv(rows, index=False)
+    doe_dask.score_table(undisturbed, rows, out, cluster=address)
+    assert pd.read_csv(out)["pr_win_a"].tolist() == pytest.approx(stored["pr_win_a"], abs=1e-5)
 
 
 @pytest.fixture

@@ -57,6 +57,7 @@ def test_workers_wait_in_the_queue_and_reach_their_wall_time(slurm, bench, undis
     slurm.run("scontrol", "update", "PartitionName=main", "State=DOWN")
     run = start(slurm, bench)
     wait_for(lambda: "Waiting for workers" in run.output, "the notice")
+    wait_for(lambda: "PartitionDown" in run.output, "Slurm's reason")
     slurm.run("scontrol", "update", "PartitionName=main", "State=UP")
 
     bench.held("fit", run)
@@ -84,6 +85,14 @@ def test_a_refused_job_is_an_input_error(slurm, bench):
     run.ends_with(2)
     assert "invalid partition" in run.output
     assert not list(bench.folder.glob(".doe-tls-*"))
+
+
+def test_a_job_beyond_its_partitions_limits_is_not_waited_for(slurm, bench):
+    slurm.run("scontrol", "create", "PartitionName=short", "Nodes=ALL", "MaxTime=10")
+    run = start(slurm, bench, DASK_JOBQUEUE__SLURM__QUEUE="short")
+    run.ends_with(2)
+    assert "never start the workers: PartitionTimeLimit in the partition short" in run.output
+    wait_for(lambda: not queue(slurm), "the queue to empty")
 
 
 def test_workers_that_cannot_start_end_the_run(slurm, bench):

@@ -16,8 +16,8 @@ WANTED = 8
 class Controller:
     """Takes jobs on the cluster `other`, as sbatch does under a directive `--clusters=other`."""
 
-    def __init__(self, monkeypatch, state):
-        self.state, self.now = state, 0
+    def __init__(self, monkeypatch, state, why="main|None"):
+        self.state, self.why, self.now = state, why, 0
         self.submitted, self.cancelled, self.names = {}, set(), []
         monkeypatch.setattr(slurm.subprocess, "run", self.run)
         monkeypatch.setattr(slurm, "monotonic", lambda: self.now)
@@ -37,7 +37,8 @@ class Controller:
         elif program == "scancel" and "--clusters=other" in words:
             self.cancelled.update(filter(str.isdigit, words))
         elif "--clusters=other" in words and self.state:
-            answer = "CLUSTER: other\n" + "".join(f"{n} {self.state}\n" for n in self.submitted)
+            rows = (f"{number}|{self.state}|{self.why}\n" for number in self.submitted)
+            answer = "CLUSTER: other\n" + "".join(rows)
         return CompletedProcess(command, 0, answer, "")
 
     def poll(self, times, workers=(), any_joined=False):
@@ -93,3 +94,25 @@ def test_refused_submissions_count_and_a_refused_cancellation_is_repeated(monkey
     assert calls["sbatch"] == 2 * WANTED
     controller.jobs.cancel_all()
     assert not controller.queued()
+
+
+@pytest.mark.parametrize("reason", ["QOSMaxWallDurationPerJobLimit", "AssocMaxMemPerNode"])
+def test_a_request_beyond_a_limit_stops_the_run_unless_it_has_workers(monkeypatch, reason):
+    controller = Controller(monkeypatch, "PENDING", f"main|{reason}")
+    controller.poll([2], workers=[f"{controller.names[0]}-0"])
+    with pytest.raises(doe_dask.InputError, match=reason):
+        controller.poll([4])
+
+
+@pytest.mark.parametrize(
+    "why",
+    [
+        "main|QOSMaxJobsPerUserLimit",
+        "main|PartitionNodeLimit",
+        "main|ReqNodeNotAvail, UnavailableNodes:compute[1-2]",
+        "short,long|PartitionTimeLimit",
+    ],
+)
+def test_a_reason_that_may_pass_is_told_once(monkeypatch, caplog, why):
+    Controller(monkeypatch, "PENDING", why).poll(range(0, 3600, 60))
+    assert caplog.text.count(why.partition("|")[2]) == 1

@@ -3,8 +3,10 @@
 import os
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from typer.testing import CliRunner
 import doe_dask
 from doe_dask.cli import app
 from doe_dask.common.messages import lack_of_room
-from tests.faults.harness import STAGES, Interrupting, assert_same_scores
+from tests.faults.harness import STAGES, Interrupting, assert_same_scores, free_port
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +67,33 @@ def test_a_disk_that_is_full_from_the_start_is_not_blamed_on_the_command(bench, 
     command = bench.doe_run()
     command.ends_with(1)
     assert "The disk is full" in command.output
+
+
+@pytest.fixture
+def ftp(tmp_path, unavailable):
+    """The address of a server on which anyone may write to the test's folder."""
+    if not find_spec("pyftpdlib"):
+        unavailable("needs pyftpdlib")
+    port = free_port()
+    options = "--interface", "127.0.0.1", "--port", str(port), "--write", "--directory", tmp_path
+    command = [sys.executable, "-m", "pyftpdlib", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        next(line for line in server.stderr if "starting FTP server" in line)
+        yield f"ftp://127.0.0.1:{port}"
+        server.kill()
+
+
+def test_ftp_is_refused_before_any_work_but_serves_a_finished_run(
+    bench, finished, run_here, undisturbed, ftp, tmp_path
+):
+    for name in ("new", finished.name):  # the second has the folders that a claim needs
+        before = sorted(tmp_path.rglob("*"))
+        with pytest.raises(doe_dask.InputError, match="such as FTP, copy the finished folder"):
+            run_here({"seed": 4}, out=f"{ftp}/{name}", replace=True)
+        assert sorted(tmp_path.rglob("*")) == before
+    assert not bench.computed()
+    served = doe_dask.open_run(f"{ftp}/{finished.name}")
+    assert served.scores(directed=True).equals(undisturbed.scores(directed=True))
 
 
 def cut_short(path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
+from urllib.request import url2pathname
 
 import fsspec
 
@@ -47,6 +48,13 @@ def is_url(location: str) -> bool:
     return "://" in location
 
 
+def local_path(location: str) -> str | None:
+    """The path that a location names on this machine, if it does. file:///C:/x is C:\\x."""
+    if location.startswith("file://"):
+        return os.path.expanduser(url2pathname(location.removeprefix("file://")))
+    return None if is_url(location) else os.path.expanduser(location)
+
+
 def display_name(location: str) -> str:
     """The file's own name, which is the same wherever the folder is."""
     file = split_choices(without_credentials(location))[0]
@@ -62,10 +70,10 @@ def ending(location: str, *, unpacked: bool = False) -> str:
 def reaching(location: str, verb: str) -> Iterator[tuple[Any, str]]:
     """The file system and the path in it. A failure within the block becomes a message."""
     try:
-        if is_url(location):
+        if (path := local_path(location)) is None:
             yield fsspec.core.url_to_fs(location)
         else:  # fsspec would cut a path at "::"
-            yield fsspec.filesystem("file"), os.path.expanduser(location)
+            yield fsspec.filesystem("file"), path
     except (InputError, RunError, MemoryError):
         raise
     except Exception as error:  # each file system has errors of its own
