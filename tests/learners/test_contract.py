@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from dask.base import tokenize
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -78,3 +79,8 @@ def test_the_registry_declares_just_what_it_holds(name):
     settings = {stored for stored in declared.stored if not stored.endswith("_")}
     assert settings == set(learner.get_params(deep=False))
     assert sorted(declared.stored) == sorted(held for held in vars(learner) if held[0] != "_")
+
+
+def test_dask_tells_apart_learners_that_share_their_settings():
+    X, y = sample(3)
+    assert tokenize(build("knn").fit(X, y)) != tokenize(build("knn").fit(X + 1, y))
