@@ -9,6 +9,7 @@ from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
+from doe_dask.store.strengths import EXPLAINED, strength_notice
 
 
 def text_table(table: pd.DataFrame, digits: int = 3) -> str:
@@ -127,6 +128,7 @@ def _validity(run: Run, members: pd.DataFrame) -> list[str]:
     return [
         hold_out_notice(run),
         *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
+        *([strength_notice(run)] if EXPLAINED in checks else []),
         *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
         *_library_notes(
             list(unruly) * outcomes.has_winner,

@@ -43,6 +43,12 @@ def is_dispute(outcomes: Outcomes) -> bool:
     return set(outcomes.classes) == set(_ANSWERS[DECIDED])
 
 
+def chances(probabilities: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
+    """A's chance of winning and B's, from the classes on the last axis."""
+    win_a, win_b = (probabilities[..., outcomes.classes.index(name)] for name in ("win_a", "win_b"))
+    return win_a, win_b
+
+
 def question(stage: str, outcomes: Outcomes) -> Question:
     if not stage:
         return Question("", tuple(range(len(outcomes.classes))))

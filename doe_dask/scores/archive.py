@@ -29,6 +29,7 @@ from doe_dask.store.draws import DRAWS
 from doe_dask.store.layout import TableName
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.run import FileIndex, Run, describe_file, open_run
+from doe_dask.store.strengths import draws_table, strength_notice
 
 # These tell how good the scores are, and have no row for a state or an event.
 _SUMMARIES = (TableName.LEADERBOARD, TableName.VALIDITY, TableName.EVALUATION, TableName.FAILURES)
@@ -44,7 +45,7 @@ Dispute Outcome Expectations scores {id}, {first} to {last}
   requirements.txt  those versions; in a clone of doe-dask: pip install . -c requirements.txt
   scores/directed/  the scores, as a Parquet file a year
   spreads/          sd_* and se_* of the undirected scores
-  tables/           the states' names, and summaries of how well the models predict
+  tables/           the states' names and strengths, and summaries of how well the models predict
   checksums/        the size and SHA-256 of the files that doe-dask reads
 {draws}
 The capabilities, the disputes and the fitted models are not here: the Correlates of War project
@@ -143,6 +144,12 @@ def _results(run: Run, n_draws: int) -> Iterator[tuple[str, bytes]]:
         remainder = undirected.remainder(directed, averaged, run.manifest.outcomes)
         yield undirected.remainder_path(year), _small_parquet(remainder)
     yield layout.table_path(TableName.STATES), _small_parquet(run.table(TableName.STATES))
+    if run.manifest.outcomes.has_winner:
+        yield layout.table_path(TableName.STRENGTHS), _small_parquet(run.strengths())
+        if n_draws:
+            drawn = [run.strengths(draw)["strength"] for draw in range(1, n_draws + 1)]
+            table = draws_table(run.strengths(), drawn)
+            yield layout.table_path(TableName.STRENGTH_DRAWS), _small_parquet(table)
     copied = [layout.table_path(name) for name in _SUMMARIES if run.has_table(name)]
     copied += sorted(path for path in run.files if n_draws and path.startswith(DRAWS))
     for path in copied:
@@ -203,9 +210,12 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
     columns = [*KEY_COLUMNS, *run.columns, *([SIMULATED] if manifest.simulated else [])]
     labels = {column.name: column.label for column in columns}
     pins = [_pin(name, version) for name, version in manifest.versions.items()]
+    scope = [descriptions.pair_order(sides)]
+    if manifest.outcomes.has_winner:
+        scope.append(f"Of tables/{TableName.STRENGTHS}: {strength_notice(run)}")
     return {
         "README.txt": readme,
-        "codebook.txt": descriptions.codebook(run, sides, labels, [descriptions.pair_order(sides)]),
+        "codebook.txt": descriptions.codebook(run, sides, labels, scope),
         "methods.txt": methods,
         "citations.txt": "\n\n".join(manifest.citations) + "\n",
         "requirements.txt": "\n".join(pins) + "\n",

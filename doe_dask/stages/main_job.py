@@ -39,6 +39,7 @@ from doe_dask.store.files import Store
 from doe_dask.store.layout import TableName
 from doe_dask.validation.score_checks import (
     WHAT_IFS,
+    Check,
     Tally,
     null_predictions,
     scored_events,
@@ -66,7 +67,7 @@ def _check(
 
 
 def _validity(
-    session: Session, fitted: Sequence[tuple[Era, Model, list[FittedPlan]]], dwarfs: list[Tally]
+    session: Session, fitted: Sequence[tuple[Era, Model, list[FittedPlan]]], checks: list[Check]
 ) -> pd.DataFrame:
     job, study, tasks = session.job, session.study, []
     rows = [scored_events(job, study, era) for era, _, _ in fitted]
@@ -85,7 +86,7 @@ def _validity(
         for (_, _, ensembles), events in zip(fitted, rows, strict=True)
     ]
     at_events = np.concatenate(rows), np.concatenate(scores), np.concatenate(null)
-    return validity_table(job, study, *at_events, [Tally(*t) for t in what_ifs], dwarfs)
+    return validity_table(job, study, *at_events, [Tally(*t) for t in what_ifs], checks)
 
 
 def compute_scores(session: Session) -> None:
@@ -118,9 +119,9 @@ def compute_scores(session: Session) -> None:
             for era, model in scored
             for part in split_after(era, end)
         ]
-    dwarfs = score_universe(session, save_models(session, scored), (world, scoring))
+    checks = score_universe(session, save_models(session, scored), (world, scoring))
     tables[TableName.VALIDITY] = _validity(
-        session, list(zip(eras, models, by_era, strict=True)), dwarfs
+        session, list(zip(eras, models, by_era, strict=True)), checks
     )
     for name, table in tables.items():
         writer.add_table(name, table)

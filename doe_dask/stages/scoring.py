@@ -10,7 +10,7 @@ draw refits nothing else, and no task holds two draws.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.eras import Era, Span, plan_spans
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
 from doe_dask.ensemble.plans import EventSample, event_pairs
-from doe_dask.ensemble.questions import Question
+from doe_dask.ensemble.questions import Question, chances
 from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_year, with_errors
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World
@@ -35,7 +35,15 @@ from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.draws import YEARS_A_CHUNK, draw_chunks, draws_metadata
 from doe_dask.store.files import Store
 from doe_dask.store.score_files import parquet_bytes, parquet_frame, zarr_chunks, zarr_metadata
-from doe_dask.validation.score_checks import Tally, dwarf_favourites
+from doe_dask.store.strengths import (
+    EXPLAINED,
+    Rating,
+    draws_table,
+    explained,
+    rate_states,
+    strengths_table,
+)
+from doe_dask.validation.score_checks import Check, dwarf_favourites, share_check
 
 
 def _log_odds_path(draw: str, first_year: int) -> str:
@@ -123,16 +131,21 @@ def _write(
     questions: tuple[Question, ...],
     place: tuple[Ints, Outcomes],
 ) -> Output:
+    outcomes, strengths = place[1], list[Floats]()
+
     def centred_years() -> Iterator[tuple[Ints, Floats]]:
         for first_year, path in shifts.items():
             log_odds = read_log_odds(store, draw, first_year)
             for year, (ccode, shift) in zip(log_odds, fetch(store, path), strict=True):
-                yield ccode, centred(questions, year, shift)
+                probabilities = centred(questions, year, shift)
+                if outcomes.has_winner:
+                    strengths.append(rate_states(*chances(probabilities, outcomes)).strength)
+                yield ccode, probabilities
 
     years, files = centred_years(), dict[str, bytes]()
     for block, in_block in enumerate(iter(lambda: list(islice(years, YEARS_A_CHUNK)), [])):
         files |= draw_chunks(number, block, in_block, *place)
-    return Output(files=files)
+    return Output(np.concatenate(strengths, dtype=np.float32) if strengths else None, files)
 
 
 def write_draws(
@@ -141,8 +154,11 @@ def write_draws(
     spans: Sequence[Span],
     shifts: Sequence[str],
     questions: tuple[Question, ...],
-) -> None:
-    """`shifts` has, for each span, the path of its years' state codes and centring shifts."""
+) -> list[Floats]:
+    """
+    Gives each draw's strengths. `shifts` has, for each span, the path of its years' state codes
+    and centring shifts.
+    """
     study, ccodes = session.study, np.unique(session.study.panel["ccode"])
     by_span = {span.years[0]: path for span, path in zip(spans, shifts, strict=True)}
     shared = by_span, questions, (ccodes, study.outcomes)
@@ -151,10 +167,12 @@ def write_draws(
         Task(f"writing draw {number}", _write, (draw, number, *shared), cost, code=(content,))
         for number, (draw, content) in enumerate(draws.items(), 1)
     ]
-    for result in session.runner.run("write draws", tasks).values():
+    done = session.runner.run("write draws", tasks)
+    for result in done.values():
         session.writer.files |= result.files
     years = np.concatenate([span.years for span in spans])
     session.writer.add(draws_metadata(len(draws), years, ccodes, study.outcomes, study.simulated))
+    return [done[task.key].value for task in tasks]
 
 
 def _score(
@@ -177,11 +195,13 @@ def _score(
         for kind, one in zip(layout.KINDS, both, strict=True):
             values = one.columns(model.outcomes, year)
             files[layout.scores_path(kind, year)] = parquet_bytes(values, columns, simulated)
-    dwarfs = [
-        dwarf_favourites(directed, model.outcomes, world, year)
-        for year, (directed, _) in zip(years, scores, strict=True)
-    ]
-    return Output((shifts_path, dwarfs), files)
+    dwarfs, ratings = [], []
+    for year, (directed, _) in zip(years, scores, strict=True):
+        if model.outcomes.has_winner:
+            dwarfs.append(dwarf_favourites(directed, model.outcomes, world, year))
+            rating = rate_states(*chances(directed.probabilities, model.outcomes))
+            ratings.append((year, directed.ccode, rating))
+    return Output((shifts_path, dwarfs, ratings), files)
 
 
 def _chunk(
@@ -206,8 +226,8 @@ def _write_zarr(session: Session, spans: Sequence[Span]) -> None:
 
 def score_universe(
     session: Session, models: Sequence[tuple[Era, str]], observed: tuple[str, World]
-) -> list[Tally]:
-    """Write the scores and their draws, and count the dwarfs that are favourites in each year."""
+) -> list[Check]:
+    """Write the scores, the strengths and their draws. Gives the checks that need every year."""
     job, study, writer = session.job, session.study, session.writer
     named = [(span, name) for era, name in models for span in plan_spans(job, study, era)]
     if not named:
@@ -231,8 +251,17 @@ def score_universe(
     done = session.runner.run("score", tasks)
     for result in done.values():
         writer.files |= result.files
-    shifts, dwarfs = zip(*(done[task.key].value for task in tasks), strict=True)
+    shifts, dwarfs, ratings = zip(*(done[task.key].value for task in tasks), strict=True)
     _write_zarr(session, spans)
-    if draws:
-        write_draws(session, draws, spans, shifts, stored[0].questions)
-    return [Tally(*counts) for in_span in dwarfs for counts in in_span]
+    drawn = write_draws(session, draws, spans, shifts, stored[0].questions) if draws else []
+    if not study.outcomes.has_winner:
+        return []
+    rated = [(year, ccode, Rating(*rating)) for year, ccode, rating in chain(*ratings)]
+    strengths = strengths_table(rated, drawn)
+    writer.add_table(layout.TableName.STRENGTHS, strengths)
+    if drawn:
+        writer.add_table(layout.TableName.STRENGTH_DRAWS, draws_table(strengths, drawn))
+    return [
+        *share_check("dwarf_favourite_share", chain(*dwarfs)),
+        (EXPLAINED, *explained([rating for *_, rating in rated])),
+    ]

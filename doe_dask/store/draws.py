@@ -1,8 +1,8 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
-import json
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,29 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
 from doe_dask.store.columns import probability_columns
-from doe_dask.store.run import Run
+from doe_dask.store.files import FileIndex, Store
+from doe_dask.store.manifest import Manifest
 from doe_dask.store.score_files import ZarrArray, compressed, zarr_group
 
 DRAWS = "draws.zarr"
 YEARS_A_CHUNK = 25
 # A probability is kept as a whole number of steps. Zero stands where there is no dyad.
 _STEPS = 2**16 - 1
+
+
+class Results(Protocol):
+    """As much of a `Run` as its own readers need."""
+
+    store: Store
+    manifest: Manifest
+
+    @property
+    def files(self) -> FileIndex: ...
+    @property
+    def years(self) -> list[int]: ...
+    def read(self, path: str) -> bytes: ...
+    def has_table(self, name: str) -> bool: ...
+    def table(self, name: str) -> pd.DataFrame: ...
 
 
 def _chunk_path(column: str, draw: int, block: int) -> str:
@@ -58,31 +74,48 @@ def draws_metadata(
     return zarr_group(DRAWS, "Resampled directed DOE scores", simulated, axes, arrays, chunk)
 
 
-def _read_chunk(run: Run, path: str, dtype: str) -> Ints:
+def _read_chunk(run: Results, path: str, dtype: str) -> Ints:
     return np.frombuffer(zlib.decompress(run.read(path)), dtype)
 
 
-def draws_by_year(
-    run: Run, draw: int, *, directed: bool, years: Sequence[int] | None = None
-) -> Iterator[pd.DataFrame]:
-    """One draw, numbered from 1: a frame a year, with the rows of that year's scores."""
-    if f"{DRAWS}/draw/.zarray" not in run.files:
+def draws_held(run: Results) -> int:
+    """How many draws can be read. An archive may have left out those of its job."""
+    return run.manifest.job.scoring.draws if f"{DRAWS}/draw/.zarray" in run.files else 0
+
+
+def require_draw(run: Results, draw: int) -> None:
+    if not (held := draws_held(run)):
         raise InputError(f"{run.store} holds no draws. Run its job with scoring.draws = 20.")
-    [n_draws] = json.loads(run.read(f"{DRAWS}/draw/.zarray"))["shape"]
-    if not 1 <= draw <= n_draws:
-        raise InputError(f"{run.store} has the draws 1 to {n_draws}, and not {draw}.")
-    outcomes, ccodes = run.manifest.outcomes, _read_chunk(run, f"{DRAWS}/ccode_a/0", "<i4")
+    if not 1 <= draw <= held:
+        raise InputError(f"{run.store} has the draws 1 to {held}, and not {draw}.")
+
+
+def draw_grids(
+    run: Results, draw: int, classes: Sequence[str], years: Sequence[int] | None = None
+) -> Iterator[tuple[int, Ints, Ints]]:
+    """Each year, all the run's state codes, and the steps of shape (classes, codes, codes)."""
+    require_draw(run, draw)
+    ccodes = _read_chunk(run, f"{DRAWS}/ccode_a/0", "<i4")
     wanted = set(run.years if years is None else years)
     for block, start in enumerate(range(0, len(run.years), YEARS_A_CHUNK)):
         in_block = run.years[start : start + YEARS_A_CHUNK]
         if wanted.isdisjoint(in_block):
             continue
-        paths = [_chunk_path(f"pr_{name}", draw, block) for name in outcomes.classes]
+        paths = [_chunk_path(f"pr_{name}", draw, block) for name in classes]
         shape = YEARS_A_CHUNK, len(ccodes), len(ccodes)
         grids = np.array([_read_chunk(run, path, "<u2").reshape(shape) for path in paths])
         for position, year in enumerate(in_block):
             if year in wanted:
-                yield _year_frame(grids[:, position], ccodes, year, outcomes, directed)
+                yield year, ccodes, grids[:, position]
+
+
+def draws_by_year(
+    run: Results, draw: int, *, directed: bool, years: Sequence[int] | None = None
+) -> Iterator[pd.DataFrame]:
+    """One draw, numbered from 1: a frame a year, with the rows of that year's scores."""
+    outcomes = run.manifest.outcomes
+    for year, ccodes, grids in draw_grids(run, draw, outcomes.classes, years):
+        yield _year_frame(grids, ccodes, year, outcomes, directed)
 
 
 def _year_frame(

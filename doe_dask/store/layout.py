@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class TableName(StrEnum):
     CAPABILITY_RATIO = "capability_ratio.csv"
+    COMPONENT_WEIGHTS = "component_weights.csv"
     COVERAGE = "coverage.parquet"
     EVALUATION = "evaluation.csv"
     EVALUATION_CALIBRATION = "evaluation_calibration.csv"
@@ -33,6 +34,8 @@ class TableName(StrEnum):
     SCREEN = "screen.csv"
     SCREEN_FAILURES = "screen_failures.csv"
     STATES = "states.parquet"
+    STRENGTH_DRAWS = "strength_draws.parquet"
+    STRENGTHS = "strengths.parquet"
     VALIDITY = "validity.csv"
     VARIABLES = "variables.csv"
     WEIGHTS = "weights.csv"

@@ -17,6 +17,7 @@ from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.files import FileIndex, Store, ZippedStore, matches
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.score_files import parquet_frame
+from doe_dask.store.strengths import Strengths
 
 
 def describe_file(content: bytes) -> tuple[int, str]:
@@ -34,6 +35,7 @@ class Run:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.store = store
         self.manifest = manifest
+        self._strengths = Strengths(self)
 
     def __repr__(self) -> str:
         return f"Run({str(self.store)!r})"
@@ -131,6 +133,30 @@ class Run:
         if not frames:
             raise InputError(f"{self.store} has scores for {self.years[0]} to {self.years[-1]}.")
         return pd.concat(frames, ignore_index=True)
+
+    def strengths(self, draw: int | None = None) -> pd.DataFrame:
+        """
+        Each state's strength in each scored year.
+
+        The difference of two strengths is the log odds that the first state wins a decided dispute,
+        whoever starts it. Zero is the mean of the year's five strongest states.
+
+        Parameters
+        ----------
+        draw : int, optional
+            Give the strengths of this resampled set of scores, numbered from 1.
+
+        Returns
+        -------
+        DataFrame
+            `ccode`, `year`, `strength` and `se_strength`, which is empty without draws.
+
+        Examples
+        --------
+        >>> list(run.strengths())
+        ['ccode', 'year', 'strength', 'se_strength']
+        """
+        return self._strengths.table(draw)
 
 
 def open_run(location: "str | Path | Run") -> Run:

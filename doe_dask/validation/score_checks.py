@@ -1,8 +1,8 @@
 """Checks of a run's scores: do they contain the answer, and do they rise with power?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from doe_dask.ensemble.eras import Era
 from doe_dask.ensemble.folds import count_repeats
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.plans import FittedPlan
+from doe_dask.ensemble.questions import chances
 from doe_dask.ensemble.year_scores import YearScores
 from doe_dask.features.world import World
 from doe_dask.job.schema import Job
@@ -23,23 +24,24 @@ WHAT_IFS = 2000
 DWARF = 0.01  # an initiator's CINC, as a share of its target's
 _ROUNDING = 1e-9
 
+Check: TypeAlias = tuple[str, float, int]  # a row of the validity table
+
 
 class Tally(NamedTuple):
     found: int
     cases: int
 
 
-def _chances(probabilities: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
-    win_a, win_b = (probabilities[..., outcomes.classes.index(name)] for name in ("win_a", "win_b"))
-    return win_a, win_b
+def share_check(name: str, tallies: Iterable[tuple[int, int]]) -> list[Check]:
+    """Empty if there were no cases."""
+    found, cases = map(sum, zip((0, 0), *tallies, strict=True))
+    return [(name, found / cases, cases)] if cases else []
 
 
 def dwarf_favourites(scores: YearScores, outcomes: Outcomes, world: World, year: int) -> Tally:
-    if not outcomes.has_winner:
-        return Tally(0, 0)
     log_cinc = world.draws[:, world.year == year, len(COMPONENTS)].mean(axis=0)
     dwarfs = log_cinc[:, None] <= log_cinc + np.log(DWARF)
-    win_a, win_b = _chances(scores.probabilities[dwarfs], outcomes)
+    win_a, win_b = chances(scores.probabilities[dwarfs], outcomes)
     return Tally(int((win_a > win_b).sum()), int(dwarfs.sum()))
 
 
@@ -62,7 +64,7 @@ def wrong_way_what_ifs(scorer: CaseScorer, years: tuple[int, int], count: int, s
     doubled[case, side, component] = np.where(amount > 0, 2 * amount, 1)
     first_only, shares = CaseScorer(scorer.model, world, scorer.load), []
     for cases in (actual, replace(actual, states=doubled)):
-        win_a, win_b = _chances(first_only.probabilities(cases), outcomes)
+        win_a, win_b = chances(first_only.probabilities(cases), outcomes)
         shares.append(win_a / (win_a + win_b))
     gain = (shares[1] - shares[0]) * np.where(side == 0, 1, -1)
     return Tally(int((gain < -_ROUNDING).sum()), len(rows))
@@ -97,17 +99,15 @@ def validity_table(
     scores: Floats,
     null: Floats,
     what_ifs: Sequence[Tally],
-    dwarfs: Sequence[Tally],
+    of_all_years: Sequence[Check],
 ) -> pd.DataFrame:
     """A row for each check that applies. `scores` and `null` are the probabilities at `events`."""
-    rows: list[tuple[str, float, int]] = []
+    rows: list[Check] = []
     if len(y := study.events["outcome"].to_numpy()[events]):
         rows.append(
             ("prl_at_training_events", float(1 - log_loss(scores, y) / log_loss(null, y)), len(y))
         )
-    for check, tallies in (("wrong_way_share", what_ifs), ("dwarf_favourite_share", dwarfs)):
-        if cases := sum(tally.cases for tally in tallies):
-            rows.append((check, sum(tally.found for tally in tallies) / cases, cases))
+    rows += [*share_check("wrong_way_share", what_ifs), *of_all_years]
     if job.events:
         rows.append(
             ("repeated_events", count_repeats(study.events, study.outcomes), len(study.events))

@@ -64,6 +64,7 @@ def test_the_validity_table_describes_the_stored_scores(run_cheaply, staged_job,
             "prl_at_training_events": 1 - loss / null,
             "wrong_way_share": 0,
             "dwarf_favourite_share": (dwarfs["pr_win_a"] > dwarfs["pr_win_b"]).mean(),
+            "explained_by_strength": 1,
         },
         abs=2e-3,
     )

@@ -6,6 +6,7 @@ from doe_dask.report.blocks import Block, Caution, Section, TableBlock, tabulate
 from doe_dask.report.reading import events_noun, listed, model_label
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+from doe_dask.store.strengths import ENOUGH
 
 # By check: what it measures, the format of its value, what its cases are, and how to read it.
 _CHECKS = {
@@ -29,6 +30,13 @@ _CHECKS = {
         "dyad-years",
         "An initiator with at most a hundredth of its target's CINC score is likelier to win than "
         "to lose. This should be rare.",
+    ),
+    "explained_by_strength": (
+        "Log odds of winning that one strength a state explains",
+        ".2%",
+        "dyad-years",
+        f"Under {ENOUGH:.0%}, who wins depends on the particular pair, and the states' strengths "
+        "are only a rough summary of the scores.",
     ),
     "repeated_events": (
         "Rows that seem to repeat an event",
