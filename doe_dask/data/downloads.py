@@ -1,15 +1,8 @@
 """Where a job's files come from: their own address, the data folder, or their publisher."""
 
 import hashlib
-import http.client
-import io
 import logging
 import os
-import ssl
-import time
-import urllib.error
-import urllib.request
-import zipfile
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,14 +11,19 @@ from pathlib import Path
 import platformdirs
 
 from doe_dask.common.atomic import atomic_file
-from doe_dask.common.messages import InputError, without_credentials
+from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.data.study import COMPONENTS
-from doe_dask.data.tables import Table, limits, parse_table, read_table
-from doe_dask.data.tables.locations import display_name, find_in_folder, is_url, loose
+from doe_dask.data.tables import Table, parse_table, read_table
+from doe_dask.data.tables.locations import (
+    display_name,
+    ending,
+    find_in_folder,
+    is_url,
+    loose,
+    read_bytes,
+    split_choices,
+)
 
-USER_AGENT = "doe-dask (Dispute Outcome Expectations scores)"
-PAUSES = (1.0, 3.0, 8.0)  # seconds before each further attempt
-_TIMEOUT = 30
 _COW = "https://correlatesofwar.org/wp-content/uploads/"
 _PAPER = (
     "https://raw.githubusercontent.com/brentonk/crpn/c4edafa1175b2063ae183a9d8d3db9663dca088d/data/"
@@ -40,7 +38,7 @@ class Published:
 
     name: str
     url: str
-    members: tuple[str, ...] = ()  # the way down through nested zip files
+    path: str = ""  # in the zip, of the file or of another zip that holds it
     sha256: str | None = None
     archive_sha256: str | None = None
     columns: tuple[str, ...] = ()
@@ -51,8 +49,8 @@ def _direct(folder: str, name: str, sha256: str) -> Published:
     return Published(name, folder + name, sha256=sha256)
 
 
-def _zipped(url: str, *members: str, columns: tuple[str, ...], rows: int | None) -> Published:
-    return Published(display_name(members[-1]), url, members, columns=columns, rows=rows)
+def _zipped(url: str, path: str, columns: tuple[str, ...], rows: int | None) -> Published:
+    return Published(display_name(path), url, path, columns=columns, rows=rows)
 
 
 def _mid_5(name: str, columns: tuple[str, ...], rows: int) -> Published:
@@ -79,14 +77,13 @@ CATALOGUE = (
     Published(
         "NMC-70-abridged.csv",
         _COW + "NMCv7.zip",
-        ("NMCv7/NMC-v7-abridged.zip", "NMC-70-abridged.csv"),
+        "NMCv7/NMC-v7-abridged.zip",
         sha256="807a7092ea50b5957c7280d591dac5db16e572f6158fda0fa6c306bc27d8bf7a",
-        archive_sha256="07b7396cbf0a06a3a57d97dfb56e316c5720b6feeab06db4578bcb6447be51a9",
     ),
-    _zipped(
+    Published(
+        "NMC-60-abridged.csv",
         _COW + "NMC_Documentation-6.0.zip",
         "NMC-60-abridged.zip",
-        "NMC-60-abridged.csv",
         columns=("ccode", "year", *COMPONENTS, "cinc"),
         rows=15_951,
     ),
@@ -123,10 +120,6 @@ CATALOGUE = (
 )
 
 
-class DownloadError(InputError):
-    """A published file that could not be fetched, or that was not what it should be."""
-
-
 def published(name: str) -> Published | None:
     return next((file for file in CATALOGUE if loose(file.name) == loose(name)), None)
 
@@ -138,59 +131,30 @@ def cache_folder() -> Path:
 def download(file: Published) -> Table:
     """The verified table, from the cache if it is there. What fails the check is not kept."""
     cached = cache_folder() / display_name(file.url)
-    with suppress(OSError, InputError, zipfile.BadZipFile):  # a damaged copy is fetched again
+    with suppress(OSError, InputError):  # a damaged copy is fetched again
         return _verified(file, cached.read_bytes())
     logging.getLogger(__name__).warning("Downloading %s to %s", file.url, cached.parent)
-    raw = _fetch(file.url)
+    raw = read_bytes(file.url)
     try:
         table = _verified(file, raw)
-    except (InputError, zipfile.BadZipFile) as error:
-        raise DownloadError(f"{file.url} is not the expected file: {error}") from error
-    try:
         with atomic_file(cached) as copy:
             copy.write(raw)
+    except InputError as error:
+        raise RunError(f"{file.url} is not the expected file: {error}") from error
     except OSError as error:
-        raise DownloadError(
+        raise RunError(
             f"Cannot keep {cached.name} in {cached.parent}: {error.strerror}. "
             "DOE_CACHE names another folder for downloads."
         ) from error
     return table
 
 
-def _fetch(url: str) -> bytes:
-    import truststore
-
-    # The system's own store knows a university's proxy, and on macOS and Windows it completes a
-    # chain of certificates that the server sends only in part.
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    request = urllib.request.Request(url, headers={"User-Agent": USER_AGENT})
-    for pause in (0, *PAUSES):
-        time.sleep(pause)
-        try:
-            with urllib.request.urlopen(request, timeout=_TIMEOUT, context=context) as response:
-                return bytes(response.read())
-        except urllib.error.HTTPError as error:
-            error.close()
-            reason = f"the server answered {error.code} {error.reason}"
-            if error.code == http.HTTPStatus.NOT_FOUND:
-                break
-        except (OSError, http.client.HTTPException) as error:
-            cause = error.reason if isinstance(error, urllib.error.URLError) else error
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                reason = f"this computer does not trust its certificate ({cause.verify_message})"
-                break
-            reason = f"the connection failed ({cause})"
-    raise DownloadError(f"Cannot download {url}: {reason}.")
-
-
 def _verified(file: Published, raw: bytes) -> Table:
     if file.archive_sha256 and hashlib.sha256(raw).hexdigest() != file.archive_sha256:
         raise InputError("it has another checksum, so its publisher may have changed it.")
-    for member in file.members:
-        raw = _unzip(raw, display_name(member))
-    if file.sha256 and hashlib.sha256(raw).hexdigest() != file.sha256:
+    table = parse_table(_within(display_name(file.url), file), raw)
+    if file.sha256 and table.sha256 != file.sha256:
         raise InputError(f"{file.name} has another checksum.")
-    table = parse_table(file.name, raw)
     for column in file.columns:
         table.column(column)
     if file.rows and len(table) != file.rows:
@@ -198,13 +162,8 @@ def _verified(file: Published, raw: bytes) -> Table:
     return table
 
 
-def _unzip(raw: bytes, name: str) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        found = [path for path in archive.namelist() if loose(display_name(path)) == loose(name)]
-        if len(found) != 1:
-            raise InputError(f"it holds {len(found)} files named {name}.")
-        with archive.open(found[0]) as member:
-            return limits.read_all(name, member)
+def _within(path: str, file: Published) -> str:
+    return f"{path}#{file.name}" if ending(path) == ".zip" else path
 
 
 # The major powers are the same in both releases.
@@ -237,15 +196,15 @@ class InputFiles:
             return read_table(str(origin))
         try:
             return download(origin)
-        except DownloadError as error:
+        except (InputError, RunError) as error:  # even a missing file is no mistake of the user's
             wanted = [name for name, at in self._origins.items() if isinstance(at, Published)]
-            raise InputError(f"{error}\n{self._by_hand(wanted)}") from error
+            raise RunError(f"{error}\n{self._by_hand(wanted)}") from error
 
     def _by_hand(self, names: list[str]) -> str:
         """What to put where."""
         files = {name: published(name) for name in names if not _is_address(name)}
         links = list(dict.fromkeys(file.url for file in files.values() if file))
-        unpublished = [name for name, file in files.items() if not file]
+        unpublished = [split_choices(name)[0] for name, file in files.items() if not file]
         folder = "one folder, and name it with --data or DOE_DATA"
         folder = "the data folder" if self._data_dir else folder
         lines = []
@@ -278,9 +237,9 @@ def _origin(name: str, data_dir: str | None, ready_made: bool) -> str | Publishe
 
 def _packed_forms(file: Published) -> list[str]:
     """The zip as it was downloaded, and what a browser or a double click makes of it."""
-    if not file.members:
+    if not file.path:
         return []
-    archive, path = display_name(file.url), file.members[0]
-    outer, *inner = map(display_name, file.members)
-    unzipped = dict.fromkeys([path, f"{archive.removesuffix('.zip')}/{path}", outer])
-    return ["#".join([start, *inner]) for start in (f"{archive}#{outer}", *unzipped)]
+    archive = display_name(file.url)
+    folder = archive.removesuffix(".zip")
+    unzipped = file.path, f"{folder}/{file.path}", display_name(file.path), f"{folder}/{file.name}"
+    return [_within(path, file) for path in dict.fromkeys([archive, *unzipped])]

@@ -81,9 +81,10 @@ def file_slots(document: Document) -> list[tuple[Document, str]]:
 def anchored(document: Document, folder: Path) -> Document:
     """Files found from `folder` get their full path; other names are left for the data folder."""
     for table, key in file_slots(document):
-        path = folder / Path(table[key]).expanduser()
-        if path.is_file():
-            table[key] = str(path.absolute())
+        name = table[key]  # which may end in choices, as book.xlsx#Data does
+        for end in (at for at, letter in enumerate(f"{name}#") if letter == "#"):
+            if (path := folder / Path(name[:end]).expanduser()).is_file():
+                table[key] = f"{path.absolute()}{name[end:]}"
     return document
 
 

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables.destination import Outputs, check_ending
-from doe_dask.data.tables.locations import display_name
+from doe_dask.data.tables.locations import display_name, split_choices
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
 from doe_dask.scores.draw_files import count_draws
@@ -174,7 +174,7 @@ def _manifest(run: Run, index: bytes) -> Manifest:
     """The job names its files without their folders or hosts."""
     document = run.manifest.model_dump(mode="json", exclude={"against", "stages"})
     for table, key in file_slots(document["job"]):
-        table[key] = display_name(table[key])
+        table[key] = display_name(table[key]) + split_choices(table[key])[1]
     changed = {"archived": True, "scores_id": run.scores_id, "parts": {"scores": sha256(index)}}
     return Manifest.model_validate(document | changed | {"format_version": layout.FORMAT_VERSION})
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from doe_dask.common.messages import InputError, without_credentials
-from doe_dask.data.tables.locations import display_name, is_url, read_bytes
+from doe_dask.data.tables.locations import display_name, is_url, read_bytes, split_choices
 from doe_dask.job.loading import anchored, file_slots
 from doe_dask.job.schema import Job
 from doe_dask.scores.sides import probability_names
@@ -62,8 +62,9 @@ class Original:
         """A file that is no longer where it was is looked for by its name."""
         document = Job.model_validate(self.manifest.job).model_dump()
         for table, key in file_slots(document):
-            if Path(table[key]).is_absolute() and not Path(table[key]).exists():
-                table[key] = display_name(table[key])
+            file, choices = split_choices(table[key])
+            if Path(file).is_absolute() and not Path(file).exists():
+                table[key] = display_name(file) + choices
         for folder in (Path(_folder(self.location)), Path.cwd()):
             anchored(document, folder)
         return Job.model_validate(document)

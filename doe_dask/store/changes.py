@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from doe_dask.data.tables.locations import split_choices
 from doe_dask.job.loading import file_slots
 from doe_dask.store.manifest import EFFORT, SCORES, Manifest
 
@@ -21,10 +22,10 @@ def _flat(value: Any, key: str = "") -> dict[str, Any]:
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
-    """By dotted key. Files count by their content, so that moving one changes nothing."""
+    """By dotted key. Files count by content and choices, so moving one changes nothing."""
     document = manifest.job.model_dump(exclude=set(_WITH_A_SECTION))
     for table, key in file_slots(document):
-        del table[key]
+        table[key] = split_choices(table[key])[1] or None
     hashes = {f"the file for {source.role}": source.sha256 for source in manifest.inputs}
     return {**_flat(document), **hashes}
 

@@ -14,13 +14,12 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias, TypeVar
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from doe_dask.common.atomic import atomic_file, rename_over
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError, RunError, without_credentials
-from doe_dask.data.tables.locations import local_path
+from doe_dask.data.tables.locations import file_system, local_path
 from doe_dask.store.layout import MANIFEST
 
 T = TypeVar("T")
@@ -66,7 +65,7 @@ class Store:
         if re.search(r"://[^/]*/.*::(?!.*://)", location):
             raise InputError(f"cannot open {shown}: the path of a URL may not hold '::'.")
         try:
-            fs, root = fsspec.core.url_to_fs(location)
+            fs, root = file_system(location)
         except Exception as error:  # some file systems connect as they are made
             raise InputError(f"cannot open {shown}: {_reason(location, error)}") from None
         return cls(root if isinstance(fs, LocalFileSystem) else location.rstrip("/"))
@@ -88,7 +87,7 @@ class Store:
     def _opened(self) -> tuple[Any, str]:
         if self.local:
             return LocalFileSystem(), self.url
-        return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
+        return file_system(self.url, use_listings_cache=False)
 
     def _locate(self, path: str) -> str:
         if ".." in re.split(r"[/\\]", path):  # a folder's records may come from anyone

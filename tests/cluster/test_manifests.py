@@ -136,6 +136,15 @@ def test_files_beside_the_job_travel_with_it(own_data):
         manifests(job)
 
 
+def test_a_file_travels_with_its_choice(own_data):
+    job, _ = own_data
+    (source,) = job.parent.glob("*.csv")
+    made = manifests(job, overrides={"data.capabilities": f"{source}#decimal=point"})["ConfigMap"]
+    assert source.read_bytes() in map(base64.b64decode, made["binaryData"].values())
+    assert f'/mnt/job/0/{source.name}#decimal=point"' in made["data"]["job.toml"]
+    assert str(job.parent) not in json.dumps(made)
+
+
 def test_text_stays_text():
     out = "a: b\n- {{ c }} '\"<& $(HOME) \N{GLOBE WITH MERIDIANS}"
     assert pods(manifests(out=out))[0]["containers"][0]["command"][-1] == (

@@ -1,11 +1,13 @@
 import functools
 import http.server
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
 from doe_dask.data import downloads, simulate
 from doe_dask.data.load import load_study
+from doe_dask.data.tables import locations
 from doe_dask.job.input_schema import Simulation
 from doe_dask.job.schema import Job
 
@@ -16,7 +18,7 @@ WORLD = {"states": 12, "years": [1990, 1999], "disputes": 80}
 def _no_publishers(monkeypatch, tmp_path):
     """No test may reach a publisher or the user's cache."""
     monkeypatch.setattr(downloads, "CATALOGUE", ())
-    monkeypatch.setattr(downloads, "PAUSES", (0, 0))
+    monkeypatch.setattr(locations, "PAUSES", (0, 0))
     monkeypatch.setenv("DOE_CACHE", str(tmp_path / "cache"))
 
 
@@ -62,6 +64,9 @@ def serve(tmp_path):
                         self.wfile.write(file.read(100))
                 elif fault != "drop":
                     self.send_error(fault)
+
+            def translate_path(self, path):  # a proxy is asked for the whole URL
+                return super().translate_path(urlsplit(path).path)
 
             def log_request(self, *_):
                 requests.append(self.path)

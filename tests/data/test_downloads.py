@@ -8,13 +8,14 @@ import zipfile
 from dataclasses import replace
 
 import fsspec
+import pandas as pd
 import pytest
 
-from doe_dask.common.messages import InputError, without_credentials
+from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.data import downloads
 from doe_dask.data.downloads import Published
 from doe_dask.data.load import load_study
-from doe_dask.data.tables import read_table
+from doe_dask.data.tables import limits, read_table
 from doe_dask.data.tables.locations import find_in_folder
 from doe_dask.job.input_schema import Data
 from doe_dask.job.loading import load_job
@@ -42,11 +43,11 @@ def catalogue(server, cow_files, monkeypatch):
         Published(
             "nmc.csv",
             f"{url}/nmc.zip",
-            ("v7/inner.zip", "nmc.csv"),
+            "v7/inner.zip",
             hashlib.sha256(nmc).hexdigest(),
         ),
-        Published("mida.csv", f"{url}/mid.zip", ("mida.csv",), columns=("outcome",), rows=80),
-        Published("midb.csv", f"{url}/mid.zip", ("midb.csv",), columns=("sidea",)),
+        Published("mida.csv", f"{url}/mid.zip", "mida.csv", columns=("outcome",), rows=80),
+        Published("midb.csv", f"{url}/mid.zip", "midb.csv", columns=("sidea",)),
     ]
     monkeypatch.setattr(downloads, "CATALOGUE", files)
     return files
@@ -67,22 +68,22 @@ def test_each_archive_is_downloaded_once(catalogue, server):
         {"archive_sha256": "0" * 64},
         {"rows": 5},
         {"columns": ("other",)},
-        {"members": ("other.csv",)},
+        {"columns": ("ccode", "gdp")},
     ],
 )
 def test_a_wrong_download_is_refused_and_not_kept(change, catalogue):
     catalogue[0] = replace(catalogue[0], **change)
-    with pytest.raises(InputError, match=r"(?s)these 2 links into one.*nmc\.zip\n.*mid\.zip$"):
+    with pytest.raises(RunError, match=r"(?s)these 2 links into one.*nmc\.zip\n.*mid\.zip$"):
         load_study(JOB, None)
     assert not list(downloads.cache_folder().glob("*"))
 
 
 def test_a_missing_file_or_an_error_page(catalogue, server):
     (server[0] / "mid.zip").unlink()
-    with pytest.raises(InputError, match=r"(?s)Cannot download.*--data"):
+    with pytest.raises(RunError, match=r"(?s)Cannot read.*--data"):
         load_study(JOB, None)
     (server[0] / "mid.zip").write_text("<html>Try later</html>")
-    with pytest.raises(InputError, match="not the expected file"):
+    with pytest.raises(RunError, match="not the expected file"):
         load_study(JOB, None)
 
 
@@ -98,11 +99,12 @@ def served_from(url, catalogue):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [(403, "answered 403 Forbidden"), ("drop", "connection failed"), ("cut", "connection failed")],
+    [(403, "answered 403"), ("drop", "Disconnected"), ("cut", "Payload")],
 )
 def test_a_fault_is_tried_again_and_then_explained(fault, message, catalogue, serve):
-    served_from(serve([fault] * 5)[1], catalogue)
-    with pytest.raises(InputError, match=rf"{message}.*\nWith a browser, save these 2 links"):
+    count = 10 if fault == "drop" else 5  # aiohttp itself repeats a dropped request
+    served_from(serve([fault] * count)[1], catalogue)
+    with pytest.raises(RunError, match=rf"{message}.*\nWith a browser, save these 2 links"):
         load_study(JOB, None)
     assert load_study(JOB, None).sources[0].sha256 == catalogue[0].sha256
 
@@ -119,11 +121,63 @@ def test_a_certificate_must_be_in_the_trust_store(catalogue, serve, tmp_path, mo
     tls.load_cert_chain(certificate, key)
     _, url, requests = serve(tls=tls)
     served_from(url, catalogue)
-    with pytest.raises(InputError, match=r"does not trust its certificate.*\n.*these 2 links"):
+    with pytest.raises(RunError, match=r"does not trust its certificate.*\n.*these 2 links"):
         load_study(JOB, None)
     assert requests == []
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert load_study(JOB, None).sources[0].sha256 == catalogue[0].sha256
+
+
+def test_a_zip_may_hold_the_table_directly(catalogue, server, cow_files):
+    (server[0] / "nmc.zip").write_bytes(zipped({"v7/nmc.csv": cow_files["nmc.csv"]}))
+    for folder in (None, str(server[0])):
+        assert load_study(JOB, folder).sources[0].sha256 == catalogue[0].sha256
+
+
+def test_every_fetch_goes_through_the_proxy(catalogue, server, serve, cow_files, monkeypatch):
+    folder, url, direct = server
+    _, proxy, relayed = serve()
+    (folder / "t.csv").write_bytes(cow_files["nmc.csv"])
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", proxy)
+    assert read_table(find_in_folder(url, "t.csv")).sha256 == catalogue[0].sha256
+    load_study(JOB, None)
+    assert set(relayed) == {f"{url}/{name}" for name in ("t.csv", "nmc.zip", "mid.zip")}
+    assert direct == []
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    read_table(f"{url}/t.csv")
+    assert direct == ["/t.csv"]
+
+
+def test_only_a_wrong_address_is_a_mistake_in_the_input(serve, cow_files, monkeypatch):
+    folder, url, _ = serve([503] * 5)
+    (folder / "t.csv").write_bytes(cow_files["nmc.csv"])
+    with pytest.raises(RunError, match="answered 503"):
+        read_table(f"{url}/t.csv")
+    assert len(read_table(f"{url}/t.csv"))
+    with pytest.raises(InputError, match="no such file"):
+        read_table(f"{url}/other.csv")
+    with pytest.raises(RunError, match="answered 503"):
+        find_in_folder(serve([503] * 9)[1], "t.csv")
+    monkeypatch.setattr(limits, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="limit"):
+        read_table(f"{url}/t.csv")
+
+
+def test_an_address_without_an_ending_is_given_a_format(server):
+    folder, url, _ = server
+    pd.DataFrame({"ccode": [2, 20]}).to_stata(folder / "4171")
+    (folder / "4172").write_bytes(zipped({"a.dta": (folder / "4171").read_bytes(), "b.csv": ""}))
+    for end in (
+        "4171?format=original#format=dta",
+        "4172#format=zip#a.dta",
+        "4172#a.dta#format=ZIP",
+    ):
+        assert read_table(f"{url}/{end}").codes("ccode").tolist() == [2, 20]
+    for end in ("4171", "4171#format=stata"):
+        with pytest.raises(InputError, match="#format=dta"):
+            read_table(f"{url}/{end}")
 
 
 def test_a_damaged_cache_is_mended(catalogue):
@@ -167,7 +221,7 @@ def test_the_catalogue_accepts_the_published_files(data_dir):
     for file in PUBLISHED:
         if file.name not in ("NMC-70-abridged.csv", "majors2024.csv"):
             with open(find_in_folder(str(data_dir), file.name), "rb") as copy:
-                unzipped = replace(file, members=(), archive_sha256=None)
+                unzipped = replace(file, url=file.name, archive_sha256=None)
                 assert len(downloads._verified(unzipped, copy.read()))
 
 

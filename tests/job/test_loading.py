@@ -50,6 +50,13 @@ def test_files_are_found_beside_the_job_that_names_them(tmp_path):
     assert job.candidates == load_job("latest").candidates
 
 
+@pytest.mark.parametrize("name", ["t.csv#decimal=point", "no#1.xlsx#Data", "a.zip#in/t.csv"])
+def test_a_file_with_a_choice_is_found_beside_the_job(tmp_path, name):
+    write(tmp_path, "", name.rpartition("#")[0])
+    job = load_job(write(tmp_path, f'[data]\ncapabilities = "{name}"'))
+    assert job.data.capabilities == f"{tmp_path / name.rpartition('#')[0]}#{name.split('#')[-1]}"
+
+
 def test_a_grid_is_replaced_whole():
     job = load_job("paper", {"candidates.nets.grid": {"size": [3]}})
     assert job.candidates["nets"].grid == {"size": [3]}

@@ -11,6 +11,8 @@ import doe_dask
 from doe_dask import InputError, archive_scores, export_scores, merge_scores, open_run
 from doe_dask.data.study import COMPONENTS
 from doe_dask.store import undirected
+from doe_dask.store.changes import differences
+from doe_dask.store.manifest import Manifest
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 TINY = """
@@ -20,7 +22,7 @@ simulation = { states = 8, years = [1990, 1993], disputes = 60 }
 candidates.logit = { algorithm = "ordered_logit", features = ["capability_ratio"] }
 
 [covariates.trade]
-file = "private/trade.csv"
+file = "private/trade.csv#header=1"
 unit = "country"
 columns.trade = {}
 
@@ -147,7 +149,9 @@ def test_it_holds_no_capabilities_disputes_model_or_path(computed):
     assert {Path(name).suffix for name in files} == {".parquet", ".csv", ".json", ".txt"}
     assert "private" in (computed / "run" / "run.json").read_text()
     assert not [name for name, content in files.items() if b"private" in content]
-    assert json.loads(files["run.json"])["job"]["covariates"]["trade"]["file"] == "trade.csv"
+    assert (
+        json.loads(files["run.json"])["job"]["covariates"]["trade"]["file"] == "trade.csv#header=1"
+    )
 
 
 @pytest.mark.slow
@@ -171,6 +175,13 @@ def test_a_replay_says_whether_the_scores_are_the_same(computed, client, tmp_pat
     )
     assert changed.largest_difference == (before - after).abs().max(axis=None) > 1e-6
     assert changed.same is False and "the file for covariates.trade" in str(changed)
+
+
+@pytest.mark.slow
+def test_another_choice_of_one_file_is_another_job(computed):
+    text = (computed / "run" / "run.json").read_bytes()
+    old, new = (Manifest.parse(text.replace(b"#header=1", c), "") for c in (b"#A", b"#B"))
+    assert differences(old, new) == {"covariates.trade.file": ("#A", "#B")}
 
 
 @pytest.mark.slow

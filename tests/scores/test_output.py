@@ -32,7 +32,7 @@ def extend(source, out):
     [
         ('id,x,x, n\n007,1.50,NA,"a,é"\n', 'id,x,x, n,p\n007,1.50,NA,"a,é",0.25\n'),
         ("id;x\n1;2,5\n", "id;x;p\n1;2,5;0,25\n"),
-        ('id;x\n"a;""b""\nc";2.5\n', 'id;x;p\n"a;""b""\nc";2.5;0.25\n'),
+        ('id;x\n"a; ""b""\nc";2.5\n', 'id;x;p\n"a; ""b""\nc";2.5;0.25\n'),
         ('"",x\n"1",2\n', ",x,p\n1,2,0.25\n"),
         ("id\tx\n1\t2.5\n", "id,x,p\n1,2.5,0.25\n"),
     ],
@@ -117,6 +117,32 @@ def test_lettered_missing_values_survive(tmp_path):
     assert read_table(tmp_path / "out.dta").labels.values == {"x": {0: "none", "a": "refused"}}
 
 
+@pytest.mark.slow
+def test_each_column_keeps_its_own_value_labels_and_its_long_name(tmp_path):
+    make = """
+        names <- c("side1", paste0("x", letters[1:9]), "side", strrep("n", 32), strrep("m", 32))
+        d <- sapply(names, simplify = FALSE, function(name)
+          haven::labelled(0:1, setNames(0:1, paste(name, c("non", "é"))), label = name))
+        haven::write_dta(as.data.frame(d), "in.dta")
+    """
+    rscript(make, "haven", cwd=tmp_path)
+    extend(tmp_path / "in.dta", tmp_path / "out.dta")
+    compare = 'cat(identical(haven::read_dta("in.dta"), haven::read_dta("out.dta")[1:13]))'
+    assert rscript(compare, "haven", cwd=tmp_path) == "TRUE"
+
+
+@pytest.mark.parametrize("cells", [[[1, 2], []], [None, b"\xff"], [{"a": 1}, {"a": 2}]])
+def test_lists_and_bytes_go_only_to_parquet(tmp_path, cells):
+    pd.DataFrame({"id": [1, 2], "odd": cells}).to_parquet(tmp_path / "in.parquet")
+    for kind in ("csv", "dta"):
+        with pytest.raises(InputError, match=r"column 'odd'.*write \.parquet"):
+            extend(tmp_path / "in.parquet", tmp_path / f"out.{kind}")
+    extend(tmp_path / "in.parquet", tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["odd"].count() == len(cells) - cells.count(
+        None
+    )
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "float32"])
 def test_lettered_missing_values_of_every_storage_type(tmp_path, dtype):
     pd.DataFrame({"x": np.array([7, 99, 8], dtype)}).assign(id=1.0).to_stata(
@@ -161,13 +187,18 @@ def test_every_type_of_column_reaches_stata_with_its_values(tmp_path):
             "long_id": pd.array([2**60 + 1, None]),
             "large": [2**31 - 1, 1],
             "note": ["x" * 3000, None],
+            "accents": ["é" * 1500, None],
+            "date": [days[0].date(), None],
+            "maybe": [True, None],
+            "nothing": [None, None],
         }
     ).to_parquet(tmp_path / "in.parquet")
     extend(tmp_path / "in.parquet", tmp_path / "out.dta")
     got = pd.read_stata(tmp_path / "out.dta")
-    first = [days[0], days[0], "war", 1, str(2**60 + 1), 2**31 - 1, "x" * 3000, 0.25]
+    first = [days[0], days[0], "war", 1, str(2**60 + 1), 2**31 - 1, "x" * 3000]
+    first += ["é" * 1500, days[0], 1, "", 0.25]
     assert got.iloc[0].tolist() == first
-    assert got.iloc[1].fillna("").tolist() == ["", "", "", 0, "", 1, "", 0.25]
+    assert got.iloc[1].fillna("").tolist() == ["", "", "", 0, "", 1, *[""] * 5, 0.25]
 
 
 @pytest.mark.parametrize(("kind", "read"), [("dta", pd.read_stata), ("parquet", pd.read_parquet)])

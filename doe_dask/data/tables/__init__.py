@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Collection
@@ -18,7 +19,7 @@ import pyarrow as pa
 
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables import limits
-from doe_dask.data.tables.delimited import HEAD_ROWS, header_position, read_delimited
+from doe_dask.data.tables.delimited import HEAD_ROWS, header_position, one_table, read_delimited
 from doe_dask.data.tables.locations import (
     Choices,
     display_name,
@@ -32,10 +33,14 @@ from doe_dask.data.tables.table import StataLabels, Table, dyad_columns
 _STORED_AS = {"int8": "Int8", "int16": "Int16", "int32": "Int32", "float": "f4", "double": "f8"}
 
 
+def _alike(parts: Collection[str], wanted: str) -> list[str]:
+    alike = [part for part in parts if not wanted or loose(display_name(part)) == loose(wanted)]
+    return [wanted] if wanted in parts else alike
+
+
 def choose(name: str, kind: str, parts: Collection[str], wanted: str) -> str:
     """The part of the file that is `wanted`, or the only one that it has."""
-    alike = [part for part in parts if not wanted or loose(display_name(part)) == loose(wanted)]
-    if len(found := [wanted] if wanted in parts else alike) == 1:
+    if len(found := _alike(parts, wanted)) == 1:
         return found[0]
     problem = f"has no single {kind} {wanted!r}" if wanted else f"holds {len(parts)} {kind}s"
     raise InputError(f"{name} {problem}. {_offer(name, parts) if any(parts) else ''}")
@@ -54,7 +59,7 @@ def _numbered(name: str, frame: pd.DataFrame) -> Table:
 def _stata_or_spss(name: str, raw: bytes, choices: Choices) -> Table:
     import pyreadstat
 
-    is_stata = ending(name, unpacked=True) == ".dta"
+    is_stata = choices.kind(name) == ".dta"
     read: Any = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
     # Stata's numbers stay as they are, to be written back under the same display formats.
     options = {"user_missing": is_stata, "disable_datetime_conversion": is_stata}
@@ -94,15 +99,27 @@ def _parquet(name: str, raw: bytes, _: Choices) -> Table:
 def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
     import python_calamine as calamine
 
+    corners = ["?"]
     if raw.startswith(b"PK"):
-        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        archive = zipfile.ZipFile(io.BytesIO(raw))
+        size = sum(member.file_size for member in archive.infolist())
         limits.check_bytes(name, size, limits.MAX_SHEET_BYTES)
+        starts = (archive.open(path).read(2000) for path in archive.namelist())
+        corners += [c.decode() for s in starts for c in re.findall(rb'sion ref="\w+:(\w+)', s)]
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
     visible = calamine.SheetVisibleEnum.Visible
     titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
     titles = [choose(name, "sheet", book.sheet_names, choices.part)] if choices.part else titles
     sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
-    sheet = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), None)
+    try:
+        sheet = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), None)
+    except calamine.CalamineError as error:
+        if "Cell limit" not in str(error):
+            raise
+        raise InputError(
+            f"{name} has a sheet that reaches to cell {max(corners, key=len)}, past the limit of "
+            "100 million cells. Ctrl+End goes there. Delete any stray row and column."
+        ) from None
     if sheet is None or sheet.start is None:
         raise InputError(f"{name} has no table with a header and rows in {', '.join(titles)}.")
     limits.check_shape(name, sheet.height, sheet.width)
@@ -114,15 +131,16 @@ def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
             return datetime.fromisoformat(cell.isoformat())
         return int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 1e15 else cell
 
-    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    rows = [[readable(cell) for cell in row] for row in rows]
-    top = header_position(rows[:HEAD_ROWS])
-    grid = pd.DataFrame(rows[top:], dtype=object).dropna(axis=1, how="all")
+    rows = enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), sheet.start[0] + 1)
+    records = [(n, list(map(readable, row))) for n, row in rows if row.count(None) < len(row)]
+    top = header_position(name, records[:HEAD_ROWS], choices.header)
+    lines, kept = zip(*records[top:], strict=True)
+    grid = pd.DataFrame(list(kept), dtype=object).dropna(axis=1, how="all")
     headers = ["" if cell is None else str(cell) for cell in grid.iloc[0]]
     frame = grid.iloc[1:].reset_index(drop=True).infer_objects().set_axis(headers, axis=1)
     note = f"The sheet {sheet.name!r} of {name} was read. {_offer(name, titles)}"
-    lines = np.arange(len(frame)) + sheet.start[0] + top + 2
-    return Table(name, "", frame, lines, notes=(note,) if titles[1:] else ()).without_blank_rows()
+    notes = (note,) if titles[1:] else ()
+    return one_table(Table(name, "", frame, np.array(lines[1:]), notes=notes))
 
 
 def _r_object(name: str, raw: bytes, choices: Choices) -> Table:
@@ -152,6 +170,7 @@ READERS: dict[str, Callable[[str, bytes, Choices], Table]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook),
     **dict.fromkeys((".rds", ".rda", ".rdata"), _r_object),
 }
+_TEXT = (".csv", ".tsv", ".tab")
 WITH_PARTS = [kind for kind, reader in READERS.items() if reader in (_workbook, _r_object)]
 
 
@@ -163,14 +182,16 @@ _COMPRESSION: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z":
 def read_table(location: str) -> Table:
     """Read a path or fsspec URL, which may end in choices: book.xlsx#Data, t.csv#decimal=comma."""
     file, choices = split_choices(str(location))
-    return parse_table(display_name(file) + choices, read_bytes(file))
+    return parse_table(display_name(file), read_bytes(file), choices)
 
 
-def parse_table(name: str, raw: bytes) -> Table:
-    """The name's ending gives the format. The hash is that of the table's file, out of any zip."""
-    name, written = split_choices(name)
+def parse_table(name: str, raw: bytes, written: str = "") -> Table:
+    """The name gives the format. The hash is that of the table's file, out of any zip."""
+    name, written = (name, written) if written else split_choices(name)
     choices, sha256 = Choices.parse(written), hashlib.sha256(raw).hexdigest()
-    kind = ending(name, unpacked=True)
+    kind = choices.kind(name)
+    if choices.format and choices.format not in (*READERS, *_TEXT, ".zip", ".txt"):
+        raise InputError(f"{name}{written}: the format must be an ending, as in #format=dta.")
     try:
         if compression := _COMPRESSION.get(raw[:3]):
             raw = limits.read_all(name, compression.open(io.BytesIO(raw)))
@@ -178,6 +199,8 @@ def parse_table(name: str, raw: bytes) -> Table:
             return _member(name, raw, choices)
         if choices.part and kind not in WITH_PARTS:
             raise InputError(f"{name} is one table, so there is no {choices.part!r} to choose.")
+        if choices.header and READERS.get(kind, _workbook) is not _workbook:
+            raise InputError(f"{name} names its own columns, so there is no header to choose.")
         table = READERS.get(kind, read_delimited)(name, raw, choices)
     except (InputError, ImportError, MemoryError):
         raise
@@ -195,7 +218,12 @@ def parse_table(name: str, raw: bytes) -> Table:
 def _member(name: str, raw: bytes, choices: Choices) -> Table:
     archive, (wanted, inner) = zipfile.ZipFile(io.BytesIO(raw)), split_choices(choices.part)
     files = [path for path in archive.namelist() if path[-1] != "/" and "__MACOSX" not in path]
-    tables = [path for path in files if ending(path) in (*READERS, ".csv", ".tsv", ".tab", ".zip")]
+    tables = [path for path in files if ending(path) in (*READERS, *_TEXT, ".zip")]
+    if wanted and not _alike(files, wanted):  # publishers put zips into zips
+        for path in (path for path in tables if ending(path) == ".zip"):
+            if _alike(zipfile.ZipFile(archive.open(path)).namelist(), wanted):
+                wanted, inner = path, f"#{choices.part}"
+                break
     path = choose(name, "file", files if wanted or not tables else tables, wanted)
     raw = limits.read_all(name, archive.open(path))
     return parse_table(display_name(path) + inner + choices.settings, raw)

@@ -14,9 +14,12 @@ GAPS = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", *_STATA_GAPS)
 EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 LAST_YEAR = 9_899  # a lag of a century must still fit in a dyad key
 _OTHER_MARK = {".": ",", ",": "."}
-_TIME = r"(?:[ T]\d{1,2}:.*)?$"
+_TIME = r"(?:[ T]\d{1,2}:[\d:.]+ ?[A-Za-z]*(?: ?[+-][\d:]{2,5})?)?$"
 _YEAR_FIRST = r"^(\d{4})(?:[-/.](\d{1,2})[-/.](\d{1,2})|(\d\d)(\d\d))" + _TIME
-_YEAR_LAST = r"^(?:\d{1,2}[-/.]\d{1,2}[-/.]|.*[A-Za-z]{3}.*?(?<!\d))?(\d{4})" + _TIME
+_DAY = r"(?:[0-3]?\d(?:st|nd|rd|th)?\W*)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*"
+_IN_WORDS = rf"(?:[a-z]+day\W+)?{_DAY}{_MONTH}{_DAY}(?<!\d)"
+_YEAR_LAST = rf"(?i)^(?:\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_IN_WORDS})?(\d{{4}})" + _TIME
 
 
 def _distinct(column: pd.Series, gaps: Sequence[str]) -> tuple["pd.Series[str]", Ints]:
@@ -53,9 +56,10 @@ def parse_numbers(
     text = text.str.replace("\N{MINUS SIGN}", "-")
     text = text.str.lower().replace({"true": "1", "false": "0"})
     plain, valid = {}, {}
+    d = "[0-9]"  # \d would take the digits of every script
     for mark, other in _OTHER_MARK.items():
-        grouped = rf"[+-]?[1-9]\d{{0,2}}([{other} '\xa0{chr(0x202F)}]\d{{3}})+([{mark}]\d*)?"
-        plain[mark] = text.str.fullmatch(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?")
+        grouped = rf"[+-]?[1-9]{d}{{0,2}}([{other} '\xa0{chr(0x202F)}]{d}{{3}})+([{mark}]{d}*)?"
+        plain[mark] = text.str.fullmatch(rf"[+-]?({d}+[{mark}]?{d}*|[{mark}]{d}+)(e[+-]?{d}+)?")
         valid[mark] = plain[mark] | text.str.fullmatch(grouped)
     proof = {mark: valid[mark] & ~valid[other] for mark, other in _OTHER_MARK.items()}
     mark = declared or max(proof, key=lambda mark: proof[mark].sum())

@@ -1,20 +1,27 @@
-"""CSV and TSV: find the delimiter and the header, and keep each cell's text and each row's line."""
+"""
+A table out of lines of text, and the rule for the header that sheets share.
+
+Every line is read as data, or is blank, or is a title above the header, or stops the command.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from doe_dask.common.arrays import Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables import cells, limits
+from doe_dask.data.tables import limits
 from doe_dask.data.tables.locations import Choices
 from doe_dask.data.tables.table import Table
 
@@ -22,21 +29,71 @@ HEAD_ROWS = 100
 _HEAD_LETTERS = 2**20
 _BLOCK_BYTES = 2**24
 _DELIMITERS = ",;\t|"
-_NUMERIC = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d{1,3}([.,]\d{3})+|\d*)([.,]\d+)?([eE][+-]?\d+)?")
+_YEARS = [spelled for year in range(1800, 2101) for spelled in (year, str(year))]
 
-_Line = tuple[int, list[str]]  # the line on which it ends, and its fields
+Record = tuple[int, list[Any]]  # the line on which it ends, and its cells
 
 
-def header_position(rows: Sequence[Sequence[object]]) -> int:
-    """The first of the rows with most words: a title fills fewer cells, and data have numbers."""
+def header_position(name: str, records: Sequence[Record], chosen: int) -> int:
+    """
+    The row that the user has `chosen`, or else the fullest until numbers begin, so that no row
+    with numbers is ever a title. That last row may be a header of years, and counts half.
+    """
+    if chosen:
+        if chosen not in (lines := [line for line, _ in records]):
+            raise InputError(f"{name}: row {chosen} is not one of its first rows that hold text.")
+        return lines.index(chosen)
+    fullness: list[float] = []
+    for _, row in records:
+        filled = [text for cell in row if cell is not None and (text := str(cell).strip())]
+        numbers = [bool(_NUMBER.fullmatch(text)) for text in filled]
+        is_label = numbers == [False, True] and max(fullness, default=0) < 2  # as in "Version, 4.1"
+        if len(filled) > 1 and any(numbers) and not is_label:
+            fullness.append(len(filled) / 2)
+            break
+        # Where states are columns, the row that names the years' column follows others as full.
+        fullness.append(len(filled) * (1.25 if filled[1:] and filled[0].lower() == "year" else 1))
+    top = int(np.argmax(fullness))
+    names = [{str(cell).strip().lower() for cell in row if cell} for _, row in records[: top + 1]]
+    if any(len(title & names[top] - {""}) > 1 for title in names[:top]):
+        raise _second_header(name, records[top][0])
+    return top
 
-    def words(row: Sequence[object]) -> tuple[int, bool]:
-        filled = [cell for cell in row if cell is not None and str(cell).strip()]
-        texts = [cell.strip() for cell in filled if isinstance(cell, str)]
-        count = sum(text not in cells.GAPS and not _NUMERIC.fullmatch(text) for text in texts)
-        return count, len(filled) > 1
 
-    return max(range(len(rows)), key=lambda position: words(rows[position]))
+def _first_header(headers: Sequence[Any], rows: pd.DataFrame) -> int | None:
+    """The first of the rows that repeats most words of the header, or has years as it does."""
+    texts = ["" if header is None else str(header).strip() for header in headers]
+    words = {at: text for at, text in enumerate(texts) if not _NUMBER.fullmatch(text)}
+    names = {case(w) for w in words.values() for case in (str, str.lower, str.upper, str.title)}
+    years = [at for at, text in enumerate(texts[: rows.shape[1]]) if text in _YEARS]
+    # Two columns tell which rows to look at, which keeps this quick.
+    marks = [(at, names) for at in list(words)[:2] if at < rows.shape[1]]
+    suspect = np.zeros(len(rows), bool)
+    for at, marking in [*marks, *((at, _YEARS) for at in years[:1])]:
+        suspect |= np.asarray(rows.iloc[:, at].isin(marking))
+    if not suspect.any():
+        return None
+    rows = rows[suspect]
+    values = rows.iloc[:, years].astype(object).apply(pd.to_numeric, errors="coerce")
+    starts = values.astype(float) - np.arange(len(years))
+    has_years = (starts.count(axis=1) > 2) & (starts.nunique(axis=1) == 1)
+    has_words = rows.isin(names).sum(axis=1) > len(words) / 2
+    return min(rows.index[has_years | has_words], default=None)
+
+
+def _second_header(name: str, line: int) -> InputError:
+    return InputError(
+        f"{name}, row {line}: this is a second header. Put all the rows under one header, or give "
+        "each table a file or a sheet of its own."
+    )
+
+
+def one_table(table: Table) -> Table:
+    """Without its blank rows. A header among the rows is an error."""
+    if (row := _first_header(list(table.frame.columns), table.frame)) is not None:
+        raise _second_header(table.name, table.lines[row])
+    return table.without_blank_rows()
 
 
 def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
@@ -45,24 +102,31 @@ def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
     head = text[:_HEAD_LETTERS]
     if "\0" in head:
         raise InputError(
-            f"{name} is not text, and its ending is of no format that can be read. "
-            f"If it was saved as 'Unicode text', write {name}#encoding=utf-16."
+            f"{name} is not text, and its ending is of no format that can be read. Name its "
+            f"format, as in {name}#format=dta, or for 'Unicode text' write {name}#encoding=utf-16."
         )
-    layouts = {delimiter: _records(name, head, delimiter) for delimiter in _DELIMITERS}
+    layouts = {delimiter: _records(head, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(layouts, key=lambda delimiter: _regularity(layouts[delimiter]))
-    header_line, headers = _header(name, layouts[delimiter])
-    line_count = max(text.count("\n"), text.count("\r"))
-    limits.check_shape(name, line_count - header_line, len(headers))
-    rows = text[sum(map(len, islice(io.StringIO(head, newline=""), header_line))) :].encode()
-    if not rows:
-        raise InputError(f"{name} has a header but no rows.")
-    body, lines = _body(name, pa.py_buffer(rows), delimiter, headers, header_line)
-    # An open quotation mark in the last column makes one cell of the rest of the file.
-    if len(body) and re.search(r"[\r\n]", body.columns[-1][-1].as_py()) and rows.count(b'"') % 2:
-        raise InputError(f"{name}, row {lines[-1]}: a quotation mark is never closed.")
+    _, width = _regularity(layouts[delimiter])
+    try:
+        header_line, headers = _header(name, layouts[delimiter], width, choices.header)
+        line_count = text.count("\n") or text.count("\r")
+        limits.check_shape(name, line_count - header_line, len(headers))
+        start = sum(map(len, islice(io.StringIO(head, newline=""), header_line)))
+        if start == len(text):
+            raise InputError(f"{name} has a header but no rows.")
+        body, lines, breaks = _body(name, text[start:].encode(), delimiter, headers, header_line)
+    except (InputError, pa.ArrowInvalid):
+        _check_quotes(name, text, delimiter, width)  # which may be the cause
+        raise
     frame = body.to_pandas().set_axis(headers, axis=1)
+    spanning = (
+        column.str.contains(f"[{delimiter}][^ ]") for _, column in frame[breaks > 0].items()
+    )
+    may_swallow = breaks[-1:].any() or any(cells.any() for cells in spanning)
+    _check_quotes(name, text if may_swallow else text[:start], delimiter, width)
     written = "utf-8" if encoding.lower().startswith("utf") else encoding
-    return Table(name, "", frame, lines, delimiter, encoding=written).without_blank_rows()
+    return one_table(Table(name, "", frame, lines, delimiter, encoding=written))
 
 
 def _decoded(name: str, raw: bytes, encoding: str) -> str:
@@ -73,39 +137,57 @@ def _decoded(name: str, raw: bytes, encoding: str) -> str:
         raise InputError(
             f"{name}, row {line}: this is not {encoding} text. Save the file as 'CSV UTF-8', or "
             f"name its encoding: {name}#encoding=cp1252 for Western European text from Windows, "
-            "cp1250 for Central European, or utf-16 for 'Unicode text'."
+            "cp1250 for Central European, or utf-16 for 'Unicode text'. If it is no text at all, "
+            f"name its format, as in {name}#format=dta."
         ) from None
 
 
-def _records(name: str, head: str, delimiter: str) -> list[_Line]:
+def _records(head: str, delimiter: str) -> list[Record]:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     filled = ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
-    try:
-        return list(islice(filled, HEAD_ROWS))
-    except csv.Error as error:
-        raise InputError(
-            f"{name} is not a table, or a quotation mark in its first rows is never closed."
-        ) from error
+    records: list[Record] = []
+    with suppress(csv.Error):  # an endless cell, which `_check_quotes` names
+        records.extend(islice(filled, HEAD_ROWS))
+    return records
 
 
-def _regularity(records: list[_Line]) -> tuple[int, int]:
+def _regularity(records: list[Record]) -> tuple[int, int]:
     """How many rows have the usual number of fields, and that number."""
     widths = Counter(len(row) for _, row in records if len(row) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _header(name: str, records: list[_Line]) -> _Line:
-    _, width = _regularity(records)
+def _check_quotes(name: str, text: str, delimiter: str, width: int) -> None:
+    """A cell may have several lines, but only if it is properly closed and swallows no row."""
+    lines = io.StringIO(text, newline="").readlines()
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    separator = re.compile(f"[{delimiter}](?! )")  # unlike a comma in a sentence
+    while (first := reader.line_num) < len(lines):
+        try:
+            next(reader)
+            span = lines[first : reader.line_num]
+            rows = (len(separator.findall(line)) >= max(width - 1, 1) for line in span)
+            is_open = len(span) > 1 and sum(rows) > 1
+        except csv.Error as error:
+            is_open = reader.line_num > first + 1 or "end of data" in str(error)
+        if is_open:
+            raise InputError(
+                f"{name}, row {first + 1}: a quotation mark is never closed in its row, and would "
+                "swallow the rows below. Close it, delete it, or put the cell on one line."
+            ) from None
+
+
+def _header(name: str, records: list[Record], width: int, chosen: int) -> Record:
     if not records:
         raise InputError(f"{name} is empty.")
     if not width:
         raise InputError(f"{name} has no columns separated by commas, semicolons or tabs.")
-    records = [record for record in records if len(record[1]) > 1]
-    position = header_position([row for _, row in records])
-    fitting = [record for record in records if abs(len(record[1]) - width) <= 1]
-    if records[position] not in fitting and len(fitting) > 1:
-        records, position = fitting, header_position([row for _, row in fitting])
-    line, headers = records[position]
+    # The commas of a sentence do not make cells of it.
+    whole = [
+        (line, row[:1] if len(row) != width and all(c[:1] == " " for c in row[1:]) else row)
+        for line, row in records
+    ]
+    line, headers = records[position := header_position(name, whole, chosen)]
     rows = [row for _, row in records[position + 1 :]]
     if rows and all(len(row) == len(headers) + 1 for row in rows):
         if not any(row[-1].strip() for row in rows):
@@ -117,8 +199,9 @@ def _header(name: str, records: list[_Line]) -> _Line:
 
 
 def _body(
-    name: str, text: pa.Buffer, delimiter: str, headers: list[str], header_line: int
-) -> tuple[pa.Table, Ints]:
+    name: str, text: bytes, delimiter: str, headers: list[str], header_line: int
+) -> tuple[pa.Table, Ints, Ints]:
+    """The cells, and for each row its line and the line breaks within it."""
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -130,7 +213,7 @@ def _body(
 
     names = [str(position) for position in range(len(headers))]
     body = pyarrow.csv.read_csv(
-        text,
+        pa.py_buffer(text),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
@@ -143,16 +226,22 @@ def _body(
     records = np.delete(np.arange(1, len(body) + len(skipped) + 1), np.array(skipped, int) - 1)
     breaks = _line_breaks(body)
     if not ragged:
-        return body, header_line + records + np.cumsum(breaks) - breaks
+        return body, header_line + records + np.cumsum(breaks) - breaks, breaks
     number, fields = ragged[0].number, ragged[0].actual_columns
-    place = f"{name}, row {header_line + number + breaks[records < number].sum()}"
+    line = header_line + number + breaks[records < number].sum()
+    cells = ragged[0].text.replace('"', "").split(delimiter)
+    if _first_header(headers, pd.DataFrame([cells])) is not None:
+        raise _second_header(name, line)
     counts = f"the row has {fields} field(s) and the header has {len(headers)}"
     if fields < len(headers):
         raise InputError(
-            f"{place}, column {headers[fields].strip()!r}: {counts}. "
+            f"{name}, row {line}, column {headers[fields].strip()!r}: {counts}. "
             "If the file was cut short, fetch it again; else complete or delete the row."
         )
-    raise InputError(f"{place}: {counts}. Put quotes around text that has {delimiter!r}.")
+    raise InputError(
+        f"{name}, row {line}: {counts}. Put quotes around text that has {delimiter!r}, or if the "
+        f"header is not row {header_line}, name its row, as in {name}#header={line}."
+    )
 
 
 def _line_breaks(body: pa.Table) -> Ints:

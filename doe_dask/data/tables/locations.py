@@ -1,10 +1,14 @@
 """Paths and fsspec URLs: finding a job's files, reading them, and naming them safely."""
 
+import io
 import os
 import re
+import ssl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 from urllib.request import url2pathname
 
@@ -13,10 +17,15 @@ import fsspec
 from doe_dask.common.messages import InputError, RunError, without_credentials
 from doe_dask.data.tables import limits
 
-_SETTING = r"#(decimal|encoding)=([^#]*)"
+USER_AGENT = "doe-dask (Dispute Outcome Expectations scores)"
+PAUSES = (1.0, 3.0, 8.0)  # seconds before each further attempt at a download
+_WEB = re.compile(r"(?:^|(?<=::))https?(?=://)")
+_SETTING = r"#(decimal|encoding|format|header)=([^#]*)"
 # Elsewhere than after a table's ending, # is a letter of the name.
 _ENDING = r"\.(csv|tsv|tab|txt|dta|sav|parquet|pq|xls[xmb]?|ods|rds|rda|rdata|zip|gz|bz2|xz)"
-_CHOICES = re.compile(rf"(?:{_ENDING}(?:\?[^#]*)?(?=#)|(?={_SETTING}))", re.IGNORECASE)
+_CHOICES = re.compile(
+    rf"(?:{_ENDING}(?:\?[^#]*)?|^https?://[^#]*)(?=#)|(?={_SETTING})", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -24,18 +33,27 @@ class Choices:
     """What follows the file in a location such as data.zip#gdp.csv#decimal=comma."""
 
     part: str  # a sheet, an R object or a file in a zip
-    settings: str  # as written
+    settings: str  # as written, for a file in a zip
     decimal: str
     encoding: str
+    format: str  # as an ending
+    header: int  # its row, or 0
 
     @classmethod
     def parse(cls, written: str) -> Self:
         given, marks = dict(re.findall(_SETTING, written)), {"point": ".", "comma": ",", None: ""}
         if given.get("decimal") not in marks:
             raise InputError(f"Write #decimal=point or #decimal=comma, not {written}.")
-        settings = "".join(f"#{key}={value}" for key, value in given.items())
-        part = re.sub(_SETTING, "", written)[1:]
-        return cls(part, settings, marks[given.get("decimal")], given.get("encoding", ""))
+        if not (header := given.get("header", "0")).isdecimal():
+            raise InputError(f"Write the header's row, as in #header=3, not {written}.")
+        settings = "".join(f"#{k}={v}" for k, v in given.items() if v.lower() != "zip")
+        part, decimal = re.sub(_SETTING, "", written)[1:], marks[given.get("decimal")]
+        kind = f".{given['format'].lower().lstrip('.')}" if "format" in given else ""
+        return cls(part, settings, decimal, given.get("encoding", ""), kind, int(header))
+
+    def kind(self, name: str) -> str:
+        """The file's format. One that is named after a zip is that of the file within."""
+        return ".zip" if ending(name) == ".zip" else self.format or ending(name, unpacked=True)
 
 
 def split_choices(location: str) -> tuple[str, str]:
@@ -66,12 +84,30 @@ def ending(location: str, *, unpacked: bool = False) -> str:
     return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name) if unpacked else name)[1]
 
 
+@cache
+def _web_options() -> dict[str, Any]:
+    import aiohttp
+    import truststore
+
+    patience = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
+    client = {"trust_env": True, "timeout": patience, "headers": {"User-Agent": USER_AGENT}}
+    # The system's own store knows a university's proxy, and on macOS and Windows it completes a
+    # chain of certificates that the server sends only in part.
+    return {"client_kwargs": client, "ssl": truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+
+
+def file_system(url: str, **options: Any) -> tuple[Any, str]:
+    """The file system of a URL, and the path in it. The web is reached through any proxy."""
+    web = {protocol: _web_options() for protocol in _WEB.findall(url)}
+    return fsspec.core.url_to_fs(url, **web, **options)
+
+
 @contextmanager
 def reaching(location: str, verb: str) -> Iterator[tuple[Any, str]]:
     """The file system and the path in it. A failure within the block becomes a message."""
     try:
         if (path := local_path(location)) is None:
-            yield fsspec.core.url_to_fs(location)
+            yield file_system(location)
         else:  # fsspec would cut a path at "::"
             yield fsspec.filesystem("file"), path
     except (InputError, RunError, MemoryError):
@@ -79,26 +115,45 @@ def reaching(location: str, verb: str) -> Iterator[tuple[Any, str]]:
     except Exception as error:  # each file system has errors of its own
         if not (is_url(location) or isinstance(error, OSError)):
             raise
-        # The libraries' own messages repeat the URL, credentials and all.
-        if isinstance(error, FileNotFoundError):
-            reason = "there is no such file" + (", or no answer" if is_url(location) else "")
-        elif isinstance(error, ImportError):
-            reason = f"a package is missing ({error})"
-        elif isinstance(error, OSError) and error.errno and error.errno > 0:
-            reason = os.strerror(error.errno)
-        else:
-            reason = type(error).__name__
-        raise InputError(f"Cannot {verb} {without_credentials(location)}: {reason}.") from None
+        lasting = FileNotFoundError, IsADirectoryError, PermissionError, ImportError, ValueError
+        may_pass = verb == "read" and is_url(location) and not isinstance(error, lasting)
+        problem = f"Cannot {verb} {without_credentials(location)}: {_reason(error)}."
+        raise (RunError if may_pass else InputError)(problem) from None
+
+
+def _reason(error: Exception) -> str:
+    """The libraries' own messages repeat the URL, credentials and all."""
+    if isinstance(error, FileNotFoundError):
+        return "there is no such file"
+    if isinstance(error, ImportError):
+        return f"a package is missing ({error})"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "this computer does not trust its certificate"
+    if status := getattr(error, "status", None):
+        return f"the server answered {status}"
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return type(error).__name__
 
 
 def read_bytes(location: str) -> bytes:
+    """A download that fails is tried again, and then raises RunError."""
+    for pause in PAUSES if _WEB.match(location) else ():
+        with suppress(RunError):
+            return _read_once(location)
+        time.sleep(pause)
+    return _read_once(location)
+
+
+def _read_once(location: str) -> bytes:
+    name = display_name(location)
     with reaching(location, "read") as (filesystem, path):
-        size = filesystem.size(path) or 0
-        limits.check_bytes(display_name(location), size)
-        # A block size of 0 streams, which also suits servers that cannot send ranges.
-        streaming = {"block_size": 0} if "http" in filesystem.protocol else {}
-        with filesystem.open(path, "rb", **streaming) as file:
-            return limits.read_all(display_name(location), file, size)
+        if "http" in filesystem.protocol:  # in one request, whose failure keeps its cause
+            hooks = {"limit": lambda size, done: limits.check_bytes(name, max(size or 0, done))}
+            filesystem.get_file(path, file := io.BytesIO(), callback=fsspec.Callback(hooks=hooks))
+            return file.getvalue()
+        with filesystem.open(path, "rb") as file:
+            return limits.read_all(name, file, filesystem.size(path) or 0)
 
 
 def loose(name: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from string import ascii_lowercase
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pandas.io.stata import StataWriterUTF8
 
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables.cells import EITHER_WAY
@@ -18,7 +20,11 @@ from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.table import StataLabels, Table, plain
 
 _LABEL_LENGTH = 80
-_LARGEST_LONG = 2_147_483_620
+_SHORT = 2045 // 4  # letters that surely fit a string of fixed width
+_LONG_LETTERS = {letter: 2_147_483_622 + at for at, letter in enumerate(ascii_lowercase)}
+_DOUBLE_LETTERS = {
+    letter: 2.0**1023 + 2.0**1011 * at for at, letter in enumerate(ascii_lowercase, 1)
+}
 _RESERVED = r"_(all|b|coef|cons|n|N|pi|pred|rc|se|skip)|byte|int|long|float|double|str(L|\d+)"
 _RESERVED += "|if|in|using|with"
 
@@ -37,56 +43,70 @@ def check_names(names: Iterable[str]) -> None:
         )
 
 
+class _StataWriter(StataWriterUTF8):
+    def _check_column_names(self, data: pd.DataFrame) -> pd.DataFrame:
+        return data  # pandas would rename words that Stata allows, such as `case`
+
+
 def write_stata(file: IO[bytes], frame: pd.DataFrame, labels: StataLabels) -> None:
     """`frame` is indexed by line, as the lettered missing values are."""
-    import pyreadstat
 
     def by_name(by_header: dict[str, Any]) -> dict[str, Any]:
-        return {stata_name(header): item for header, item in by_header.items() if len(item)}
+        named = {stata_name(header): item for header, item in by_header.items() if len(item)}
+        return {name: item for name, item in named.items() if name in frame}
 
-    values, letters, columns = by_name(labels.values), by_name(labels.letters), {}
-    tags = {name: [code for code in values[name] if isinstance(code, str)] for name in values}
+    letters, formats = by_name(labels.letters), by_name(labels.formats)
+    values = {
+        name: {_LONG_LETTERS.get(code, code): text for code, text in codes.items()}
+        for name, codes in by_name(labels.values).items()
+    }
+    columns = {}
     for name in frame.columns:
         if isinstance((column := frame[name]).dtype, pd.CategoricalDtype):
             values[name] = dict(enumerate(map(str, column.cat.categories)))
             column = column.cat.codes.astype("Int32").where(column.notna())
-        columns[name] = _storable(column)
-        if name in letters:
-            lettered = frame.index.isin(letters[name].index)
-            columns[name] = columns[name].astype(object).mask(lettered, letters[name])
-            tags[name] = sorted({*tags.get(name, ()), *letters[name]})
+        elif (is_day := pd.api.types.infer_dtype(column) == "date") or column.dtype.kind == "M":
+            since = pd.to_datetime(column).dt.tz_localize(None) - np.datetime64("1960-01-01", "ms")
+            column = since // np.timedelta64(1, "D" if is_day else "ms")
+            formats[name] = "%td" if is_day else "%tc"
+        columns[name] = column.astype(float) if name in letters else _storable(column)
+    texts = {name: column for name, column in columns.items() if column.dtype == "str"}
     try:
-        pyreadstat.write_dta(
-            pd.DataFrame(columns).reset_index(drop=True),
-            file.name,  # the library writes only to a path
-            version=14,
-            file_label=labels.dataset[:_LABEL_LENGTH],
-            column_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
-            variable_value_labels=values,
-            variable_format=by_name(labels.formats),
-            missing_user_values=by_name(tags),
+        writer = _StataWriter(
+            file,
+            pd.DataFrame(columns, copy=False).reset_index(drop=True),
+            write_index=False,
+            version=118,
+            data_label=labels.dataset[:_LABEL_LENGTH],
+            variable_labels=by_name({h: t[:_LABEL_LENGTH] for h, t in labels.variables.items()}),
+            value_labels=values,
+            convert_strl=[name for name, text in texts.items() if text.str.len().max() > _SHORT],
         )
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+    except (ValueError, OverflowError) as error:
         raise InputError(f"Cannot write a Stata file ({error}). Try .csv or .parquet.") from None
+    # pandas has no parameters for display formats, nor for the missing values .a to .z.
+    writer.fmtlist = [formats.get(n, usual) for n, usual in zip(frame, writer.fmtlist, strict=True)]
+    for name, by_line in letters.items():
+        coded = by_line.map(_DOUBLE_LETTERS).reindex(frame.index).reset_index(drop=True)
+        writer.data[name] = coded.fillna(writer.data[name])
+    writer.write_file()
 
 
 def _storable(column: pd.Series) -> pd.Series:
     """Stata has no infinity and no missing text, and holds whole numbers exactly up to 2**53."""
-    if pd.api.types.is_integer_dtype(column):
-        if (column.abs() > 2**53).any():
-            return column.astype("str").fillna("")
-        small = not (column.abs() > _LARGEST_LONG).any()
-        return column.astype(("Int32" if column.hasnans else "int32") if small else "float64")
-    if column.dtype.kind == "M":  # the library would write a column in seconds as all 1960
-        return column.dt.tz_localize(None).dt.as_unit("ms")
-    if pd.api.types.is_float_dtype(column) and np.isinf(column).any():
+    column = column.convert_dtypes() if column.dtype == object else column
+    if column.dtype.kind == "f" and np.isinf(column).any():
         raise InputError(f"Stata cannot hold the infinite values of {column.name!r}. Write .csv.")
-    return column.fillna("") if pd.api.types.infer_dtype(column) == "string" else column
+    if column.dtype.kind in "fb" or (
+        column.dtype.kind in "iu" and not (column.abs() > 2**53).any()
+    ):
+        return column
+    return column.astype("str").fillna("")
 
 
 ENDINGS = (".csv", ".dta", ".parquet")
 # 007 is a name, and a double cannot hold 16 digits.
-_IDENTIFIER = r"\s*[+-]?(0\d+|\d{16,})\s*"
+_IDENTIFIER = "[+-]?(0[0-9]+|[0-9]{16,})"  # pandas matches \d much more slowly
 _ROWS_AT_ONCE = 100_000
 
 
@@ -110,12 +130,23 @@ def check_columns(table: Table, added: Iterable[str], out: str) -> None:
         )
     if ending(out) == ".dta":
         check_names(added)
+    for header, column in table.frame.items() if ending(out) != ".parquet" else ():
+        if _is_packed(column):
+            raise InputError(
+                f"{table.name}, column {header!r}: {ending(out)} cannot hold its lists or bytes. "
+                "Drop the column, or write .parquet."
+            )
     names = _written_names(table, out) + added
     if ending(out) != ".csv" and (twice := [name for name, n in Counter(names).items() if n > 1]):
         raise InputError(
             f"{table.name} would have several columns named {twice[0]!r}. "
             "Rename them, or write .csv."
         )
+
+
+def _is_packed(column: pd.Series) -> bool:
+    first = column.dropna()[:1] if column.dtype == object else ()
+    return any(isinstance(cell, bytes | list | dict | np.ndarray) for cell in first)
 
 
 def _written_names(table: Table, out: str) -> list[str]:
@@ -167,9 +198,8 @@ def for_writing_in_parts(table: Table, out: str) -> Table:
 def flags_as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """0 and 1 mean the same to R, Stata and pandas; the words True and False do not."""
     types = {"bool": "int8", "boolean": "Int8"}
-    return frame.astype(
-        {name: types[str(t)] for name, t in frame.dtypes.items() if str(t) in types}
-    )
+    flags = {name: types[str(t)] for name, t in frame.dtypes.items() if str(t) in types}
+    return frame.assign(**{name: frame[name].astype(kind) for name, kind in flags.items()})
 
 
 def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
@@ -222,14 +252,14 @@ def _typed(table: Table, position: int) -> pd.Series:
     """A column of a text file or sheet as numbers, if it holds only numbers."""
     column = table.frame.iloc[:, position]
     mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
-    if not (table.delimiter or mixed):
+    if not (table.delimiter or mixed) or _is_packed(column):
         return column
     text = column.astype("str")
     try:
         values = replace(table, frame=column.to_frame("x")).numbers("x")
     except InputError:
         return text
-    if text.str.fullmatch(_IDENTIFIER).any():
+    if text.str.strip().str.fullmatch(_IDENTIFIER).any():
         return text
     whole = (values % 1 == 0).all() and np.abs(values).max() <= 2**53
     return pd.Series(values.astype(np.int64) if whole else values)

@@ -85,6 +85,7 @@ class Table:
             f"{self.name} has no column {' or '.join(map(repr, names))}. "
             + (f"Did you mean {near[0]!r}? " if near else "")
             + f"Its columns are {listed}{', ...' if len(headers) > 30 else '.'}"
+            + (f" Name the header's row, as in {self.name}#header=3." if "" in headers else "")
             + "".join(f" {note}" for note in self.notes)
         )
 

@@ -15,7 +15,7 @@ import tomli_w
 import yaml
 
 from doe_dask.common.messages import STATUS_RECORD, InputError, nearest, without_credentials
-from doe_dask.data.tables.locations import is_url
+from doe_dask.data.tables.locations import is_url, split_choices
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
 from doe_dask.runtime import dask_settings
@@ -125,12 +125,13 @@ def _bundle(job: Job) -> tuple[str, dict[str, bytes]]:
     document = job.model_dump(exclude_none=True)
     places: dict[Path, str] = {}
     for table, key in file_slots(document):
-        path = Path(table[key])
+        file, choices = split_choices(table[key])
+        path = Path(file)
         if is_url(table[key]):
             refuse_credentials(f"the job's '{key}'", table[key])
         elif path.is_absolute() and path.is_file():
             # A folder each, since a file's own name tells its format and its release.
-            table[key] = f"{_JOB}/{places.setdefault(path, f'{len(places)}/{path.name}')}"
+            table[key] = f"{_JOB}/{places.setdefault(path, f'{len(places)}/{path.name}')}{choices}"
     try:
         text = tomli_w.dumps(document)
     except TypeError as error:
