@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from doe_dask.api.running import Options
 from doe_dask.common.messages import InputError
 from doe_dask.data.downloads import InputFiles
+from doe_dask.data.releases import WARS
 from doe_dask.data.states import find_state
 from doe_dask.data.study import Source
 from doe_dask.ensemble.eras import plan_eras
@@ -25,8 +26,6 @@ from doe_dask.stages.reproducing import compute_reproduction
 from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
 from doe_dask.store.run import Run, open_run
 from doe_dask.store.writing import save_fan_chart
-
-_WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
 
 
 def _inputs_projected_to(
@@ -186,7 +185,7 @@ def reproduce_williamson(
     files = InputFiles(WAR_FILES.values(), str(data or os.environ.get("DOE_DATA", "")) or None)
     wars = {role: files.read(name) for role, name in WAR_FILES.items()}
     cases = build_cases(study.panel, study.participants, *wars.values())
-    sources = [Source(role, war.name, war.sha256, citation=_WARS) for role, war in wars.items()]
+    sources = [Source(role, war.name, war.sha256, citation=WARS) for role, war in wars.items()]
     inputs = replace(inputs, study=replace(study, sources=(*study.sources, *sources)))
     compute = partial(compute_reproduction, cases=cases)
     return make_part("williamson", inputs, Placement(out, **options), compute, draw_report)

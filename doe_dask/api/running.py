@@ -1,11 +1,13 @@
 """The functions that compute a job into a run folder."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from doe_dask.common.messages import Listener
+from doe_dask.data.contests import read_contests
 from doe_dask.ensemble.eras import plan_eras
 from doe_dask.job.schema import Job
 from doe_dask.report import draw_report
@@ -133,6 +135,9 @@ def evaluate_job(
     """
     Nested cross-validation of the whole ensemble, into tables/evaluation.csv.
 
+    If events have winners, tables/evaluation_contests.csv sets DOE against CINC and, where the
+    files are at hand, against Beckley's measure and on wars. Those files are never downloaded.
+
     Parameters
     ----------
     job : str, Path or Job
@@ -162,9 +167,11 @@ def evaluate_job(
         shared = {"seed": inputs.job.seed, "data.years": inputs.job.data.years}
         other = read_inputs(against, data, shared)
         require_same_events(inputs, other)
-    compute = partial(compute_evaluation, other=other)
-    placement = Placement(out, **options)
-    return make_part("evaluation", inputs, placement, compute, draw_report, against=other)
+    placement, folder = Placement(out, **options), str(data or os.environ.get("DOE_DATA", ""))
+    contests = read_contests(inputs.job, inputs.study, folder or None, placement.listener)
+    compute = partial(compute_evaluation, other=other, contests=contests)
+    also_read = contests.sources if contests else ()
+    return make_part("evaluation", inputs, placement, compute, draw_report, other, also_read)
 
 
 def measure_importance(

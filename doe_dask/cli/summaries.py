@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
@@ -166,6 +167,23 @@ def run_summary(run: Run) -> str:
     return _summary(run, TableName.FAILURES, body)
 
 
+def _contests(run: Run) -> list[str]:
+    if not run.has_table(TableName.EVALUATION_CONTESTS):
+        return []
+    table = run.table(TableName.EVALUATION_CONTESTS).drop(columns="simulated", errors="ignore")
+    shares = table.groupby("measure", sort=False).first().get("major_share", pd.Series())
+    return [
+        "",
+        "Who wins? Each measure is fitted to the same events, without the contests it predicts.",
+        text_table(table.drop(columns="major_share", errors="ignore")),
+        "A negative loss_less_* is in favour of the row's measure. Errors are clustered by pair.",
+        *_listed(
+            "Major powers among the top places:", (f"{v:4.0%}  {k}" for k, v in shares.items())
+        ),
+        *what_would_add(run.job, run.manifest.all_inputs),
+    ]
+
+
 def evaluation_summary(run: Run) -> str:
     table = run.table(TableName.EVALUATION)
     hidden = ["prl_min", "prl_max", "events", "simulated"]
@@ -179,6 +197,7 @@ def evaluation_summary(run: Run) -> str:
             if "loss_winner" in table
             else []
         ),
+        *_contests(run),
     ]
     return _summary(run, TableName.EVALUATION_FAILURES, body)
 

@@ -17,8 +17,8 @@ from doe_dask.data.tables.table import Table, first_of_each_key
 from doe_dask.job.input_schema import Data
 
 _ID = ("dispnum3", "dispnum")
-# Victory for A, victory for B, yield by A, yield by B, stalemate.
-_CLASSES = {1: "win_a", 2: "win_b", 3: "win_b", 4: "win_a", 5: "stalemate"}
+WINS = {1: "win_a", 2: "win_b", 3: "win_b", 4: "win_a"}  # victory for A, for B; yield by A, by B
+_CLASSES = {**WINS, 5: "stalemate"}
 _POSITIONS = {code: DISPUTE_OUTCOMES.classes.index(name) for code, name in _CLASSES.items()}
 
 
@@ -31,7 +31,7 @@ def read_disputes(
     if data.sample == "originators":
         participants = participants.where(_originators(participants))
         crowded += " from the first day"
-    events, members = _disputes(disputes, data.min_hostility), _members(participants)
+    events, members = dispute_rows(disputes, data.min_hostility), member_rows(participants)
     sides = members.groupby(["event", "side"])["ccode"].agg(["nunique", "first"]).unstack("side")
     sides = sides.reindex(
         index=events["event"], columns=pd.MultiIndex.from_product([["nunique", "first"], [1, 0]])
@@ -60,7 +60,7 @@ def read_disputes(
     return events[["event", "ccode_a", "ccode_b", "year", "end_year", "outcome"]], left_out
 
 
-def _disputes(table: Table, min_hostility: int) -> pd.DataFrame:
+def dispute_rows(table: Table, min_hostility: int) -> pd.DataFrame:
     identifier = table.column(*_ID)
     event, year, end = table.integers(identifier), table.years("styear"), table.years("endyear")
     table.refuse(end < year, "endyear", "is before the year in which the dispute starts")
@@ -80,7 +80,7 @@ def _originators(table: Table) -> Bools:
     return np.asarray(original == 1)
 
 
-def _members(table: Table) -> pd.DataFrame:
+def member_rows(table: Table) -> pd.DataFrame:
     side = table.numbers("sidea", missing=COW_MISSING)
     stray = ~np.isin(side, (0, 1)) & ~np.isnan(side)
     if are_many(stray):

@@ -219,6 +219,15 @@ class InputFiles:
         return "\n".join(lines)
 
 
+def at_hand(name: str, data_dir: str | None) -> Table | None:
+    """A file that nothing needs, if the data folder or the cache has it. It is never downloaded."""
+    origin = _origin(name, data_dir, ready_made=True)
+    if isinstance(origin, Published):
+        with suppress(OSError, InputError):
+            return _verified(origin, (cache_folder() / display_name(origin.url)).read_bytes())
+    return read_table(origin) if isinstance(origin, str) else None
+
+
 def _is_address(name: str) -> bool:
     return is_url(name) or os.path.isabs(os.path.expanduser(name))
 

@@ -84,6 +84,7 @@ def _without_covariates(
         simulated=job.simulation is not None,
         notes=tuple(f"events: {note}" for note in notes),
         participants=tables.get("participants"),
+        disputes=tables.get("disputes"),
     )
 
 

@@ -53,6 +53,14 @@ SURPLUS = (
     '"Bread Before Guns or Butter: Introducing Surplus Domestic Product (SDP)." '
     "International Studies Quarterly 64(2): 392-405."
 )
+WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
+BECKLEY = (
+    'Beckley, Michael. 2018. "The Power of Nations: Measuring What Matters." '
+    "International Security 43(2): 7-44.\n"
+    "Fariss, Christopher J., Therese Anders, Jonathan N. Markowitz and Miriam Barnum. 2022. "
+    '"New Estimates of Over 500 Years of Historic GDP and Population Data." '
+    "Journal of Conflict Resolution 66(3): 553-591."
+)
 PEACESCIENCER = (
     'Miller, Steven V. 2022. "peacesciencer: An R Package for Quantitative Peace Science '
     'Research." Conflict Management and Peace Science 39(6): 755-779.'

@@ -116,3 +116,4 @@ class Study:
     coverage: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a covariate column
     notes: tuple[str, ...] = ()  # what was settled or left out in reading the user's tables
     participants: "Table | None" = None  # every dispute's, from which forecasts count conflicts
+    disputes: "Table | None" = None  # all of them, the multilateral ones too

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
-from doe_dask.common.messages import InputError
+import numpy as np
+
+from doe_dask.common.messages import InputError, RunError
+from doe_dask.data.contests import Contests
 from doe_dask.ensemble.candidates import (
     EVALUATION_BASELINES,
     SUPER_LEARNER,
@@ -12,13 +16,18 @@ from doe_dask.ensemble.candidates import (
     Library,
     usable,
 )
+from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.leaderboard import failures_table
-from doe_dask.ensemble.plans import EventSample
+from doe_dask.ensemble.model import assemble
+from doe_dask.ensemble.plans import NO_ROWS, EventSample, FittedPlan
+from doe_dask.features.world import World
 from doe_dask.job.schema import Job
-from doe_dask.stages.fitting import Fitter, fit_plans
+from doe_dask.stages.fitting import Fitter, fit_plans, learner_path, read_back
 from doe_dask.stages.imputing import impute_worlds
 from doe_dask.stages.session import Inputs, Session
+from doe_dask.store.codec import unpack
 from doe_dask.store.layout import TableName
+from doe_dask.validation.contests import contest_tables, contest_trials, for_winners_only
 from doe_dask.validation.dropping import (
     Drop,
     importance_table,
@@ -79,15 +88,54 @@ def require_same_events(inputs: Inputs, other: Inputs) -> None:
         )
 
 
-def compute_evaluation(session: Session, other: Inputs | None = None) -> None:
+def _compare_measures(session: Session, contests: Contests, world: World) -> list[FittedPlan]:
+    """Add the tables of who wins. A model that cannot be had costs those tables and no more."""
+    job, study, store = session.job, session.study, session.writer.store
+    sample, library = EventSample.of(job, study), for_winners_only(session.library)
+    fitter, count, listener = Fitter(study, world, store), len(world.draws), session.runner.listener
+    try:
+        trials = contest_trials(job, study, contests)
+        ranking = [(np.arange(len(study.events)), NO_ROWS)] * (contests.major_power is not None)
+        # Coalitions are no rows of the events, so each plan keeps its learners to score them with.
+        work = [
+            (fitter, replace(plan, held_out=NO_ROWS))
+            for trial in (*trials, Trial("ranking", 0, ranking))
+            for plan in trial.plans(sample, library, count, {})
+        ]
+        fitted = fit_plans(session.runner, "contests", work)
+    except InputError as error:
+        listener.notice(f"The measures of power were not compared: {error}")
+        return []
+    load = cache(lambda name: unpack(read_back(store, learner_path(name)), trust=True))
+    scorers = (
+        CaseScorer(assemble(fitted[start : start + count], None, None, ""), world, load)
+        for start in range(0, len(fitted), count)
+    )
+    try:
+        by_trial = [(trial, list(islice(scorers, len(trial.splits)))) for trial in trials]
+        tables = contest_tables(contests, study, world, by_trial, next(scorers, None))
+    except (InputError, RunError) as error:
+        listener.notice(f"The measures of power were not compared: {error}")
+        return fitted
+    for name, table in tables.items():
+        session.writer.add_table(name, table)
+    return fitted
+
+
+def compute_evaluation(
+    session: Session, other: Inputs | None = None, contests: Contests | None = None
+) -> None:
     trials, count = evaluation_trials(session), session.job.evaluation.imputations
 
-    def nested(inputs: Inputs, stage: str, baselines: Mapping[str, Candidate]) -> list[Nested]:
+    def nested(
+        inputs: Inputs, stage: str, baselines: Mapping[str, Candidate]
+    ) -> tuple[list[Nested], World]:
         [world] = impute_worlds(inputs.job, session.runner, [inputs.study], "training", count)
         variant = Fitter(inputs.study, world, session.writer.store), inputs.library
-        return _cross_validate(session, inputs.job, [variant], trials, stage, count, baselines)[0]
+        [results] = _cross_validate(session, inputs.job, [variant], trials, stage, count, baselines)
+        return results, world
 
-    results = nested(session, "fit", usable(EVALUATION_BASELINES))
+    results, world = nested(session, "fit", usable(EVALUATION_BASELINES))
     if other:
         results = [
             replace(
@@ -95,10 +143,13 @@ def compute_evaluation(session: Session, other: Inputs | None = None) -> None:
                 predictions={**ours.predictions, OTHER_JOB: theirs.predictions[SUPER_LEARNER]},
                 fitted=[*ours.fitted, *theirs.fitted],
             )
-            for ours, theirs in zip(results, nested(other, "fit the other job", {}), strict=True)
+            for ours, theirs in zip(results, nested(other, "fit the other job", {})[0], strict=True)
         ]
     for name, table in evaluation_tables(results, session.study).items():
         session.writer.add_table(name, table)
+    fitted = [plan for result in results for plan in result.fitted]
+    fitted += _compare_measures(session, contests, world) if contests else []
+    session.writer.add_table(TableName.EVALUATION_FAILURES, failures_table(fitted))
 
 
 def importance_design(inputs: Inputs) -> tuple[list[Trial], list[Drop]]:

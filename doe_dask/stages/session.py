@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.load import load_study
-from doe_dask.data.study import Study
+from doe_dask.data.study import Source, Study
 from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.library import build_library
 from doe_dask.ensemble.questions import is_dispute
@@ -135,6 +135,7 @@ def make_part(
     compute: Callable[[Session], None],
     draw_report: Callable[[Run], object],
     against: Inputs | None = None,
+    also_read: Sequence[Source] = (),
 ) -> Run:
     """Compute one part of a run folder, such as "scores", unless it is already there and whole."""
     if isinstance(placement.cluster, str):
@@ -142,6 +143,7 @@ def make_part(
     for note in inputs.study.notes:
         placement.listener.notice(note)
     manifest = Manifest.describe(inputs.job, inputs.study)
+    manifest.origins[part] = manifest.origin(part).model_copy(update={"inputs": list(also_read)})
     if against:
         other = Manifest.describe(against.job, against.study)
         manifest.against = OtherJob(job=other.job, inputs=other.inputs)

@@ -10,6 +10,8 @@ class TableName(StrEnum):
     COVERAGE = "coverage.parquet"
     EVALUATION = "evaluation.csv"
     EVALUATION_CALIBRATION = "evaluation_calibration.csv"
+    EVALUATION_CONTESTS = "evaluation_contests.csv"
+    EVALUATION_CONTEST_PREDICTIONS = "evaluation_contest_predictions.parquet"
     EVALUATION_FAILURES = "evaluation_failures.csv"
     EVALUATION_PREDICTIONS = "evaluation_predictions.parquet"
     EVENTS = "events.parquet"

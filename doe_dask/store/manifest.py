@@ -69,6 +69,7 @@ class Origin(BaseModel):
     imputations: int
     code: str
     versions: dict[str, str]
+    inputs: list[Source] = []  # files that this part alone has read
 
     @property
     def software(self) -> dict[str, str]:
@@ -187,8 +188,12 @@ class Manifest(BaseModel):
         return self.model_copy(update={"parts": self.parts | {part: None}, "status": "running"})
 
     @property
+    def all_inputs(self) -> list[Source]:
+        return [*self.inputs, *(s for part in self.parts for s in self.origin(part).inputs)]
+
+    @property
     def citations(self) -> list[str]:
-        return citations(self.inputs)
+        return citations(self.all_inputs)
 
 
 class _Header(BaseModel):

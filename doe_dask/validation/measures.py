@@ -10,7 +10,6 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
 from doe_dask.ensemble.candidates import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.leaderboard import failures_table
 from doe_dask.ensemble.losses import TRIM, row_losses
 from doe_dask.store.layout import TableName
 from doe_dask.validation.nested import Nested
@@ -128,5 +127,4 @@ def evaluation_tables(results: Sequence[Nested], study: Study) -> dict[str, pd.D
         TableName.EVALUATION: pd.DataFrame(measures),
         TableName.EVALUATION_CALIBRATION: pd.concat(calibration),
         TableName.EVALUATION_PREDICTIONS: _predictions_table(results, study),
-        TableName.EVALUATION_FAILURES: failures_table([f for r in results for f in r.fitted]),
     }

@@ -28,7 +28,7 @@ class Trial:
 
     scheme: str
     repeat: int
-    splits: list[Split]
+    splits: Sequence[Split]
 
     @property
     def rows(self) -> Ints:

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 
+from doe_dask.data.contests import what_would_add
 from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plots import (
     CALIBRATION_NOTE,
@@ -165,6 +166,40 @@ def _nested_calibration(run: Run) -> Chart:
     return Chart("evaluation_calibration", title, CALIBRATION_NOTE, plot)
 
 
+_MEASURES = {"doe": "DOE", "cinc": "CINC", "beckley": "Beckley"}
+_CONTEST_COLUMNS = {
+    "kind": ("Contests", ""),
+    "measure": ("Measure", ""),
+    "contests": ("Number", ",.0f"),
+    "loss": ("Log loss", ".3f"),
+    "auc": ("AUC", ".2f"),
+    "loss_less_cinc": ("Less CINC's", ".3f"),
+    "se_less_cinc": ("SE", ".3f"),
+    "loss_less_beckley": ("Less Beckley's", ".3f"),
+    "se_less_beckley": ("SE", ".3f"),
+    "major_share": ("Major powers", ".0%"),
+}
+
+
+def _contests(run: Run) -> list[Block]:
+    if not run.has_table(TableName.EVALUATION_CONTESTS):
+        return []
+    table = run.table(TableName.EVALUATION_CONTESTS)
+    table["kind"] = table["kind"].str.capitalize().mask(table["kind"].duplicated())
+    table["measure"] = table["measure"].map(_MEASURES)
+    notes = [
+        "Each measure is fitted to the same events, with a slope and an initiator's advantage, and "
+        "without the contests that it predicts. A side's states are summed. A negative difference "
+        "in log loss is in favour of the row's measure.",
+        *["Beckley's is GDP times GDP a head."] * ("loss_less_beckley" in table),
+        *["The last column is the share of major powers among a measure's top places."]
+        * ("major_share" in table),
+        *what_would_add(run.job, run.manifest.all_inputs),
+    ]
+    columns = {name: column for name, column in _CONTEST_COLUMNS.items() if name in table}
+    return [tabulate("Who wins, by each measure of power", table, columns, " ".join(notes))]
+
+
 def section(run: Run) -> Section | None:
     if not run.has_table(TableName.EVALUATION):
         return None
@@ -201,6 +236,7 @@ def section(run: Run) -> Section | None:
         ),
         reading,
         *(_scheme_table(run, str(s), rows) for s, rows in table.groupby("scheme", sort=False)),
+        *_contests(run),
         *failure_blocks(run, TableName.EVALUATION_FAILURES),
         _nested_calibration(run),
     ]

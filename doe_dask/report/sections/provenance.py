@@ -52,7 +52,7 @@ def _job_table(title: str, job: dict[str, Any]) -> TableBlock:
 
 
 def _inputs(run: Run) -> TableBlock:
-    table = pd.DataFrame(map(asdict, run.manifest.inputs))
+    table = pd.DataFrame(map(asdict, run.manifest.all_inputs))
     table["sha256"] = table["sha256"].str[:_HASH_DIGITS]
     columns = {
         "role": ("Role", ""),
