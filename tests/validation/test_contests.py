@@ -205,7 +205,7 @@ def test_files_that_are_absent_or_bad_are_named_and_count_once_they_appear(evalu
         assert "Resort to War" not in text
 
     evaluate(few, once, replace=False, listener=notices)
-    assert "Already complete" in notices.heard[-1]
+    assert "are complete" in notices.heard[-1]
     run = evaluate(files, once, replace=False)
     assert "wars" in set(run.table(TABLE)["kind"])
     assert {WARS, GDP, MAJORS} < {source.name for source in run.manifest.all_inputs}
