@@ -27,7 +27,7 @@ from doe_dask.store import layout, undirected
 from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.draws import DRAWS
 from doe_dask.store.layout import TableName
-from doe_dask.store.manifest import Manifest
+from doe_dask.store.manifest import Manifest, citations
 from doe_dask.store.run import FileIndex, Run, describe_file, open_run
 from doe_dask.store.strengths import draws_table, strength_notice
 
@@ -217,6 +217,6 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
         "README.txt": readme,
         "codebook.txt": descriptions.codebook(run, sides, labels, scope),
         "methods.txt": methods,
-        "citations.txt": "\n\n".join(manifest.citations) + "\n",
+        "citations.txt": "\n\n".join(citations(manifest.inputs)) + "\n",
         "requirements.txt": "\n".join(pins) + "\n",
     }
