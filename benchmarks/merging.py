@@ -4,8 +4,13 @@
     python -m benchmarks.merging RUN
 
 The peer checks nothing and derives nothing: it joins the finished columns to the keys.
+
+    python -m benchmarks.merging RUN PYTHON
+
+The everyday commands, beside those of version 0.2.0, which is installed for PYTHON and made RUN.
 """
 
+import contextlib
 import sys
 import tempfile
 import time
@@ -44,6 +49,51 @@ def compare(run):
         return len(scores), ours, time.process_time() - start
 
 
+def everyday(run, folder):
+    """For each piece of work: its command in this version, and in 0.2.0."""
+    rng = np.random.default_rng(0)
+    rows = run.scores(directed=False).query("ccode_a < ccode_b").sample(40_000, random_state=rng)
+    rows = rows[KEYS].assign(**{f"x{k}": rng.normal(size=len(rows)) for k in range(5)})
+    rows["y"] = rng.binomial(1, 0.05, len(rows))
+    large, small, store = f"{folder}/large.csv", f"{folder}/small.csv", str(run.store)
+    rows.to_csv(large, index=False)
+    rows[:100].to_csv(small, index=False)
+    doe, out = ["-m", "doe_dask"], ["--replace", "--out"]
+    merge = [*doe, "merge", store, "--undirected", *out, f"{folder}/merged.csv"]
+    formula = "y ~ x0 + x1 + x2 + x3 + "
+    models = ["--cinc", f"{formula}x4", "--doe", f"{formula}pr_win_max_if_decided"]
+    same = {
+        "merge --draws, 100 rows": [*merge, small, "--draws"],
+        "export to .dta": [*doe, "export", store, *out, f"{folder}/all.dta"],
+        "export to .csv": [*doe, "export", store, *out, f"{folder}/all.csv"],
+        "Run.scores": ["-c", f"import doe_dask as d; d.open_run({store!r}).scores(directed=True)"],
+        "compare, 40,000 rows": [*doe, "compare", store, large, "--undirected", *models],
+    }
+    lags = ["--lag", "0", "--lag", "5", "--draws-file", f"{folder}/draws.parquet"]
+    both = [*merge, large, *lags], [*merge, large, "--lag", "5", "--draws"]
+    return {"two lags and the draws, 40,000 rows": both} | {k: (v, v) for k, v in same.items()}
+
+
+def against_release(run, python):
+    """The CPU seconds of each piece of work, here and there, and the MB of the file of draws."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        seconds = {
+            work: [
+                measured(p, *c).cpu_seconds
+                for p, c in zip((sys.executable, python), both, strict=True)
+            ]
+            for work, both in everyday(run, folder).items()
+        }
+        return seconds, Path(folder, "draws.parquet").stat().st_size / 1e6
+
+
 if __name__ == "__main__":
-    rows, ours, peer = compare(doe_dask.open_run(sys.argv[1]))
-    print(f"{rows:,} rows: {ours:.1f} CPU s, {ours / peer:.1f} times pyarrow's {peer:.1f}")
+    opened = doe_dask.open_run(sys.argv[1])
+    if sys.argv[2:]:
+        seconds, size = against_release(opened, sys.argv[2])
+        for work, (ours, theirs) in seconds.items():
+            print(f"{work}: {ours:.1f} CPU s, {ours / theirs:.2f} of {theirs:.1f}")
+        print(f"The file of draws has {size:.1f} MB.")
+    else:
+        rows, ours, peer = compare(opened)
+        print(f"{rows:,} rows: {ours:.1f} CPU s, {ours / peer:.1f} times pyarrow's {peer:.1f}")

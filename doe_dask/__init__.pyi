@@ -2,6 +2,7 @@
 from .api.check import check_job as check_job
 from .api.comparing import compare_models as compare_models
 from .api.comparing import compare_studies as compare_studies
+from .api.comparing import pool as pool
 from .api.forecasts import draw_fan_chart as draw_fan_chart
 from .api.forecasts import forecast_capabilities as forecast_capabilities
 from .api.forecasts import reproduce_williamson as reproduce_williamson
@@ -25,5 +26,6 @@ from .job.loading import load_job as load_job
 from .report import draw_report as draw_report
 from .scores.archive import archive_scores as archive_scores
 from .scores.export import export_scores as export_scores
+from .scores.merge import add_scores as add_scores
 from .scores.merge import merge_scores as merge_scores
 from .store.run import open_run as open_run

@@ -1,21 +1,62 @@
-"""Does a model fit better with DOE than with CINC?"""
+"""The scores in a user's model: does it fit better than with CINC, and what are its errors?"""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
 from doe_dask.common.messages import InputError, Listener
-from doe_dask.compare.comparison import Comparison, compare
+from doe_dask.compare.comparison import Comparison, Refit, compare
+from doe_dask.compare.estimates import with_draws
 from doe_dask.compare.sample import select_sample
 from doe_dask.compare.specification import Specification, read_studies, specify
-from doe_dask.runtime.runner import in_memory_runner
+from doe_dask.data.tables import read_table
+from doe_dask.data.tables.table import has_dyad_columns
+from doe_dask.scores.draw_files import count_draws
+from doe_dask.scores.merge import Addition, Request
 from doe_dask.store.run import Run, open_run
+
+WORTH_A_CLUSTER_SECONDS = 20  # starting worker processes takes several
+
+
+@contextmanager
+def _refitting(cluster: Any, workers: int | None, listener: Listener) -> Iterator[Refit]:
+    """The first folds, fitted here, show whether local workers would be worth starting."""
+
+    @cache
+    def runner() -> Any:
+        from doe_dask.runtime.runner import in_memory_runner  # Dask is slow to import
+
+        return resources.enter_context(in_memory_runner(cluster, workers, listener))
+
+    def refit(stage: str, function: Callable[..., Any], data: Any, folds: Sequence[Any]) -> Any:
+        results, start = list[Any](), time.monotonic()
+        listener.stage_started(stage, len(folds), 0, len(folds))
+        for done, fold in enumerate(folds):
+            pace = (time.monotonic() - start) / done if done else 0
+            if workers != 1 and pace * (len(folds) - done) > WORTH_A_CLUSTER_SECONDS:
+                break
+            results.append(function(data, fold))
+            listener.task_finished(1)
+        listener.stage_finished()
+        left = folds[len(results) :]
+        return results + (runner().map(stage, function, data, left) if left else [])
+
+    # On a busy machine, BLAS threads that wait for one another slow a small fit a hundredfold.
+    with ExitStack() as resources, threadpool_limits(1):
+        yield refit if cluster == "local" and (workers is None or workers > 0) else runner().map
 
 
 def compare_models(
     run: str | Path | Run,
-    table: str | Path,
+    table: str | Path | pd.DataFrame,
     *,
     directed: bool,
     cinc: str,
@@ -34,11 +75,11 @@ def compare_models(
     run
         A finished run, or its folder, URL or archive.
     table
-        Your file of dyad-years.
+        Your dyad-years, as a file or a data frame.
     directed
         Whether the first state of each row is the initiator.
     cinc, doe
-        The two formulas, written as in R.
+        The two formulas, written as in R. `lag(x, 5)` and `lead(x, 5)` take another year's score.
     model
         "logit", "probit", "mlogit", "oprobit" or "hetprobit".
     cluster, workers
@@ -47,8 +88,8 @@ def compare_models(
         Hears of progress.
     **options
         The command's other options: `where`, `cluster_by`, `draws`, `against`, `folds`, `repeats`,
-        `seed`, `random_folds`, `lag`, `initiator_probability`, `codes`, `ccode_a`, `ccode_b` and
-        `year`; and `name`, the title of the tables.
+        `seed`, `random_folds`, `initiator_probability`, `codes`, `ccode_a`, `ccode_b` and `year`;
+        and `name`, the title of the tables.
 
     Returns
     -------
@@ -58,17 +99,19 @@ def compare_models(
     Examples
     --------
     >>> rows = run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
-    >>> rows.assign(y=rows.index % 2).to_csv("mine.csv", index=False)
+    >>> mine = rows.assign(y=rows.index % 2)
     >>> result = doe_dask.compare_models(
-    ...     run, "mine.csv", directed=True, cinc="y ~ ccode_a", doe="y ~ log_pr_win_a", repeats=1
+    ...     run, mine, directed=True, cinc="y ~ ccode_a", doe="y ~ log_pr_win_a", repeats=1
     ... )
     >>> result.effects["variable"].tolist()
     ['ccode_a', 'pr_win_a']
     """
-    keys = {"table": str(table), "directed": directed, "cinc": cinc, "doe": doe, "model": model}
+    frame = table if isinstance(table, pd.DataFrame) else None
+    name = str(table) if frame is None else "data frame"
+    keys = {"table": name, "directed": directed, "cinc": cinc, "doe": doe, "model": model}
     study, listener = specify(keys | options), listener or Listener()
-    with in_memory_runner(cluster, workers, listener) as runner:
-        return compare(open_run(run), study, runner.map, listener)
+    with _refitting(cluster, workers, listener) as refit:
+        return compare(open_run(run), study, refit, listener, frame)
 
 
 def compare_studies(
@@ -115,11 +158,11 @@ def compare_studies(
     [True]
     """
     run, listed, listener = open_run(run), read_studies(str(studies)), listener or Listener()
-    with in_memory_runner(cluster, workers, listener) as runner:
+    with _refitting(cluster, workers, listener) as refit:
         for study in listed:
             with _naming(study):
                 select_sample(run, study)  # and again below, so that memory holds one at a time
-        return [compare(run, study, runner.map, listener) for study in listed]
+        return [compare(run, study, refit, listener) for study in listed]
 
 
 @contextmanager
@@ -128,3 +171,91 @@ def _naming(study: Specification) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{study.title}: {error}") from None
+
+
+def pool(
+    run: str | Path | Run,
+    frame: pd.DataFrame,
+    fit: Callable[[pd.DataFrame], Any],
+    *,
+    draws: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """
+    Fit your own model, and widen its standard errors by refitting it on each draw of the scores.
+
+    Parameters
+    ----------
+    run
+        A finished run, or its folder, URL or archive.
+    frame
+        Your data. The scores and strengths in it are drawn, whatever their names and lags.
+    fit
+        Takes such a frame, and gives a result that has `params` and `bse`, as those of
+        statsmodels do, or a pair of the estimates and their standard errors. Compute in it any
+        variable that you make from the scores.
+    draws
+        Use only the first so many.
+    **options
+        Those of `add_scores`. With `directed` or `by_state`, what `frame` lacks is added first.
+
+    Returns
+    -------
+    DataFrame
+        A row a term, with `estimate`, `se`, `z`, `p`, the 95% interval `low` to `high`, and the two
+        parts of the error, `se_plain` and `se_draws`. `attrs["drawn"]` lists the drawn columns.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> rows = run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
+    >>> mine = doe_dask.add_scores(run, rows.assign(y=rows.index % 2), directed=False)
+    >>> pooled = doe_dask.pool(run, mine, lambda data: smf.ols("y ~ pr_win_a", data).fit())
+    >>> bool(pooled.loc["pr_win_a", "se"] > pooled.loc["pr_win_a", "se_plain"])
+    True
+    """
+    run = open_run(run)
+    if (count := count_draws(run, True if draws is None else draws)) < 2:
+        raise InputError(f"A spread needs at least 2 draws, not {count}.")
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("pool takes a pandas data frame. Read the file first.")
+    adding = options.get("directed") is not None or bool(options.get("by_state"))
+    options.setdefault("scores", adding)
+    table, request = read_table(frame), Request(**options)
+    if not (adding or has_dyad_columns(table, request.keys)) and table.find(
+        request.ccode or "ccode"
+    ):
+        request = replace(request, by_state=True)
+    new = Addition(run, table, request, reuse=True)
+    drawn, frame = list(new.drawn), new.added_to(frame)
+    estimates, errors = _estimated(fit(frame.copy()))
+    refits = []
+    for number in range(1, count + 1):
+        refits.append(_estimated(fit(frame.assign(**new.draw(number, drawn))))[0])
+        if (
+            not refits[-1].index.equals(estimates.index)
+            or (refits[-1].isna() > estimates.isna()).any()
+        ):
+            raise InputError(f"On draw {number}, the model does not estimate the same terms.")
+    if all(refit.equals(estimates) for refit in refits):
+        raise InputError(
+            f"No draw changed the estimates. `fit` must use the frame that it is given, and one of "
+            f"{', '.join(drawn)}."
+        )
+    pooled = with_draws(estimates, errors, np.std(refits, axis=0, ddof=1), count)
+    pooled.attrs = {"drawn": drawn, "draws": count, "scores_id": run.scores_id}
+    return pooled
+
+
+def _estimated(result: Any) -> tuple[pd.Series, pd.Series]:
+    pair = (result.params, result.bse) if hasattr(result, "bse") else result
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InputError(
+            "`fit` must give a fitted model that has `params` and `bse`, or a pair of the "
+            f"estimates and their standard errors, not {type(result).__name__}."
+        )
+    # A multinomial model has a column for each outcome.
+    estimates, errors = (p.unstack() if isinstance(p, pd.DataFrame) else pd.Series(p) for p in pair)
+    if not errors.index.sort_values().equals(estimates.index.sort_values()):
+        errors = errors.set_axis(estimates.index)
+    return pd.Series(estimates, dtype=float), pd.Series(errors, estimates.index, dtype=float)

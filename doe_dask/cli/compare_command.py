@@ -35,7 +35,8 @@ def compare(
     cluster_by: Annotated[
         str | None, _text("COLUMN", "Cluster the standard errors by this; by default by dyad.")
     ] = None,
-    lag: Annotated[int | None, _text("K", "Use the scores of K years before, NAME_lagK.")] = None,
+    lag: exchange.Lag = None,
+    lead: exchange.Lead = None,
     initiator_probability: exchange.Initiator = None,
     codes: Codes = None,
     ccode_a: exchange.KeyA = None,
@@ -73,6 +74,7 @@ def compare(
         "where": where,
         "cluster_by": cluster_by,
         "lag": lag,
+        "lead": lead,
         "initiator_probability": exchange.number_or_column(initiator_probability),
         "codes": codes,
         "ccode_a": ccode_a,
@@ -100,7 +102,10 @@ def _check_options(given: dict[str, Any], several: bool) -> None:
     if several and given:
         raise InputError(f"With a file of studies, set {', '.join(given)} in that file.")
     if not several:
-        exchange.chosen_direction(given.get("directed"))
+        from doe_dask.scores.sides import WHICH_DIRECTION
+
+        if "directed" not in given:
+            raise InputError(WHICH_DIRECTION)
         if not {"cinc", "doe"} <= set(given):
             raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
 

@@ -126,6 +126,7 @@ class Comparison:
     repeats: int
     folds_by_cluster: bool
     draws: int
+    drawn: list[str]  # the columns that the draws moved; all others are taken as known
     sides: str
     left_out: dict[str, int]
     projected_rows: int
@@ -136,8 +137,14 @@ class Comparison:
     warnings: list[str]
 
 
-def compare(run: Run, study: Specification, refit: Refit, listener: Listener) -> Comparison:
-    sample = select_sample(run, study)
+def compare(
+    run: Run,
+    study: Specification,
+    refit: Refit,
+    listener: Listener,
+    frame: pd.DataFrame | None = None,
+) -> Comparison:
+    sample = select_sample(run, study, frame)
     scheme, n = plan_folds(study, sample.y, sample.clusters), len(sample.y)
     null, models = scheme.null_loss(), estimate_models(sample, study.title, listener)
     prl, warnings = {}, sample.notes + _sample_warnings(study, sample, scheme)
@@ -161,7 +168,7 @@ def compare(run: Run, study: Specification, refit: Refit, listener: Listener) ->
         coefficients=_stacked(models, "coefficients", ["equation", "term"]),
         effects=_stacked(models, "effects", ["variable", "change", "outcome"]),
         curve=_curve(models["doe"], study.against),
-        effect_notes=list(_effect_notes(models)),
+        effect_notes=list(dict.fromkeys(_effect_notes(models))),
         outcome=sample.outcome,
         outcome_levels=sample.levels,
         clusters=int(sample.clusters.max()) + 1,
@@ -169,6 +176,9 @@ def compare(run: Run, study: Specification, refit: Refit, listener: Listener) ->
         repeats=scheme.repeats,
         folds_by_cluster=scheme.by_cluster,
         draws=models["doe"].draws,
+        drawn=list(
+            dict.fromkeys(n for m in models.values() if m.draws for n in m.regression.drawn)
+        ),
         sides=str(sample.sides),
         left_out=sample.left_out,
         projected_rows=sample.projected_rows,
@@ -191,7 +201,7 @@ def estimate_models(sample: Sample, title: str, listener: Listener) -> dict[str,
         for draw in range(1, sample.draws + 1):
             scores = sample.drawn_scores(draw)
             for model in models.values():
-                if model.regression.moves.named:
+                if model.regression.drawn:
                     model.add_draw(scores)
             listener.task_finished(1)
         listener.stage_finished()
@@ -220,13 +230,13 @@ def _curve(model: Estimates, against: str | None) -> pd.DataFrame:
 
 def _effect_notes(models: dict[str, Estimates]) -> Iterator[str]:
     for kind, model in models.items():
-        moves = model.regression.moves
-        if not moves.vary_apart:
+        by_year = model.regression.moves
+        if not all(moves.vary_apart for moves in by_year):
             yield (
                 f"The {kind.upper()} model's scores cannot vary apart, so the effects are those of "
                 "the probabilities, with the other scores computed from them."
             )
-        if any(map(moves.shrinks_the_others, moves.variables)):
+        if any(moves.shrinks_the_others(score) for moves in by_year for score in moves.variables):
             yield "As one probability rises, the others fall in proportion."
         for subject, reason in model.without_effect.items():
             yield f"The {kind.upper()} model has no estimate for {subject}: {reason}."

@@ -32,7 +32,10 @@ def errors_note(result: Comparison) -> str:
     )
     if not result.draws:
         return f"{clusters} and treat the scores as known, since no draws were used."
-    return f"{clusters} and include the spread over {result.draws} draws of the scores."
+    return (
+        f"{clusters} and include the spread over {result.draws} draws of "
+        f"{', '.join(result.drawn)}. Every other column is taken as known."
+    )
 
 
 def _widening(table: pd.DataFrame, label: str) -> list[str]:

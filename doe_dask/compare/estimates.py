@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t
+from scipy.special import stdtr, stdtrit
 
 from doe_dask.common.arrays import Bools, Floats, Ints, RunningSpread
 from doe_dask.compare.design import Design
@@ -99,6 +99,7 @@ def vuong(cinc: Fitted, doe: Fitted, clusters: Ints) -> float:
 
 
 CONFIDENCE = 0.95
+_AS_GOOD_AS_NORMAL = 1e10  # degrees of freedom
 
 
 class Estimates:
@@ -134,15 +135,14 @@ class Estimates:
         ]
 
     def _add_margin(self, table: str, label: str, margin: Margin) -> None:
-        design, moves = self.regression.design, self.regression.moves
+        design = self.regression.design
         scenarios = margin.scenarios(design, self.regression.values)
         value, gradient = average(design, self.fitted.params, scenarios, with_gradient=True)
         moved = moved_regressors(scenarios)
         # Probabilities that move together keep their sum, so one of them may well be left out.
-        together = moves.is_score(margin.variable) and moves.shrinks_the_others(margin.variable)
         if not np.isfinite(value).all():
             self.without_effect[margin.subject] = "a term is then undefined in some row"
-        elif moved.intersection(design.collinear) and not together:
+        elif moved.intersection(design.collinear) and not margin.together:
             self.without_effect[margin.subject] = "it moves a term that was left out"
         else:
             unsettled = {design.terms[at][1] for at in np.flatnonzero(self.fitted.unsettled)}
@@ -191,13 +191,19 @@ class Estimates:
         """The rows of "coefficients", "effects" or "curve"."""
         rows = pd.DataFrame(self._rows)
         spread = self._spread.deviation() if self.draws else np.zeros(len(rows))
-        rows["se_draws"] = np.where(rows["se_plain"].isna(), np.nan, spread)
-        rows["se"] = np.hypot(rows["se_plain"], rows["se_draws"])
-        rows["z"] = rows["estimate"] / rows["se"]
-        # Satterthwaite's degrees of freedom: a spread from a few draws is itself uncertain.
-        freedom = (max(self.draws, 2) - 1) * (rows["se"] / rows["se_draws"]) ** 4
-        rows["p"] = 2 * t.sf(rows["z"].abs(), freedom)
-        reach = t.ppf((1 + CONFIDENCE) / 2, freedom) * rows["se"]
-        rows["low"], rows["high"] = rows["estimate"] - reach, rows["estimate"] + reach
-        figures = ["estimate", "se", "z", "p", "low", "high", "se_plain", "se_draws"]
-        return rows[rows["table"] == name].reindex(columns=labels + figures)
+        errors = with_draws(rows["estimate"], rows["se_plain"], spread, self.draws)
+        return rows.reindex(columns=labels).join(errors)[rows["table"] == name]
+
+
+def with_draws(
+    estimate: pd.Series, se_plain: pd.Series, spread: Floats, draws: int
+) -> pd.DataFrame:
+    """Errors and intervals that include the estimates' `spread` over the draws."""
+    se_draws = pd.Series(spread, se_plain.index).where(se_plain.notna())
+    se = (se_plain**2 + se_draws**2) ** 0.5 if draws else se_plain
+    # Satterthwaite's degrees of freedom: a spread from a few draws is itself uncertain.
+    freedom = np.minimum((max(draws, 2) - 1) * (se / se_draws) ** 4, _AS_GOOD_AS_NORMAL)
+    z, reach = estimate / se, stdtrit(freedom, (1 + CONFIDENCE) / 2) * se
+    figures = {"estimate": estimate, "se": se, "z": z, "p": 2 * stdtr(freedom, -z.abs())}
+    figures |= {"low": estimate - reach, "high": estimate + reach}
+    return pd.DataFrame(figures | {"se_plain": se_plain, "se_draws": se_draws})

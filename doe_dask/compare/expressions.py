@@ -5,13 +5,14 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.common.messages import InputError, nearest
+from doe_dask.scores.sides import MAX_LAG, Term
 
 Columns = Callable[[str, bool], Any]  # a column's floats, or its categories if it has or must
 
@@ -56,6 +57,7 @@ FUNCTIONS: dict[str, Any] = {
     "sqrt": lambda x: np.sqrt(x),
 }
 FACTORS = ("factor", "as.factor")
+SHIFTS = {"lag": 1, "lead": -1}
 
 
 def tokens(text: str) -> list[str]:
@@ -107,11 +109,43 @@ class Expression:
     def __str__(self) -> str:
         return "".join(self.words)
 
+    @cached_property
+    def _shifts(self) -> dict[int, int]:
+        """For each word inside lag() or lead(), the years by which it is taken back."""
+        shifts: dict[int, int] = {}
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Call(func=ast.Name() as name) if (word := self._word(name)) in SHIFTS:
+                    match node.args:
+                        case [inside]:
+                            years = 1
+                        case [inside, ast.Constant(value=int() as years)] if years <= MAX_LAG:
+                            pass
+                        case _:
+                            raise self._wrong(f"write {word}(x, K), for K of 0 to {MAX_LAG} years")
+                    for at in (int(n.id[1:]) for n in ast.walk(inside) if isinstance(n, ast.Name)):
+                        shifts[at] = shifts.get(at, 0) + SHIFTS[word] * years
+        return shifts
+
+    def _column(self, at: int) -> str:
+        """In lag(x, 5), x stands for the column x_lag5."""
+        name, shift = Term.parse(self.words[at].strip("`"))
+        return str(Term(name, shift + self._shifts.get(at, 0)))
+
+    @cached_property
+    def _columns(self) -> dict[int, str]:
+        following = enumerate(zip(self.words, [*self.words[1:], ""], strict=True))
+        return {at: self._column(at) for at, (w, after) in following if is_name(w) and after != "("}
+
     @property
     def names(self) -> list[str]:
         """The columns that it uses."""
-        following = zip(self.words, [*self.words[1:], ""], strict=True)
-        return [word.strip("`") for word, after in following if is_name(word) and after != "("]
+        return list(self._columns.values())
+
+    @property
+    def shifted(self) -> list[str]:
+        """The names that stand inside lag() or lead(), as they are written."""
+        return [self.words[at].strip("`") for at in self._columns if at in self._shifts]
 
     @property
     def jumps_with(self) -> set[str]:
@@ -124,7 +158,7 @@ class Expression:
                 case ast.Call(func=ast.Name() as name) if self._word(name) in ("ifelse", *FACTORS):
                     tested += node.args[:1]
         inside = (node for test in tested for node in ast.walk(test) if isinstance(node, ast.Name))
-        return {self._word(node).strip("`") for node in inside} & set(self.names)
+        return {self._column(int(node.id[1:])) for node in inside} & set(self.names)
 
     def evaluate(self, columns: Columns) -> Any:
         """Floats with NaN in gaps, or a pandas Categorical."""
@@ -147,8 +181,8 @@ class Expression:
             case ast.Constant(value=int() | float() as number):
                 return np.float64(str(number))
             case ast.Name():
-                word = self._word(node)
-                return columns(word.strip("`"), as_factor) if is_name(word) else word[1:-1]
+                word, name = self._word(node), self._columns.get(int(node.id[1:]))
+                return columns(name, as_factor) if name else word[1:-1]
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
                 return _ARITHMETIC[type(op)](*self._numbers([node.left, node.right], columns))
             case ast.UnaryOp(op=op) if type(op) in _ARITHMETIC:
@@ -181,8 +215,9 @@ class Expression:
     def _call(self, name: str, arguments: list[ast.expr], columns: Columns) -> Any:
         if name in FACTORS and len(arguments) == 1:
             return as_categories(self._value(arguments[0], columns, as_factor=True))
-        if name not in (*FUNCTIONS, *FACTORS):
-            allowed = [*FUNCTIONS, *FACTORS]
+        if name in SHIFTS:
+            return self._value(arguments[0], columns)
+        if name not in (allowed := [*FUNCTIONS, *FACTORS, *SHIFTS]):
             hint = nearest(name, allowed, otherwise="Make it a column of the table.")
             raise InputError(f"{name}() is not among the functions {', '.join(allowed)}. {hint}")
         try:

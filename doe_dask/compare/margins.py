@@ -32,7 +32,7 @@ class ScoreMoves:
     """
 
     outcomes: Outcomes
-    suffix: str  # of a lag
+    suffix: str  # of a lag or a lead
     columns: list[str]  # that a formula names, scores or not
 
     @cached_property
@@ -84,10 +84,9 @@ class ScoreMoves:
         return values.with_numbers(self._all_scores(chances))
 
     def _all_scores(self, probabilities: Iterable[Floats]) -> dict[str, Floats]:
-        names = probability_names(self.outcomes)
-        frame = pd.DataFrame(dict(zip(names, probabilities, strict=True)))
-        derived = {name: values for name, _, values in derived_terms(frame, self.outcomes)}
-        return {f"{k}{self.suffix}": v.to_numpy() for k, v in frame.assign(**derived).items()}
+        scores = dict(zip(probability_names(self.outcomes), probabilities, strict=True))
+        scores |= {name: values for name, _, values in derived_terms(scores, self.outcomes)}
+        return {name + self.suffix: values for name, values in scores.items()}
 
     @cached_property
     def _offered(self) -> set[str]:
@@ -136,6 +135,7 @@ class Margin:
     variable: str
     label: str | float  # the change that an effect is of, or the value that a prediction is at
     scenarios: Callable[[Design, ColumnValues], list[Scenario]]
+    together: bool = False  # whether the other probabilities give way
 
     @property
     def subject(self) -> str:
@@ -175,13 +175,13 @@ def moved_regressors(scenarios: list[Scenario]) -> set[Regressor]:
 
 
 def marginal_effects(
-    design: Design, values: ColumnValues, moves: ScoreMoves
+    design: Design, values: ColumnValues, by_year: list[ScoreMoves]
 ) -> tuple[list[Margin], dict[str, str]]:
     """The effects that exist, and why each other variable has none."""
     jumping = {name for part in design.expressions for name in part.jumps_with}
     effects, omitted = list[Margin](), {}
     for name in design.names:
-        if moves.is_score(name):
+        if any(moves.is_score(name) for moves in by_year):
             continue
         levels = _levels(values, name)
         if name in values.categories and len(levels) > MAX_LEVELS:
@@ -192,30 +192,39 @@ def marginal_effects(
             omitted[name] = "it enters through a step"
         else:
             effects.append(Margin(name, PER_UNIT, partial(_slope, name, _set_number)))
-    stepped = {moves.plain_name(name) for name in jumping if moves.is_score(name)}
-    for score in moves.variables:
-        if score in stepped or (stepped and not moves.moves_alone(score)):
-            omitted[score] = "it enters through a step"
-        else:
-            effects.append(Margin(score, PER_UNIT, partial(_slope, score, moves.moved)))
+    for moves in by_year:
+        stepped = {moves.plain_name(name) for name in jumping if moves.is_score(name)}
+        for score in moves.variables:
+            if score in stepped or (stepped and not moves.moves_alone(score)):
+                omitted[score] = "it enters through a step"
+            else:
+                together = moves.shrinks_the_others(score)
+                effects.append(
+                    Margin(score, PER_UNIT, partial(_slope, score, moves.moved), together)
+                )
     return effects, omitted
 
 
-def predictions(values: ColumnValues, moves: ScoreMoves, score: str) -> list[Margin]:
+def predictions(
+    values: ColumnValues, by_year: list[ScoreMoves], drawn: list[str], score: str
+) -> list[Margin]:
     """The average prediction with every row given the same value of the score, over its range."""
-    if score not in moves.movable:
+    movers: dict[str, Move] = {name: moves.moved for moves in by_year for name in moves.movable}
+    movers |= {n: _set_number for n in drawn if not any(moves.is_score(n) for moves in by_year)}
+    if score not in movers:
         raise InputError(
             f"The figure cannot be drawn against {score!r}. With this DOE formula, --against "
-            f"takes one of {', '.join(moves.movable)}."
+            f"takes one of {', '.join(movers)}."
         )
+    together = any(score in m.movable and m.shrinks_the_others(score) for m in by_year)
 
     def scenarios(at: float, design: Design, values: ColumnValues) -> list[Scenario]:
-        moved = moves.moved(values, score, np.full(len(design.problem.y), at))
+        moved = movers[score](values, score, np.full(len(design.problem.y), at))
         return [Scenario(design.shift(values, moved), 1.0)]
 
     low, high = np.quantile(values.numbers[score], _CURVE_QUANTILES)
     grid = np.linspace(low, high, _CURVE_POINTS)
-    return [Margin(score, float(at), partial(scenarios, at)) for at in grid]
+    return [Margin(score, float(at), partial(scenarios, at), together) for at in grid]
 
 
 def _levels(values: ColumnValues, name: str) -> dict[str, int]:

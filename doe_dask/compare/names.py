@@ -1,7 +1,7 @@
 """What the names in a formula stand for: the table's columns and the run's scores."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +11,8 @@ from doe_dask.common.arrays import Bools, Floats
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.compare.expressions import Expression
 from doe_dask.data.tables import Table, cells
+from doe_dask.scores.lookup import Lookup
+from doe_dask.scores.sides import CAPABILITIES, STRENGTHS, Term, is_drawn, score_columns
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,46 @@ class Evaluated:
     readings: set[tuple[str, bool]]  # each column that it read, and whether as a factor
 
 
-def score_values(scores: pd.DataFrame, rows: Bools) -> dict[str, Floats]:
-    return {str(name): column.to_numpy(np.float64)[rows] for name, column in scores.items()}
-
-
 class Variables:
-    def __init__(self, table: Table, scores: pd.DataFrame) -> None:
-        self.table, self.scores = table, scores
-        self._read: dict[tuple[str, bool], Any] = {}
+    """
+    A name is the run's if it is that of a score, a strength or a measure of CINC, at any lag or
+    lead. But a table's own strengths and CINC scores come first.
+    """
+
+    def __init__(self, table: Table, lookup: Lookup, expressions: Sequence[Expression]) -> None:
+        self.table, self._read = table, dict[tuple[str, bool], Any]()
+        self.offered = [column.name for column in score_columns(lookup.run.manifest.outcomes)]
+        known = {*self.offered, *STRENGTHS, *CAPABILITIES}
+        shifted = [name for expression in expressions for name in expression.shifted]
+        for name in shifted:
+            if Term.parse(name).name not in known:
+                raise InputError(
+                    f"lag() and lead() take the run's scores, strengths and CINC, and {name!r} is "
+                    "none of them. Make its lag a column of the table."
+                )
+        named = [name for expression in expressions for name in expression.names]
+        terms = {
+            term
+            for term in map(Term.parse, [*named, *filter(table.find, shifted)])
+            if term.name in self.offered
+            or (term.name in known and (not table.find(str(term)) or term.name in shifted))
+        }
+        self.lookup = replace(lookup, shifts=sorted({term.shift for term in terms}) or [0])
+        # Marginal effects move the scores together, so they need them all.
+        self._names = [*self.offered, *{term.name for term in terms}.difference(self.offered)]
+        self.all_scores = self.lookup.values(self._names)
+        self.scores = {str(term): self.all_scores[str(term)] for term in sorted(terms)}
+        for name in filter(table.find, self.scores):
+            differs = np.abs(table.numbers(name) - self.scores[name]) > 1e-6
+            problem = "is not this run's value of that name; rename or drop the column"
+            table.refuse(differs, name, problem)
+
+    def _ours(self, values: dict[str, Floats], rows: Bools) -> dict[str, Floats]:
+        ours = (n for n in values if n in self.scores or Term.parse(n).name in self.offered)
+        return {name: values[name][rows] for name in ours}
+
+    def draw(self, number: int, rows: Bools) -> dict[str, Floats]:
+        return self._ours(self.lookup.values(list(filter(is_drawn, self._names)), number), rows)
 
     def evaluate(self, expression: Expression) -> Evaluated:
         lacking, readings = np.zeros(len(self.table), bool), set()
@@ -76,30 +110,22 @@ class Variables:
     def column(self, name: str, as_factor: bool) -> Any:
         if (name, as_factor) not in self._read:
             self._read[name, as_factor] = (
-                self._score(name) if name in self.scores else self._from_table(name, as_factor)
+                self.scores[name] if name in self.scores else self._from_table(name, as_factor)
             )
         return self._read[name, as_factor]
 
     def behind(self, terms: Iterable[Evaluated], rows: Bools) -> ColumnValues:
         """The columns that these terms read, and all the scores, on these rows."""
-        found = ColumnValues(score_values(self.scores, rows), {})
+        found = ColumnValues(self._ours(self.all_scores, rows), {})
         for name, as_factor in {reading for term in terms for reading in term.readings}:
             values = self.column(name, as_factor)
             form: Any = found.categories if isinstance(values, pd.Categorical) else found.numbers
             form[name] = values[rows]
         return found
 
-    def _score(self, name: str) -> Any:
-        values = self.scores[name].to_numpy(np.float64, na_value=np.nan)
-        if self.table.find(name):
-            differs = np.abs(self.table.numbers(name) - values) > 1e-6
-            problem = "is not this run's value of that name; rename or drop the column"
-            self.table.refuse(differs, name, problem)
-        return values
-
     def _from_table(self, name: str, as_factor: bool) -> Any:
         if not self.table.find(name) and name.startswith(("pr_", "log_pr_")):
-            raise InputError(f"There is no score {name!r}. {nearest(name, self.scores.columns)}")
+            raise InputError(f"There is no score {name!r}. {nearest(name, self.offered)}")
         column = self.table.frame[self.table.column(name)]
         if as_factor or isinstance(column.dtype, pd.CategoricalDtype):
             return self._categories(name)

@@ -1,8 +1,8 @@
 """
 The five estimators of the paper's appendix A.5: likelihoods, starts and predictions.
 
-Two have exact derivatives here: statsmodels has no heteroskedastic probit, and differentiates its
-ordered probit numerically, which is too slow for hundreds of refits.
+Three have exact derivatives here: statsmodels has no heteroskedastic probit, differentiates its
+ordered probit numerically, and takes longer to import than the default logit takes to refit.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, softmax
-from statsmodels.discrete.discrete_model import Logit, MNLogit, Probit
+from scipy.special import expit, log_expit, log_ndtr, ndtr, ndtri, softmax
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 
@@ -86,6 +85,32 @@ def _log_density(x: Floats) -> Floats:
 
 def _weighted(left: Floats, weights: Floats, right: Floats) -> Floats:
     return (left.T * weights) @ right
+
+
+@dataclass(frozen=True)
+class Logit:
+    y: Ints
+    x: Floats
+
+    def loglikeobs(self, params: Floats) -> Floats:
+        return log_expit((2 * self.y - 1) * (self.x @ params))
+
+    def score_obs(self, params: Floats) -> Floats:
+        return (self.y - expit(self.x @ params))[:, None] * self.x
+
+    def score(self, params: Floats) -> Floats:
+        return (self.y - expit(self.x @ params)) @ self.x
+
+    def hessian(self, params: Floats) -> Floats:
+        chance = expit(self.x @ params)
+        return -_weighted(self.x, chance * (1 - chance), self.x)
+
+
+def _of_statsmodels(model: str, y: Ints | Floats, x: Floats) -> Likelihood:
+    from statsmodels.discrete import discrete_model
+
+    # Either check would take an SVD for every fold.
+    return getattr(discrete_model, model)(y, x, check_rank=False, hasconst=False)
 
 
 class OrderedProbit:
@@ -182,7 +207,6 @@ class HeteroskedasticProbit:
 _PILOT_ROWS = 50_000
 _PILOT_TOLERANCE = 1.0  # so that a term which separates the pilot's rows does not run away
 _STILL_MOVING = 0.05  # a last step's change to a linear predictor; regular fits are near 0
-_UNCHECKED = {"check_rank": False, "hasconst": False}  # both would take an SVD for every fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +221,9 @@ class Problem:
     intercept: bool
 
     def rows(self, chosen: Bools | Ints) -> "Problem":
-        return replace(self, y=self.y[chosen], x=self.x[chosen], z=self.z[chosen])
+        return replace(
+            self, y=self.y[chosen], x=np.asfortranarray(self.x[chosen]), z=self.z[chosen]
+        )
 
     @property
     def blocks(self) -> list[Floats]:
@@ -261,19 +287,19 @@ def _probit_probabilities(indices: Floats) -> Floats:
 
 ESTIMATORS = {
     "logit": Estimator(
-        "logit", True, lambda p: Logit(p.y, p.x, **_UNCHECKED), _logit_start, _logit_probabilities
+        "logit", True, lambda p: Logit(p.y, p.x), _logit_start, _logit_probabilities
     ),
     "probit": Estimator(
         "probit",
         True,
-        lambda p: Probit(p.y, p.x, **_UNCHECKED),
+        lambda p: _of_statsmodels("Probit", p.y, p.x),
         _probit_start,
         _probit_probabilities,
     ),
     "mlogit": Estimator(
         "multinomial logit",
         False,
-        lambda p: MNLogit(np.eye(p.classes)[p.y], p.x, **_UNCHECKED),
+        lambda p: _of_statsmodels("MNLogit", np.eye(p.classes)[p.y], p.x),
         _logit_start,
         _logit_probabilities,
     ),

@@ -1,6 +1,6 @@
 """The rows on which both models are fitted, and each model's design on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,15 @@ from doe_dask.compare.design import Design, make_design
 from doe_dask.compare.expressions import Expression, as_categories, tokens
 from doe_dask.compare.formulas import Formula
 from doe_dask.compare.margins import Margin, ScoreMoves, predictions
-from doe_dask.compare.names import ColumnValues, Evaluated, Variables, score_values
+from doe_dask.compare.names import ColumnValues, Evaluated, Variables
 from doe_dask.compare.regressions import ESTIMATORS
 from doe_dask.compare.specification import Specification
 from doe_dask.data.tables import Table, read_table
 from doe_dask.job.input_schema import Keys
-from doe_dask.scores.matching import pair_ids
-from doe_dask.scores.merge import attach_scores
-from doe_dask.scores.sides import Sides, draws_held
+from doe_dask.scores import matching
+from doe_dask.scores.recognition import recognise
+from doe_dask.scores.sides import Sides, Term, is_drawn, shifts_of
+from doe_dask.store.draws import draws_held
 from doe_dask.store.run import Run
 
 _MAX_CLASSES = 20
@@ -32,7 +33,8 @@ class Regression:
 
     design: Design
     values: ColumnValues
-    moves: ScoreMoves
+    moves: list[ScoreMoves]  # for each lag and lead
+    drawn: list[str]  # its columns that differ from draw to draw
     curve: list[Margin]  # the points of the figure, if one was asked for
 
 
@@ -52,24 +54,34 @@ class Sample:
     notes: list[str]
 
 
-def select_sample(run: Run, study: Specification) -> Sample:
+def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = None) -> Sample:
     formulas, sides = _formulas(study), Sides(study.directed, study.initiator_probability)
-    draws = _draws(run, study)
-    table, keys = read_table(study.table), Keys(**study.model_dump(include=set(Keys.model_fields)))
-    scores = attach_scores(
-        run, table, sides, keys, study.lag, derived=True, details=False, codes=study.codes
-    )
-    # Only the scores: a formula's `distance` or `imputed` is the user's own column.
-    variables = Variables(table, scores.frame.filter(regex="^(log_)?pr_"))
+    draws, table = _draws(run, study), read_table(study.table if frame is None else frame)
+    keys = Keys(**study.model_dump(include=set(Keys.model_fields)))
+    dyads = matching.read_dyads(run, table, keys, study.codes)
     expressions = dict.fromkeys(e for formula in formulas.values() for e in formula.expressions)
+    where = [] if study.where is None else [Expression.parse(tokens(study.where))]
+    variables = Variables(table, dyads.lookup(run, table, sides, [0]), [*expressions, *where])
+    lookup, first = variables.lookup, variables.offered[0]
+    _require_shifts(study, [name for expression in expressions for name in expression.names])
     terms = {expression: variables.evaluate(expression) for expression in expressions}
-    _require_scores(formulas["doe"], list(variables.scores))
-    clusters = pair_ids(scores.dyads, directed=sides.directed)
+    lacking = [np.isnan(variables.all_scores[str(Term(first, at))]) for at in lookup.shifts]
+    causes = matching.explain_unmatched(lookup, dyads, table, lacking)
+    # The table's own columns may be the run's too, under other names.
+    used = {name for f in formulas.values() for e in f.expressions[1:] for name in e.names}
+    own = sorted(used - set(variables.scores))
+    needed = draws or not _uses(formulas["doe"], filter(is_drawn, variables.scores))
+    held = recognise(table, own if needed else [], lookup, "give --draws 0" if draws else None)
+    drawn = [*filter(is_drawn, variables.scores), *held.columns]
+    if not _uses(formulas["doe"], drawn):
+        offered = ", ".join(variables.offered)
+        raise InputError(f"The DOE formula uses none of the scores or strengths: {offered}.")
+    clusters = matching.pair_ids(dyads, directed=sides.directed)
     if study.cluster_by:
         clusters = as_categories(variables.column(study.cluster_by, True)).codes
     reasons = {
-        "outside the condition": _excluded(study.where, variables),
-        "no scores": ~scores.matched,
+        "outside the condition": _excluded(where, variables),
+        "no scores": np.any(lacking, axis=0),
         **{f"{expression} is missing": term.missing for expression, term in terms.items()},
         f"no cluster in {study.cluster_by}": clusters < 0,
     }
@@ -83,13 +95,22 @@ def select_sample(run: Run, study: Specification) -> Sample:
         if len(y) < max(study.folds, 2 * len(design.terms)):
             raise InputError(f"{len(y)} rows are too few for these models and {study.folds} folds.")
         values = variables.behind([terms[part] for part in design.expressions], rows)
-        suffix = f"_lag{study.lag}" if study.lag else ""
-        moves = ScoreMoves(run.manifest.outcomes, suffix, design.names)
-        curve = predictions(values, moves, against) if against else []
-        return Regression(design, values, moves, curve)
+        moves = [
+            ScoreMoves(run.manifest.outcomes, str(Term("", at)), design.names)
+            for at in lookup.shifts
+        ]
+        moving = [name for name in design.names if name in drawn and name in values.numbers]
+        curve = predictions(values, moves, moving, against) if against else []
+        return Regression(design, values, moves, moving, curve)
 
-    unmatched = [f"Without scores in {table.name}, {cause}." for cause in scores.unmatched]
-    names = [f"{name!r} is taken for {state}." for name, state in scores.dyads.settled.items()]
+    def drawn_scores(number: int) -> dict[str, Floats]:
+        ours = variables.draw(number, rows) if variables.scores else {}
+        return ours | {name: values[rows] for name, values in held.draw(number).items()}
+
+    unmatched = [f"Without scores in {table.name}, {cause}." for cause in causes]
+    names = [f"{name!r} is taken for {state}." for name, state in dyads.settled.items()]
+    shifts = {*lookup.shifts, *held.shifts}
+    projected = np.isin([dyads.year[rows] - at for at in shifts], run.projected_years).any(axis=0)
     return Sample(
         regressions={
             "cinc": regression(formulas["cinc"], None),
@@ -100,12 +121,13 @@ def select_sample(run: Run, study: Specification) -> Sample:
         levels=levels,
         clusters=np.unique(clusters[rows], return_inverse=True)[1],
         draws=draws,
-        drawn_scores=lambda draw: score_values(scores.draw(draw), rows),
+        drawn_scores=drawn_scores,
         sides=sides,
         left_out=left_out,
-        projected_rows=int(scores.projected[rows].sum()),
+        projected_rows=int(projected.sum()),
         reading_notes=[*table.notes, *names],
-        notes=scores.notes + (unmatched if "no scores" in left_out else []),
+        notes=matching.direction_warnings(dyads, sides)
+        + (unmatched if "no scores" in left_out else []),
     )
 
 
@@ -135,17 +157,26 @@ def _formulas(study: Specification) -> dict[str, Formula]:
     return formulas
 
 
-def _require_scores(formula: Formula, offered: list[str]) -> None:
-    if not any(name in offered for term in formula.expressions[1:] for name in term.names):
-        raise InputError(f"The DOE formula uses none of the scores: {', '.join(offered)}.")
+def _uses(formula: Formula, names: Iterable[str]) -> bool:
+    return not set(names).isdisjoint(n for term in formula.expressions[1:] for n in term.names)
 
 
-def _excluded(where: str | None, variables: Variables) -> Bools:
-    if where is None:
+def _require_shifts(study: Specification, names: list[str]) -> None:
+    """The formulas say which years they take, so a lag that they do not use is a slip."""
+    for shift in set(shifts_of(study.lag, study.lead)) - {0, *(Term.parse(n).shift for n in names)}:
+        word = "lag" if shift > 0 else "lead"
+        raise InputError(
+            f"No formula uses the {word} of {abs(shift)}. Write {Term('pr_win_a', shift)} or "
+            f"{word}(pr_win_a, {abs(shift)}) for a score of that year."
+        )
+
+
+def _excluded(where: list[Expression], variables: Variables) -> Bools:
+    if not where:
         return np.zeros(len(variables.table), bool)
-    holds = variables.evaluate(Expression.parse(tokens(where))).values
+    holds = variables.evaluate(where[0]).values
     if isinstance(holds, pd.Categorical) or not np.isin(holds[~np.isnan(holds)], (0, 1)).all():
-        raise InputError(f"{where!r} is not a condition such as 'year >= 1946'.")
+        raise InputError(f"{str(where[0])!r} is not a condition such as 'year >= 1946'.")
     return holds != 1
 
 

@@ -26,7 +26,8 @@ class Specification(BaseModel):
     model: str = "logit"
     where: str | None = None
     cluster_by: str | None = None
-    lag: int = 0
+    lag: int | list[int] = 0
+    lead: int | list[int] = 0
     initiator_probability: float | str | None = None
     codes: CodeSystem | None = None
     ccode_a: str | None = None

@@ -42,7 +42,7 @@ class Outcomes:
 DISPUTE_OUTCOMES = Outcomes(("win_b", "stalemate", "win_a"), ordered=True, mirror=(2, 1, 0))
 
 
-def dyad_keys(ccode_a: Ints, ccode_b: Ints, year: Ints | int) -> Ints:
+def dyad_keys(ccode_a: Ints, ccode_b: Ints | int, year: Ints | int) -> Ints:
     """One sortable integer a dyad-year, which keeps each dyad's years together."""
     dyad: Ints = np.asarray(ccode_a, np.int64) * CODE_LIMIT + np.asarray(ccode_b, np.int64)
     return dyad * CODE_LIMIT + np.asarray(year, np.int64)

@@ -38,7 +38,6 @@ T = TypeVar("T")
 # Dask gives a task up after a few workers die under it, which wall times alone can bring about.
 # We give up when that, or the loss of the scheduler, recurs with no task finishing in between.
 RESUBMISSIONS = 2
-WORTH_A_CLUSTER_SECONDS = 20  # starting worker processes takes several
 _QUIET_SECONDS = 10
 _INLINE_BYTES = 2**16
 _Finished = queue.SimpleQueue[tuple[Future, Any]]
@@ -214,20 +213,12 @@ class Runner:
     def map(
         self, stage: str, function: Callable[[Any, Any], T], data: Any, items: Sequence[Any]
     ) -> list[T]:
-        """`function(data, item)` for each item. The first ones, run here, show what it costs."""
+        """`function(data, item)` for each item."""
         self.listener.stage_started(stage, len(items), 0, len(items))
-        results: list[T] = []
-        start = time.monotonic()
-        for item in items if self._cluster == "local" else ():
-            pace = (time.monotonic() - start) / len(results) if results else 0
-            if self._workers != 1 and pace * (len(items) - len(results)) > WORTH_A_CLUSTER_SECONDS:
-                break
-            results.append(function(data, item))
-            self.listener.task_finished(1)
-        calls = [Call(index, stage, items[index]) for index in range(len(results), len(items))]
+        calls = [Call(index, stage, item) for index, item in enumerate(items)]
         computed = self._compute(partial(require_code, code_fingerprint()), function, data, calls)
         self.listener.stage_finished()
-        return results + [computed[call.key] for call in calls]
+        return [computed[call.key] for call in calls]
 
     def await_futures(self, stage: str, futures: Sequence[Future]) -> list[Any]:
         """The results of work that Dask schedules by itself, as it does an array's."""

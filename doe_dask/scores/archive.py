@@ -7,9 +7,11 @@ It is laid out as a run folder with most files left out, so that `open_run` read
 import io
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -17,11 +19,16 @@ import pyarrow.parquet as pq
 
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError
+from doe_dask.data.tables import Table, read_table
 from doe_dask.data.tables.destination import Outputs, check_ending
 from doe_dask.data.tables.locations import display_name, split_choices
+from doe_dask.data.tables.table import HALVES
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
 from doe_dask.scores.draw_files import count_draws
+from doe_dask.scores.export import export_scores
+from doe_dask.scores.matching import read_dyads
+from doe_dask.scores.merge import Request, merge_scores
 from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names
 from doe_dask.store import layout, undirected
 from doe_dask.store.columns import KEY_COLUMNS
@@ -47,7 +54,7 @@ Dispute Outcome Expectations scores {id}, {first} to {last}
   spreads/          sd_* and se_* of the undirected scores
   tables/           the states' names and strengths, and summaries of how well the models predict
   checksums/        the size and SHA-256 of the files that doe-dask reads
-{draws}
+{extras}
 The capabilities, the disputes and the fitted models are not here: the Correlates of War project
 does not allow its data to be passed on.
 
@@ -77,7 +84,15 @@ class Archived:
 
 
 def archive_scores(
-    run: str | Path | Run, out: str | Path, *, draws: bool = False, replace: bool = False
+    run: str | Path | Run,
+    out: str | Path,
+    *,
+    draws: bool = False,
+    scores: Literal["csv", "dta"] | None = None,
+    years: Iterable[int] | None = None,
+    rows: str | Path | pd.DataFrame | None = None,
+    replace: bool = False,
+    **options: Any,
 ) -> Archived:
     """
     Pack a run's scores into a zip that may be deposited or sent to a co-author.
@@ -93,8 +108,17 @@ def archive_scores(
         The file to write, ending in .zip.
     draws : bool
         Put the draws in too.
+    scores : {"csv", "dta"}, optional
+        Also put the scores in as one such file, for readers without doe-dask. It is CSV if only
+        `years` or `rows` is given.
+    years : iterable of int, optional
+        Limit that file to these years.
+    rows : str, Path or DataFrame, optional
+        Give that file the rows of this table, with its keys and none of its other columns.
     replace : bool
         Overwrite `out` if it exists.
+    **options
+        For that file: those of `add_scores` with `rows`, and else those of `export_scores`.
 
     Returns
     -------
@@ -116,6 +140,11 @@ def archive_scores(
     outputs = Outputs([out], replace=replace)
     n_draws, methods = count_draws(run, bool(draws)), descriptions.methods_paragraph(run)
     with outputs, outputs.file(out) as file:
+        extras, plain = {f"{DRAWS}/": f"{n_draws} resampled sets of scores"} if n_draws else {}, []
+        if scores or options or years is not None or rows is not None:
+            table = f"{outputs.scratch_folder()}/scores.{scores or 'csv'}"
+            extras[Path(table).name] = _write_plain(run, table, years, rows, options)
+            plain = [Path(table), Path(f"{table}.codebook.txt")]
         with zipfile.ZipFile(file, "w") as zipped:
 
             def add(path: str, content: bytes) -> None:
@@ -124,8 +153,10 @@ def archive_scores(
                 member.external_attr = 0o644 << 16
                 zipped.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
-            for path, text in _documents(run, n_draws, methods).items():
+            for path, text in _documents(run, extras, methods).items():
                 add(path, text.encode())
+            for written in plain:
+                add(written.name, written.read_bytes())
             listed: FileIndex = {}
             for path, content in _results(run, n_draws):
                 add(path, content)
@@ -135,6 +166,38 @@ def archive_scores(
             add(layout.MANIFEST, _manifest(run, index).model_dump_json(indent=2).encode())
         size = file.tell()
     return Archived(out, run.scores_id, n_draws, size, methods)
+
+
+def _write_plain(
+    run: Run, out: str, years: Iterable[int] | None, rows: Any, options: dict[str, Any]
+) -> str:
+    """Returns the README's words for the file."""
+    if options.get("capabilities") or options.get("relevant") == "flag":
+        raise InputError("An archive holds scores, and no Correlates of War data.")
+    if rows is None:
+        if needless := set(options) - {"directed", "details", "strength", "states", "by_state"}:
+            raise InputError(f"{', '.join(sorted(needless))} can only be given with --rows.")
+        done = export_scores(run, out, years=years, **options)
+        return f"the scores of {done.first_year} to {done.last_year}, with a codebook of their own"
+    if years is not None:
+        raise InputError("Give --years or --rows, not both.")
+    merge_scores(run, _keys_only(run, read_table(rows), Request(**options)), out, **options)
+    return "the scores of the study's rows, in their order, with a codebook of their own"
+
+
+def _keys_only(run: Run, table: Table, request: Request) -> Table:
+    """The author's other columns may not be hers to pass on."""
+    keys = read_dyads(run, table, request.keys, request.codes, by_state=request.by_state).headers
+    kept = [key.removesuffix(HALVES[0]).removesuffix(HALVES[1]) for key in keys]
+    if isinstance(request.initiator_probability, str):
+        kept.append(table.column(request.initiator_probability))
+    labels: dict[str, Any] = {
+        part: {header: about[header] for header in kept if header in about}
+        for part, about in vars(table.labels).items()
+        if isinstance(about, dict)
+    }
+    frame = table.frame[list(dict.fromkeys(kept))]
+    return changed(table, frame=frame, labels=changed(table.labels, **labels))
 
 
 def _results(run: Run, n_draws: int) -> Iterator[tuple[str, bytes]]:
@@ -175,8 +238,8 @@ def _manifest(run: Run, index: bytes) -> Manifest:
     document = run.manifest.model_dump(mode="json", exclude={"against", "stages"})
     for table, key in file_slots(document["job"]):
         table[key] = display_name(table[key]) + split_choices(table[key])[1]
-    changed = {"archived": True, "scores_id": run.scores_id, "parts": {"scores": sha256(index)}}
-    return Manifest.model_validate(document | changed | {"format_version": layout.FORMAT_VERSION})
+    marks = {"archived": True, "scores_id": run.scores_id, "parts": {"scores": sha256(index)}}
+    return Manifest.model_validate(document | marks | {"format_version": layout.FORMAT_VERSION})
 
 
 def _pin(name: str, version: str) -> str:
@@ -190,7 +253,7 @@ def _pin(name: str, version: str) -> str:
     return f"{name}=={version}"
 
 
-def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
+def _documents(run: Run, extras: dict[str, str], methods: str) -> dict[str, str]:
     manifest, sides = run.manifest, Sides(directed=True)
     notices = [
         *([layout.SIMULATED_NOTICE] if manifest.simulated else []),
@@ -201,7 +264,7 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
         first=run.years[0],
         last=run.years[-1],
         notices="\n".join(notices),
-        draws=f"  {DRAWS}/       {n_draws} resampled sets of scores\n" if n_draws else "",
+        extras="".join(f"  {name:16}  {what}\n" for name, what in extras.items()),
         averages="\n".join(
             f"  ({name} of (A, B) + {mirror} of (B, A)) / 2"
             for name, mirror in mirrored_names(manifest.outcomes).items()
@@ -215,7 +278,7 @@ def _documents(run: Run, n_draws: int, methods: str) -> dict[str, str]:
         scope.append(f"Of tables/{TableName.STRENGTHS}: {strength_notice(run)}")
     return {
         "README.txt": readme,
-        "codebook.txt": descriptions.codebook(run, sides, labels, scope),
+        "codebook.txt": descriptions.codebook(run, str(sides), labels, scope),
         "methods.txt": methods,
         "citations.txt": "\n\n".join(citations(manifest.inputs)) + "\n",
         "requirements.txt": "\n".join(pins) + "\n",

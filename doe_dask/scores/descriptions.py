@@ -1,26 +1,72 @@
 """What is said of a run's scores wherever they go: how they were made and what the columns mean."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
-from doe_dask.data.study import Source
 from doe_dask.job.schema import Job
-from doe_dask.scores.sides import Sides
+from doe_dask.scores.draw_files import DrawFiles
+from doe_dask.scores.relevance import Relevance
+from doe_dask.scores.sides import Sides, Wanted
+from doe_dask.store.columns import shown_classes
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.manifest import citations
 from doe_dask.store.run import Run
+from doe_dask.store.strengths import strength_notice
 
 _WIDTH = 100
 _IMPUTERS = {
     "state-space": "a state-space model of each state's own series",
     "bootstrap-em": "the bootstrap EM algorithm",
 }
+_STAGES = {"decided": " for whether a dispute is decided", "winner": " for who wins it"}
+
+
+@dataclass(frozen=True)
+class Written:
+    """What an export and a merge both report."""
+
+    out: str
+    codebook: str
+    scores_id: str
+    hold_out: str  # a sentence on whether the scores are held out
+    sides: str
+    simulated: bool
+    relevance: str  # its definition, if it was asked for
+    remarks: list[str]  # that, and how well strengths sum the scores up
+    draws: list[str]
+    projected_rows: int
+
+    @staticmethod
+    def facts(
+        run: Run, wanted: Wanted, sides: Sides, files: DrawFiles, relevance: Relevance | None
+    ) -> dict[str, Any]:
+        """The fields that do not depend on the rows."""
+        remarks = [str(relevance)] if relevance else []
+        return {
+            "out": files.out,
+            "codebook": files.codebook,
+            "scores_id": run.scores_id,
+            "hold_out": hold_out_notice(run),
+            "sides": "as each state's strength" if wanted.by_state else str(sides),
+            "simulated": run.manifest.simulated,
+            "relevance": str(relevance or ""),
+            "remarks": remarks
+            + ([strength_notice(run)] if wanted.strength or wanted.by_state else []),
+            "draws": list(files.paths.values()),
+        }
 
 
 def hold_out_notice(run: Run) -> str:
     """One sentence on whether a pair's scores know the outcomes of its own events."""
     if run.job.seen == "past":
         return "Past only: each year's scores come from events that had ended before that year."
+    if run.manifest.shared_year_curve:
+        return (
+            "Held out: a pair's own events reach its scores only through one smooth curve of the "
+            "year, which all pairs share."
+        )
     if run.job.seen == "other_pairs":
         return "Held out: each pair's scores come from models that saw none of that pair's events."
     return (
@@ -29,12 +75,13 @@ def hold_out_notice(run: Run) -> str:
     )
 
 
-def short_description(run: Run, sides: Sides) -> str:
+def short_description(run: Run, sides: Sides | None) -> str:
     """For labels, which Stata cuts at 80 letters, so that what matters most comes first."""
-    leaks = run.job.seen == "all"
-    kind = "directed" if sides.directed else "undirected"
-    kind += f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
-    return f"{run.scores_id}; {'not held out; ' if leaks else ''}{kind}"
+    parts = [run.scores_id, *["not held out"] * (run.job.seen == "all")]
+    if sides:
+        weight = f", P(A initiates) = {sides.initiator}" if sides.weighted else ""
+        parts.append("directed" if sides.directed else f"undirected{weight}")
+    return "; ".join(parts)
 
 
 def wrapped(paragraphs: Iterable[str], indent: str = "") -> list[str]:
@@ -57,14 +104,14 @@ def pair_order(sides: Sides) -> str:
 
 def codebook(
     run: Run,
-    sides: Sides,
+    sides: str,
     labels: dict[str, str],
     scope: Iterable[str],
-    other_sources: Sequence[Source] = (),
+    relevance: Relevance | None = None,
 ) -> str:
     """The text that goes with a file of scores. `scope` holds sentences on that file."""
-    job, manifest, width = run.job, run.manifest, max(map(len, labels))
-    sources = [*manifest.inputs, *other_sources]
+    job, manifest, width = run.job, run.manifest, max(map(len, labels), default=0)
+    sources = [*manifest.inputs, *(relevance.sources if relevance else [])]
     method = (
         f"{job.imputations} imputations ({job.imputer}), {job.folds} folds, {job.inner_folds} "
         f"inner folds, {job.scoring.draws} draws. The run's run.json has the whole job."
@@ -81,13 +128,23 @@ def codebook(
         f"Made by doe-dask {manifest.versions['doe-dask']} with seed {job.seed} from",
         *(f"  {source.name}  SHA-256 {source.sha256}" for source in sources),
         *(["  a simulated world"] if manifest.simulated else []),
-        *wrapped([method, f"Candidates: {', '.join(job.candidates)}.", *_dropped(run)]),
+        *wrapped([*_own_outcome(run), _ensemble(run), *_dropped(run), method]),
         *([] if job.past_only else ["The models were trained on earlier and later events alike."]),
         "",
         "Please cite",
         *wrapped(citations(sources), "  "),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _own_outcome(run: Run) -> list[str]:
+    if not (events := run.job.events):
+        return []
+    classes = ", ".join(shown_classes(run.manifest.outcomes))
+    return [
+        "The models were not fitted to the Correlates of War's disputes, but to events of the "
+        f"authors' choosing, whose outcome is '{events.outcome}' ({classes})."
+    ]
 
 
 def _dropped(run: Run) -> list[str]:
@@ -117,12 +174,13 @@ def methods_paragraph(run: Run) -> str:
     sentences = [
         *([SIMULATED_NOTICE] if manifest.simulated else []),
         "We use Dispute Outcome Expectations scores (Carroll and Kenkel 2019), which give the "
-        "probability of each outcome of a hypothetical dispute between two states in each year "
-        f"from {run.years[0]} to {run.years[-1]}.",
+        f"probability of each outcome of a hypothetical {'event' if job.events else 'dispute'} "
+        f"between two states in each year from {run.years[0]} to {run.years[-1]}.",
         f"We computed them with doe-dask {manifest.versions['doe-dask']} (seed {job.seed}, id "
         f"{run.scores_id}) from {at_most}{events:,} {sample}{period} "
         f"({names['events' if job.events else 'data.disputes']}) and the states' material "
         f"capabilities ({names['data.capabilities']}).",
+        *_own_outcome(run),
         *([f"The covariates were {'; '.join(covariates)}."] if covariates else []),
         f"Missing values were imputed {times} by {_IMPUTERS[job.imputer]}.",
         _ensemble(run),
@@ -146,16 +204,21 @@ def _disputes(job: Job) -> str:
 
 def _ensemble(run: Run) -> str:
     job = run.job
-    staged = any(candidate.stage in ("decided", "winner") for candidate in job.candidates.values())
-    model = (
-        "the product of two super learners, one for whether a dispute is decided and one for who "
-        "wins it if so. Each is"
-        if staged and run.manifest.outcomes.has_winner
-        else "those of a super learner, which is"
-    )
+    stages: dict[str, list[str]] = {}
+    for name, candidate in job.candidates.items():
+        stages.setdefault(_STAGES.get(candidate.stage, ""), []).append(name)
+    model = "those of a super learner, which is"
+    if any(stages):
+        model = (
+            "the product of two super learners, one for whether a dispute is decided and one for "
+            "who wins it if so. Each is"
+        )
+    fitted = [
+        ", ".join(names) + (stage or " for both" * any(stages)) for stage, names in stages.items()
+    ]
     return (
         f"The scores are {model} an average of candidate models, weighted to minimise the log "
-        f"loss in {job.folds}-fold cross-validation."
+        f"loss in {job.folds}-fold cross-validation. The candidates were {'; '.join(fitted)}."
     )
 
 
@@ -169,6 +232,9 @@ def _training(run: Run) -> str:
         return (
             "The scores are held out: each pair of states was scored by models fitted without "
             "that pair's events, on other pairs' earlier and later events."
+        ) + run.manifest.shared_year_curve * (
+            " The one exception is a smooth curve of the year, which all pairs share and which was "
+            "fitted to all the events."
         )
     return (
         "The scores are not held out: the models were fitted to all events, including those of "

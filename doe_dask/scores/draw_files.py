@@ -1,19 +1,28 @@
-"""Where an export or a merge puts the draws: a file for each, in a folder beside the result."""
+"""The files of an export or a merge: the result, its codebook and its draws."""
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 
 from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data.tables.destination import Outputs, check_ending
 from doe_dask.data.tables.locations import display_name, ending, reaching, read_bytes
-from doe_dask.data.tables.output import ENDINGS
-from doe_dask.scores.sides import draws_held
+from doe_dask.data.tables.output import ENDINGS, arrow_table, check_names, stata_name
+from doe_dask.data.tables.table import StataLabels
 from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.draws import draws_held
 from doe_dask.store.run import Run
 
 DRAW = ScoreColumn("draw", "int32", "Number of this resampled set of scores")
+ROW = ScoreColumn("row", "int32", "Number of the row in the merged table")
 MAX_CELLS = 2_000_000_000  # some 30 GB of CSV; all dyad-years in 20 draws are a fifth of it
 
 
@@ -39,6 +48,7 @@ class DrawFiles:
 
     out: str
     count: int
+    long: str = ""  # one file for all the draws, in place of those
 
     @property
     def codebook(self) -> str:
@@ -46,12 +56,16 @@ class DrawFiles:
 
     def outputs(self, *, replace: bool, sources: Collection[str] = ()) -> Outputs:
         """The result, its draws and its codebook. The draws of the result that it replaces go."""
-        check_ending(self.out, ENDINGS)
+        named = list(filter(None, [self.out, self.long]))
+        for name in named:
+            check_ending(name, ENDINGS)
         with reaching(os.path.dirname(self.path(1)), "write") as (filesystem, folder):
             filesystem.invalidate_cache()
             listed = filesystem.ls(folder, detail=False) if filesystem.isdir(folder) else []
         found = (re.fullmatch(rf"([1-9]\d*){ending(self.out)}", display_name(n)) for n in listed)
-        others = sorted(n for n in (int(match[1]) for match in found if match) if n > self.count)
+        others = sorted(
+            n for n in (int(match[1]) for match in found if match) if n > len(self.paths)
+        )
         if others and others[-1] > self._earlier_count():
             raise InputError(
                 f"{self.folder} holds {display_name(self.path(others[-1]))}, which no codebook "
@@ -59,7 +73,7 @@ class DrawFiles:
                 "choose another name."
             )
         # The codebook is the last to go and the first to come, since it tells which draws are ours.
-        names = [self.out, *self.paths.values(), *map(self.path, others), self.codebook]
+        names = [*named, *self.paths.values(), *map(self.path, others), self.codebook]
         return Outputs(
             names, replace=replace, sources=sources, folders=[os.path.dirname(self.path(1))]
         )
@@ -76,7 +90,7 @@ class DrawFiles:
 
     @property
     def paths(self) -> dict[int, str]:
-        return {draw: self.path(draw) for draw in range(1, self.count + 1)}
+        return {draw: self.path(draw) for draw in range(1, self.count + 1) if not self.long}
 
     @property
     def folder(self) -> str:
@@ -90,12 +104,59 @@ class DrawFiles:
                 f"--first-draws {MAX_CELLS // (rows * columns)}."
             )
 
-    def describe(self) -> list[str]:
-        """For the codebook."""
-        sentence = (
-            f"The folder {os.path.basename(self.folder)} has the same rows in each of {self.count} "
-            "resampled sets of scores. Take a model's coefficients from this file, refit it on "
-            "each draw, and add the variance of the refitted coefficients to their squared "
-            "standard errors."
+    def describe(self, drawn: list[str], undrawn: list[str], row: str = "") -> list[str]:
+        """For the codebook, from which a later command learns how many files are ours."""
+        where = f"The folder {display_name(self.folder)} has the same rows in each of {self.count}"
+        if self.long:
+            where = f"The file {display_name(self.long)} has, by {row} and draw, {self.count}"
+        sentences = [
+            f"{where} resampled sets of scores. Take a model's coefficients from "
+            f"{display_name(self.out)}, refit it on each draw, and add the variance of the "
+            "refitted coefficients to their squared standard errors.",
+            f"The draws are of {', '.join(drawn)}. Compute anything else that depends on the "
+            "scores again in each draw.",
+        ]
+        if undrawn:
+            sentences.append(f"They lack {', '.join(undrawn)}, which --draws-of can add.")
+        return sentences if self.count else []
+
+
+def write_frames(
+    file: IO[bytes],
+    out: str,
+    frames: Iterator[pd.DataFrame],
+    labels: StataLabels,
+    *,
+    small: bool = False,
+) -> None:
+    """Frames of numbers as one table. `small` packs Parquet in a way that old readers lack."""
+    if ending(out) == ".dta":
+        whole = pd.concat(frames, ignore_index=True).rename(columns=stata_name)
+        variables = {stata_name(name): label[:80] for name, label in labels.variables.items()}
+        check_names(labels.variables if whole.columns.has_duplicates else ())
+        whole.to_stata(
+            file,
+            write_index=False,
+            version=118,
+            data_label=labels.dataset[:80],
+            variable_labels=variables,
         )
-        return [sentence] if self.count else []
+        return
+    first = next(frames)
+    schema = arrow_table(first[:0], labels.variables).schema.with_metadata(
+        {"title": labels.dataset}
+    )
+    floats = list(first.select_dtypes("floating"))
+    # Floats compress only when their bytes are regrouped by significance.
+    packing = {"compression": "zstd", "use_byte_stream_split": floats} if small else {}
+    with (
+        pyarrow.csv.CSVWriter(file, schema)
+        if ending(out) == ".csv"
+        else pq.ParquetWriter(
+            file, schema, use_dictionary=[name for name in first if name not in floats], **packing
+        )
+    ) as writer:
+        for frame in chain([first], frames):
+            writer.write_table(
+                pa.Table.from_pandas(frame, schema, preserve_index=False, nthreads=1)
+            )

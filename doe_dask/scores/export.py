@@ -1,36 +1,28 @@
 """A run's scores as one CSV, Stata or Parquet file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.tables.destination import Outputs
-from doe_dask.data.tables.locations import ending
-from doe_dask.data.tables.output import (
-    arrow_table,
-    check_names,
-    flags_as_numbers,
-    write_stata,
-)
 from doe_dask.data.tables.table import StataLabels
-from doe_dask.scores.descriptions import codebook, hold_out_notice, pair_order, short_description
-from doe_dask.scores.draw_files import DRAW, DrawFiles, count_draws
+from doe_dask.scores.descriptions import Written, codebook, pair_order, short_description
+from doe_dask.scores.draw_files import DRAW, DrawFiles, count_draws, write_frames
+from doe_dask.scores.lookup import Lookup
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
-from doe_dask.scores.sides import Sides, offered_columns, probability_names, scored_years
-from doe_dask.store.columns import KEY_COLUMNS
+from doe_dask.scores.sides import Sides, Wanted, is_drawn, probability_names
+from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
+from doe_dask.store.draws import YEARS_A_CHUNK
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run, open_run
 from doe_dask.store.undirected import SPREADS
 
+_STATE_KEYS = (ScoreColumn("ccode", "int32", "COW code of the state"), KEY_COLUMNS[-1])
 LAYOUTS: dict[str, dict[str, str]] = {
     "doe2": {},
     "doe1": {"pr_win_a": "VictoryA", "pr_stalemate": "Stalemate", "pr_win_b": "VictoryB"},
@@ -38,56 +30,63 @@ LAYOUTS: dict[str, dict[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Exported:
-    out: str
-    codebook: str
-    scores_id: str
-    hold_out: str  # a sentence on whether the scores are held out
-    sides: str
-    simulated: bool
+class Exported(Written):
     first_year: int
     last_year: int
     rows: int
-    projected_rows: int
     states: list[str]  # those that were settled on, by name and code
-    relevance: str  # its definition, if it was asked for
-    draws: list[str]
 
 
 @dataclass(frozen=True)
 class _Selection:
     run: Run
     sides: Sides
-    years: list[int]
+    keys: Sequence[ScoreColumn]
+    years: set[int]
     ccodes: list[int]
     relevance: Relevance | None
+    counts: dict[int, int] = field(default_factory=dict)  # of rows by year, once they are read
 
-    def frames(self, draw: int | None = None) -> Iterator[pd.DataFrame]:
-        """The chosen rows of each year that has any."""
-        for scored in scored_years(self.run, self.sides, self.years, draw):
-            a, b, year = (scored.stored[column.name].to_numpy() for column in KEY_COLUMNS)
-            chosen, flags = np.ones(len(a), bool), {}
-            if self.ccodes:
-                chosen = np.isin(a, self.ccodes) | np.isin(b, self.ccodes)
-            if self.relevance:
-                flags[RELEVANT.name] = self.relevance.flags(a, b, year)
-                chosen &= self.relevance.kept(flags[RELEVANT.name])
-            if chosen.any():
-                rows = scored.take(np.flatnonzero(chosen), float(self.sides.initiator or 0))
-                yield rows.assign(**flags)
+    def frames(self, columns: list[ScoreColumn], draw: int | None = None) -> Iterator[pd.DataFrame]:
+        """As many years at a time as a file of draws holds."""
+        for _, block in groupby(enumerate(self.run.years), lambda at: at[0] // YEARS_A_CHUNK):
+            years = [year for _, year in block if year in self.years]
+            if years and len(frame := self._frame(years, columns, draw)):
+                self.counts.update(frame["year"].value_counts().to_dict())
+                yield frame
+        if not self.counts:
+            raise InputError(
+                "No scores are left by the choice of years and states; "
+                f"the run has {self.run.years[0]} to {self.run.years[-1]}."
+            )
 
-    def drawn(self, draw: int) -> Iterator[pd.DataFrame]:
-        """The same frames, flags and all, with a draw's probabilities."""
-        for frame, drawn in zip(self.frames(), self.frames(draw), strict=True):
-            yield frame.assign(**drawn, draw=np.int32(draw))
-
-    def counts(self) -> pd.DataFrame:
-        """By year: the rows, and those that are projected."""
-        counts = {
-            int(frame["year"].iloc[0]): (len(frame), frame["projected"].sum())
-            for frame in self.frames()
-        }
-        return pd.DataFrame(counts, index=["rows", "projected"]).T
+    def _frame(
+        self, years: list[int], columns: list[ScoreColumn], draw: int | None
+    ) -> pd.DataFrame:
+        run, names, stored = self.run, [key.name for key in self.keys], {}
+        if self.keys is _STATE_KEYS:
+            rows = run.strengths().loc[lambda rows: rows["year"].isin(years), names]
+        else:
+            read = names + [column.name for column in run.columns if column in columns]
+            stored = {y: run.year_table(y, read, directed=self.sides.directed) for y in years}
+            rows = pd.DataFrame({n: np.concatenate([t[n] for t in stored.values()]) for n in names})
+        if self.ccodes:
+            rows = rows[rows[names[:-1]].isin(self.ccodes).any(axis=1)]
+        a, b, year = (rows[names[at]].to_numpy() for at in (0, -2, -1))
+        chances = np.full(len(rows), self.sides.initiator or 0, float)
+        lookup = Lookup(run, a, b, year, self.sides, chances, at_hand=stored)
+        drawn = [column for column in columns if draw and is_drawn(column.name)]
+        values = lookup.frame([column for column in columns if column not in drawn])
+        parts = [
+            rows.reset_index(drop=True),
+            values,
+            *([lookup.frame(drawn, draw)] if draw else []),
+        ]
+        frame = pd.concat(parts, axis=1)[names + [column.name for column in columns]]
+        if self.relevance:
+            frame[RELEVANT.name] = self.relevance.flags(a, b, year)
+            frame = frame[self.relevance.kept(frame[RELEVANT.name])]
+        return frame.assign(draw=np.int32(draw)) if draw else frame
 
 
 def export_scores(
@@ -99,7 +98,10 @@ def export_scores(
     years: Iterable[int] | None = None,
     states: Sequence[str | int] = (),
     layout: str = "doe2",
+    by_state: bool = False,
     details: bool = False,
+    strength: bool = False,
+    capabilities: bool = False,
     draws: bool | int = False,
     relevant: Choice | None = None,
     data: str | Path | None = None,
@@ -124,8 +126,12 @@ def export_scores(
         Only pairs with one of these states on either side: codes, abbreviations or names.
     layout : {"doe2", "doe1"}
         "doe1" calls the scores VictoryA, Stalemate and VictoryB.
+    by_state : bool
+        Write a row for each state and year, with `strength` and `se_strength`.
     details : bool
         Add `pr_win_a_if_decided`, `imputed`, `distance`, `sd_*` and, with draws, `se_*`.
+    strength, capabilities : bool
+        Add each side's strength, and its CINC score with the usual ratios.
     draws : bool or int
         Also write a file for each draw, or for each of the first so many.
     relevant : {"flag", "keep"}, optional
@@ -150,53 +156,56 @@ def export_scores(
     run, out, sides = open_run(run), str(out), Sides(directed, initiator_probability)
     if isinstance(initiator_probability, str):
         raise InputError("An export's initiator probability must be a number from 0 to 1.")
-    draw_files, names = DrawFiles(out, count_draws(run, draws)), _names(run, layout)
-    outputs = draw_files.outputs(replace=replace)
-    known = run.table(TableName.STATES)
-    states = [states] if isinstance(states, str | int) else states
-    ccodes = [find_state(known, state) for state in states]
+    if by_state and (relevant or initiator_probability is not None):
+        raise InputError("An initiator and political relevance belong to pairs, not --states.")
+    files, names = DrawFiles(out, count_draws(run, draws)), _names(run, layout)
+    outputs, known = files.outputs(replace=replace), run.table(TableName.STATES)
+    ccodes = [find_state(known, s) for s in ([states] if isinstance(states, str | int) else states)]
     relevance = Relevance.read(run, relevant, data) if relevant else None
-    selection = _Selection(
-        run, sides, run.years if years is None else list(years), ccodes, relevance
+    keys, years = _STATE_KEYS if by_state else KEY_COLUMNS, run.years if years is None else years
+    selection = _Selection(run, sides, keys, set(years), ccodes, relevance)
+    wanted = Wanted(
+        by_state=by_state,
+        derived=False,
+        details=details,
+        strength=strength,
+        capabilities=capabilities,
     )
-    if (counts := selection.counts()).empty:
-        raise InputError(
-            "No scores are left by the choice of years and states; "
-            f"the run has {run.years[0]} to {run.years[-1]}."
-        )
-    done = Exported(
-        out=out,
-        codebook=draw_files.codebook,
-        scores_id=run.scores_id,
-        hold_out=hold_out_notice(run),
-        sides=str(sides),
-        simulated=run.manifest.simulated,
-        first_year=int(counts.index[0]),
-        last_year=int(counts.index[-1]),
-        rows=int(counts["rows"].sum()),
-        projected_rows=int(counts["projected"].sum()),
-        states=[state_label(known, ccode) for ccode in ccodes],
-        relevance=str(relevance or ""),
-        draws=list(draw_files.paths.values()),
-    )
+    columns = wanted.columns(run, sides, merging=False)
+    facts = Written.facts(run, wanted, sides, files, relevance)
+    kind = short_description(run, None if by_state else sides)
+    title = f"{'SIMULATED' if run.manifest.simulated else 'DOE'} ({kind})"
 
-    columns = [*KEY_COLUMNS, *offered_columns(run, sides, merging=False, details=details)]
-    columns += [RELEVANT] if relevance else []
-    labels = {names.get(column.name, column.name): column.label for column in columns}
-    drawn = {name: label for name, label in labels.items() if not name.startswith(SPREADS)}
-    drawn[DRAW.name] = DRAW.label
-    draw_files.check_size(done.rows, len(drawn))
-    title = f"{'SIMULATED' if done.simulated else 'DOE'} ({short_description(run, sides)})"
-    scope = [pair_order(sides), f"{done.rows:,} rows, from {done.first_year} to {done.last_year}."]
-    scope += [f"Only pairs with {' or '.join(done.states)}."] if ccodes else []
-    scope += [*filter(None, [done.relevance]), *draw_files.describe()]
-    sources = relevance.sources if relevance else []
+    def write(path: str, columns: list[ScoreColumn], draw: int | None = None) -> dict[str, str]:
+        described = [*keys, *columns, *[RELEVANT] * bool(relevance), *[DRAW] * bool(draw)]
+        labels = {names.get(column.name, column.name): column.label for column in described}
+        frames = (frame.rename(columns=names) for frame in selection.frames(columns, draw))
+        with outputs.file(path) as file:
+            write_frames(file, path, frames, StataLabels(title, labels))
+        return labels
+
     with outputs:
-        _write(outputs, out, selection.frames(), names, StataLabels(title, labels))
-        for number, path in draw_files.paths.items():
-            _write(outputs, path, selection.drawn(number), names, StataLabels(title, drawn))
-        labels |= drawn if draws else {}
-        outputs.write_text(done.codebook, codebook(run, sides, labels, scope, sources))
+        labels, counts = write(out, columns), selection.counts
+        done = Exported(
+            **facts,
+            projected_rows=sum(counts.get(year, 0) for year in run.projected_years),
+            first_year=min(counts),
+            last_year=max(counts),
+            rows=sum(counts.values()),
+            states=[state_label(known, ccode) for ccode in ccodes],
+        )
+        files.check_size(done.rows, len(labels))
+        for number, path in files.paths.items():
+            labels |= write(path, [c for c in columns if not c.name.startswith(SPREADS)], number)
+        scope = [pair_order(sides)] * (not by_state)
+        scope += [f"{done.rows:,} rows, from {done.first_year} to {done.last_year}."]
+        scope += [f"Only rows with {' or '.join(done.states)}."] if ccodes else []
+        scope += files.describe(
+            [names.get(c.name, c.name) for c in columns if is_drawn(c.name)], []
+        )
+        outputs.write_text(
+            files.codebook, codebook(run, done.sides, labels, scope + done.remarks, relevance)
+        )
     return done
 
 
@@ -207,29 +216,3 @@ def _names(run: Run, layout: str) -> dict[str, str]:
     if LAYOUTS[layout] and set(LAYOUTS[layout]) != set(stored):
         raise InputError(f"The layout {layout} has no names for {', '.join(stored)}. Use doe2.")
     return LAYOUTS[layout]
-
-
-def _write(
-    outputs: Outputs,
-    out: str,
-    years: Iterator[pd.DataFrame],
-    names: dict[str, str],
-    labels: StataLabels,
-) -> None:
-    """Write the columns that have labels, once they have their new `names`."""
-    columns = list(labels.variables)
-    frames = (flags_as_numbers(frame.rename(columns=names)[columns]) for frame in years)
-    with outputs.file(out) as file:
-        if ending(out) == ".dta":
-            check_names(columns)
-            write_stata(file, pd.concat(frames, ignore_index=True), labels)
-            return
-        first = next(frames)
-        schema = arrow_table(first, labels.variables).schema
-        schema = schema.with_metadata({"title": labels.dataset})
-        open_writer = (
-            pyarrow.csv.CSVWriter if ending(out) == ".csv" else pyarrow.parquet.ParquetWriter
-        )
-        with open_writer(file, schema) as writer:
-            for frame in chain([first], frames):
-                writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))

@@ -1,21 +1,21 @@
-"""Finding the scores of each row of a user's table, or the reason that it has none."""
+"""The keys of each row of a user's table, and the reason why a row has no scores."""
 
 import re
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError, nearest
-from doe_dask.data.codes import read_states, state_columns
+from doe_dask.data.codes import read_states, state_column, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
 from doe_dask.data.tables.table import Table
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
-from doe_dask.scores.sides import Sides, scored_years
-from doe_dask.store.columns import ScoreColumn
+from doe_dask.scores.lookup import Lookup
+from doe_dask.scores.sides import Sides
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -28,9 +28,9 @@ _OPPONENTS_IN_A_PANEL = 4
 
 @dataclass(frozen=True)
 class Dyads:
-    """A table's keys, in COW's codes, with 0 where one is missing."""
+    """A table's keys, in COW's codes, with 0 where one is missing. Of single states, `b` is `a`."""
 
-    headers: tuple[str, str, str]
+    headers: tuple[str, ...]  # the year's comes last
     a: Ints
     b: Ints
     year: Ints
@@ -40,6 +40,11 @@ class Dyads:
     @property
     def complete(self) -> Bools:
         return (self.a > 0) & (self.b > 0) & (self.year > 0)
+
+    def lookup(self, run: Run, table: Table, sides: Sides, shifts: list[int]) -> Lookup:
+        return Lookup(
+            run, self.a, self.b, self.year, sides, _initiator_chances(table, sides), shifts
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,9 @@ class Unmatched:
         return f"{self.rows:,}: {self.cause}, as in {'; '.join(self.examples)}"
 
 
-def read_dyads(table: Table, keys: Keys, codes: CodeSystem | None) -> Dyads:
+def read_dyads(
+    run: Run, table: Table, keys: Keys, codes: CodeSystem | None, *, by_state: bool = False
+) -> Dyads:
     """A blank or stray key is no error: that row gets no scores, and is counted."""
     if codes not in (None, *get_args(CodeSystem)):
         raise InputError(
@@ -64,10 +71,12 @@ def read_dyads(table: Table, keys: Keys, codes: CodeSystem | None) -> Dyads:
             f"{table.name} has a column for each year ({dated[0]} to {dated[-1]}), and scores need "
             "a row for each. Use reshape long in Stata, or tidyr::pivot_longer in R."
         )
-    headers, year_header = state_columns(table, keys, codes), table.column(keys.year or "year")
+    codes = codes or ("cow" if run.manifest.simulated else None)
+    headers = (state_column(table, keys, codes),) if by_state else state_columns(table, keys, codes)
+    year_header = table.column(keys.year or "year")
     year = np.nan_to_num(table.dates(year_header, gaps="(?s).*")[0]).astype(np.int64)
     states = read_states(table, headers, year, codes)
-    a, b = states.ccodes
+    a, b = states.ccodes[0], states.ccodes[-1]
     gaps = {
         "the year is missing, or is neither of four digits nor a date": year == 0,
         **states.causes,
@@ -76,7 +85,7 @@ def read_dyads(table: Table, keys: Keys, codes: CodeSystem | None) -> Dyads:
     return Dyads((*headers, year_header), a, b, year, gaps, settled)
 
 
-def initiator_chances(table: Table, sides: Sides) -> Floats:
+def _initiator_chances(table: Table, sides: Sides) -> Floats:
     if not isinstance(sides.initiator, str):
         return np.full(len(table), 0.5 if sides.initiator is None else sides.initiator)
     chances = table.numbers(sides.initiator)
@@ -84,55 +93,37 @@ def initiator_chances(table: Table, sides: Sides) -> Floats:
     return chances
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """Which scores each of the user's rows asks for, with their first state as A."""
-
-    run: Run
-    dyads: Dyads
-    sides: Sides
-    chances: Floats  # that A initiates
-    lag: int
-
-    def values(self, columns: list[ScoreColumn], draw: int | None = None) -> pd.DataFrame:
-        """A row for each of the user's; NaN where there is no score."""
-        dyads, names = self.dyads, [column.name for column in columns]
-        values = np.full((len(dyads.a), len(columns)), np.nan, order="F")
-        usable = np.flatnonzero(dyads.complete & ~np.isnan(self.chances))
-        by_year: dict[Any, Any] = pd.Series(usable).groupby(dyads.year[usable] - self.lag).indices
-        for scored in scored_years(self.run, self.sides, by_year, draw):
-            rows, stored = usable[by_year[scored.year]], scored.stored
-            known = dyad_keys(stored["ccode_a"].to_numpy(), stored["ccode_b"].to_numpy(), 0)
-            at = pd.Index(known).get_indexer(pd.Index(dyad_keys(dyads.a[rows], dyads.b[rows], 0)))
-            rows, at = rows[at >= 0], at[at >= 0]
-            values[rows] = scored.take(at, self.chances[rows])[names].to_numpy(np.float64)
-        types = {c.name: "Int8" if c.dtype == "bool" else c.dtype for c in columns}
-        return pd.DataFrame(values, columns=names, copy=False).astype(types)
-
-
-def explain_unmatched(lookup: Lookup, table: Table, unmatched: Bools) -> list[Unmatched]:
-    """Each row counts under the first cause that holds."""
-    run, dyads, lag = lookup.run, lookup.dyads, lookup.lag
-    year, known = dyads.year - lag, run.table(TableName.STATES)["ccode"]
-    when = f"the year less the lag of {lag}" if lag else "the year"
+def explain_unmatched(
+    lookup: Lookup, dyads: Dyads, table: Table, lacking: list[Bools]
+) -> list[Unmatched]:
+    """`lacking` has the rows without scores at each shift. Each counts under its first cause."""
+    years, known = lookup.run.years, lookup.run.table(TableName.STATES)["ccode"]
+    by_year, by_state = {}, {}
+    for shift, lacks in zip(lookup.shifts, lacking, strict=True):
+        year, how = dyads.year - shift, "less the lag" if shift > 0 else "plus the lead"
+        when = f"the year {how} of {abs(shift)}" if shift else "the year"
+        by_year[f"{when} is before the run's first, {years[0]}"] = year < years[0]
+        by_year[f"{when} is after the run's last, {years[-1]}"] = year > years[-1]
+        by_year[f"{when} is one that the run did not score"] = ~np.isin(year, years)
+        by_state[f"a state is not in the capability data in {when}"] = lacks
     causes = {
         **dyads.gaps,
-        "both sides are the same state": dyads.a == dyads.b,
-        f"{when} is before the run's first, {run.years[0]}": year < run.years[0],
-        f"{when} is after the run's last, {run.years[-1]}": year > run.years[-1],
-        f"{when} is one that the run did not score": ~np.isin(year, run.years),
-        "a country code is unknown to the run": ~(
-            np.isin(dyads.a, known) & np.isin(dyads.b, known)
-        ),
+        "both sides are the same state": (dyads.a == dyads.b) & (dyads.a is not dyads.b),
+        **by_year,
+        "a country code is unknown to the run": ~np.isin([dyads.a, dyads.b], known).all(axis=0),
         "the initiator probability is missing": np.isnan(lookup.chances),
-        f"a state is not in the capability data in {when}": unmatched,
+        **by_state,
     }
-    explained, left = [], unmatched.copy()
+    explained, left = [], np.any(lacking, axis=0)
     for cause, holds in causes.items():
         if len(rows := np.flatnonzero(left & holds)):
             examples = [_example(table, dyads, row) for row in rows[:_EXAMPLES]]
             explained.append(Unmatched(cause, len(rows), examples))
             left[rows] = False
+    if any(lacks.all() for lacks in lacking):
+        listed = "".join(f"\n  {cause}" for cause in explained)
+        every = " at every lag and lead" if len(lacking) > 1 else ""
+        raise InputError(f"No row of {table.name} has scores in this run{every}:{listed}")
     return explained
 
 

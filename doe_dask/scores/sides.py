@@ -1,26 +1,27 @@
-"""The functions of the scores that regressions usually take."""
+"""What can be asked of a run: who initiates, which years, and the columns that regressions take."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import Outcomes
 from doe_dask.store import layout
-from doe_dask.store.columns import (
-    IF_DECIDED,
-    ScoreColumn,
-    if_decided,
-    probability_columns,
-)
-from doe_dask.store.draws import DRAWS, draws_by_year
+from doe_dask.store.columns import IF_DECIDED, ScoreColumn, probability_columns
 from doe_dask.store.run import Run
-from doe_dask.store.undirected import SPREADS, reversed_rows
+from doe_dask.store.strengths import SE_STRENGTH, STRENGTH
+from doe_dask.store.undirected import SPREADS
 
+MAX_LAG = 100
+WHICH_DIRECTION = (
+    "Say --directed (in Python, directed=True) if the first state of each row is the (would-be) "
+    "initiator, and --undirected (directed=False) if not."
+)
 SIMULATED = ScoreColumn("simulated", "bool", layout.SIMULATED_NOTICE)
 
 
@@ -53,6 +54,74 @@ class Sides:
         return f"undirected: A initiates with probability {chance}"
 
 
+class Term(NamedTuple):
+    """A column's name, and how many years back it is taken. A lead is a negative shift."""
+
+    name: str
+    shift: int = 0
+
+    def __str__(self) -> str:
+        word = "lag" if self.shift > 0 else "lead"
+        return f"{self.name}_{word}{abs(self.shift)}" if self.shift else self.name
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if found := re.fullmatch(r"(.*)_(lag|lead)([1-9]\d{0,2})", text):
+            return cls(found[1], int(found[3]) * (1 if found[2] == "lag" else -1))
+        return cls(text)
+
+
+def shifts_of(lags: int | Iterable[int], leads: int | Iterable[int]) -> list[int]:
+    """With neither, the rows' own year."""
+    shifts: list[int] = []
+    for word, sign, when, given in (("lag", 1, "before", lags), ("lead", -1, "after", leads)):
+        for years in given if isinstance(given, Iterable) else [given]:
+            if not isinstance(years, Integral) or not 0 <= years <= MAX_LAG:
+                raise InputError(
+                    f"The {word} must be a whole number from 0 to {MAX_LAG}, not {years}. "
+                    f"A {word} of 1 gives each row the scores of the year {when}."
+                )
+            shifts.append(sign * int(years))
+    return list(dict.fromkeys(shifts)) or [0]
+
+
+class OfStates(NamedTuple):
+    source: str  # a column with a value for each state and year
+    label: str
+    compute: Callable[[Floats, Floats], Floats]  # from A's value and B's
+
+
+def _of_both(source: str, title: str) -> dict[str, OfStates]:
+    return {
+        f"{source}_a": OfStates(source, f"{title} of A", lambda a, _: a),
+        f"{source}_b": OfStates(source, f"{title} of B", lambda _, b: b),
+        f"{source}_min": OfStates(source, f"Lesser of {source}_a, {source}_b", np.minimum),
+        f"{source}_max": OfStates(source, f"Greater of {source}_a, {source}_b", np.maximum),
+    }
+
+
+STRENGTHS = _of_both(STRENGTH.name, "Strength, in log odds,")
+CAPABILITIES = _of_both("cinc", "CINC score") | {
+    "cinc_share_a": OfStates("cinc", "cinc_a / (cinc_a + cinc_b)", lambda a, b: a / (a + b)),
+    "cinc_share_max": OfStates(
+        "cinc", "cinc_max / (cinc_a + cinc_b)", lambda a, b: np.maximum(a, b) / (a + b)
+    ),
+    "log_cinc_ratio": OfStates(
+        "cinc", "Natural log of cinc_max / cinc_min", lambda a, b: np.abs(np.log(a / b))
+    ),
+}
+_CINC = ScoreColumn("cinc", "float64", "CINC score")
+OF_STATES = STRENGTHS | CAPABILITIES
+OF_STATES |= {
+    c.name: OfStates(c.name, c.label, lambda a, _: a) for c in (STRENGTH, SE_STRENGTH, _CINC)
+}
+
+
+def is_drawn(name: str) -> bool:
+    """Whether this column of ours differs from draw to draw."""
+    return name.startswith(("pr_", "log_pr_", STRENGTH.name))
+
+
 def probability_names(outcomes: Outcomes) -> list[str]:
     return [column.name for column in probability_columns(outcomes)]
 
@@ -63,60 +132,47 @@ def mirrored_names(outcomes: Outcomes) -> dict[str, str]:
     return {name: names[mirror] for name, mirror in zip(names, outcomes.mirror, strict=True)}
 
 
-def draws_held(run: Run) -> int:
-    """How many draws can be read. An archive may have left out those of its job."""
-    return run.job.scoring.draws if any(path.startswith(DRAWS) for path in run.files) else 0
+def score_columns(outcomes: Outcomes) -> list[ScoreColumn]:
+    """The probabilities, and everything that is computed from them."""
+    derived = derived_terms(dict.fromkeys(probability_names(outcomes), np.ones(0)), outcomes)
+    return probability_columns(outcomes) + [
+        ScoreColumn(name, "float64", label) for name, label, _ in derived
+    ]
 
 
-def offered_columns(run: Run, sides: Sides, *, merging: bool, details: bool) -> list[ScoreColumn]:
-    """The probabilities and what was asked for. No option leaves out a flag that warns."""
-    outcomes = run.manifest.outcomes
-    columns = probability_columns(outcomes)
-    wanted = {c.name for c in run.columns if details and not c.name.startswith("pr_")}
-    wanted |= {"imputed"} if merging else set()
-    if run.scores(directed=True, years=run.years[-1:])["projected"].any():  # they come last
-        wanted.add("projected")
-    if sides.weighted:  # the spread of another average does not follow from what is stored
-        wanted = {name for name in wanted if not name.startswith(SPREADS)}
-    if outcomes.has_winner and (merging or details):
-        columns.append(IF_DECIDED)
-    columns += [column for column in run.columns if column.name in wanted]
-    return [*columns, SIMULATED] if run.manifest.simulated else columns
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """The groups of columns that an export or a merge was asked for."""
 
+    by_state: bool = False
+    scores: bool = True
+    derived: bool = True
+    details: bool = False
+    strength: bool = False
+    capabilities: bool = False
 
-@dataclass(frozen=True)
-class ScoredYear:
-    """A year's rows. `directed` has the same rows, and is there only if they must be weighed."""
-
-    year: int
-    stored: pd.DataFrame
-    directed: pd.DataFrame | None
-    outcomes: Outcomes
-
-    def take(self, at: Ints, a_initiates: float | Floats) -> pd.DataFrame:
-        rows = self.stored.iloc[at]
-        if (directed := self.directed) is not None:
-            reverse = reversed_rows(directed)[at]
-            for name, mirror in mirrored_names(self.outcomes).items():
-                forward, backward = directed[name].to_numpy(), directed[mirror].to_numpy()
-                rows[name] = a_initiates * forward[at] + (1 - a_initiates) * backward[reverse]
-        if self.outcomes.has_winner:
-            rows[IF_DECIDED.name] = if_decided(rows)
-        return rows
-
-
-def scored_years(
-    run: Run, sides: Sides, years: Iterable[int], draw: int | None = None
-) -> Iterator[ScoredYear]:
-    """Those of `years` that the run has, in order. A `draw` has only keys and probabilities."""
-    years = sorted(set(years) & set(run.years))
-    read = run.scores_by_year if draw is None else partial(draws_by_year, run, draw)
-    directed = read(directed=True, years=years) if sides.weighted else iter(())
-    for year, stored in zip(years, read(directed=sides.directed, years=years), strict=True):
-        yield ScoredYear(year, stored, next(directed, None), run.manifest.outcomes)
-
-
-Term = tuple[str, str, Floats]  # name, label, values
+    def columns(self, run: Run, sides: Sides, *, merging: bool) -> list[ScoreColumn]:
+        """No option leaves out a flag that warns."""
+        outcomes, stored = run.manifest.outcomes, {column.name: column for column in run.columns}
+        columns, flags = [], {"projected"} if run.projected_years else set()
+        if self.by_state:
+            columns = [STRENGTH, SE_STRENGTH] * self.scores + [_CINC] * self.capabilities
+        elif self.scores:
+            columns = probability_columns(outcomes)
+            columns += [IF_DECIDED] * (outcomes.has_winner and (merging or self.details))
+            flags |= {"imputed"} if merging else set()
+            flags |= {n for n in stored if self.details and not n.startswith(("pr_", "projected"))}
+            # The spread of another average does not follow from what is stored.
+            flags = {name for name in flags if not (sides.weighted and name.startswith(SPREADS))}
+        of_pair = [*STRENGTHS] * self.strength + [*CAPABILITIES] * self.capabilities
+        if not (columns or of_pair):
+            return []
+        columns += [column for name, column in stored.items() if name in flags]
+        columns += [SIMULATED] * run.manifest.simulated
+        if not self.by_state:
+            columns += score_columns(outcomes) if self.scores and self.derived else []
+            columns += [ScoreColumn(name, "float64", OF_STATES[name].label) for name in of_pair]
+        return list(dict.fromkeys(columns))
 
 
 def _opposites(outcomes: Outcomes) -> dict[str, tuple[str, str]]:
@@ -129,9 +185,11 @@ def _opposites(outcomes: Outcomes) -> dict[str, tuple[str, str]]:
     return dict(zip(stems, pairs, strict=True))
 
 
-def derived_terms(scores: pd.DataFrame, outcomes: Outcomes) -> Iterator[Term]:
-    """The least, greatest and absolute difference do not depend on which side is called A."""
-    logged = {name: scores[name].to_numpy() for name in probability_names(outcomes)}
+def derived_terms(
+    scores: Mapping[str, Any], outcomes: Outcomes
+) -> Iterator[tuple[str, str, Floats]]:
+    """Names, labels and values. The least, greatest and gap do not depend on which side is A."""
+    logged = {name: scores[name] for name in probability_names(outcomes)}
     for stem, (a, b) in _opposites(outcomes).items():
         logged[f"{stem}_min"] = np.minimum(logged[a], logged[b])
         logged[f"{stem}_max"] = np.maximum(logged[a], logged[b])
@@ -141,9 +199,10 @@ def derived_terms(scores: pd.DataFrame, outcomes: Outcomes) -> Iterator[Term]:
     for name, values in logged.items():
         yield f"log_{name}", f"Natural log of {name}", np.log(values)
     if outcomes.has_winner:
-        yield IF_DECIDED.name, IF_DECIDED.label, if_decided(scores).to_numpy()
+        win_a, win_b = scores["pr_win_a"], scores["pr_win_b"]
+        yield IF_DECIDED.name, IF_DECIDED.label, win_a / (win_a + win_b)
         # An undirected model needs it for the favourite, whichever side that is.
-        lesser, greater = np.sort(scores[["pr_win_a", "pr_win_b"]].to_numpy()).T
+        lesser, greater = np.minimum(win_a, win_b), np.maximum(win_a, win_b)
         yield (
             "pr_win_max_if_decided",
             "The favourite wins, if either does",

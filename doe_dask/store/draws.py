@@ -1,5 +1,6 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -74,8 +75,8 @@ def draws_metadata(
     return zarr_group(DRAWS, "Resampled directed DOE scores", simulated, axes, arrays, chunk)
 
 
-def _read_chunk(run: Results, path: str, dtype: str) -> Ints:
-    return np.frombuffer(zlib.decompress(run.read(path)), dtype)
+def _read_chunk(run: Results, path: str, dtype: str, first_bytes: int = 0) -> Ints:
+    return np.frombuffer(zlib.decompressobj().decompress(run.read(path), first_bytes), dtype)
 
 
 def draws_held(run: Results) -> int:
@@ -102,8 +103,10 @@ def draw_grids(
         if wanted.isdisjoint(in_block):
             continue
         paths = [_chunk_path(f"pr_{name}", draw, block) for name in classes]
-        shape = YEARS_A_CHUNK, len(ccodes), len(ccodes)
-        grids = np.array([_read_chunk(run, path, "<u2").reshape(shape) for path in paths])
+        # Unpacking is most of the work, so it stops after the last year that is wanted.
+        shape = in_block.index(max(wanted.intersection(in_block))) + 1, len(ccodes), len(ccodes)
+        size = 2 * math.prod(shape)
+        grids = np.array([_read_chunk(run, path, "<u2", size).reshape(shape) for path in paths])
         for position, year in enumerate(in_block):
             if year in wanted:
                 yield year, ccodes, grids[:, position]

@@ -15,8 +15,6 @@ from doe_dask.data.study import Outcomes, Source, Study
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.job.loading import file_slots
 from doe_dask.job.schema import Job
-from doe_dask.learners.imported import import_classifier
-from doe_dask.learners.registry import learner_class
 from doe_dask.store import format_1
 from doe_dask.store.columns import ScoreColumn, value_columns
 from doe_dask.store.files import Store
@@ -121,6 +119,10 @@ class Manifest(BaseModel):
 
     @classmethod
     def describe(cls, job: Job, study: Study) -> Self:
+        # Not above, so that reading a run does not wait for scikit-learn.
+        from doe_dask.learners.imported import import_classifier
+        from doe_dask.learners.registry import learner_class
+
         document = job.model_dump(mode="json")
         document["scoring"]["years"] = [int(year) for year in study.scoring_years]
         for table, key in file_slots(document):

@@ -4,20 +4,32 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from html import escape
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from doe_dask.common.digest import digest, sha256
 from doe_dask.common.messages import InputError, RunError
 from doe_dask.job.schema import Job
 from doe_dask.store import layout, undirected
-from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.columns import IF_DECIDED, ScoreColumn, if_decided
+from doe_dask.store.draws import draws_by_year, draws_held, require_draw
 from doe_dask.store.files import FileIndex, Store, ZippedStore, matches
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.score_files import parquet_frame
 from doe_dask.store.strengths import Strengths
+
+_SEEN = {
+    "other_pairs": "other pairs' events only",
+    "past": "earlier events only",
+    "all": "all events, each pair's own included",
+}
+MAX_DRAWN_ROWS = 50_000_000  # some 2.5 GB
 
 
 def describe_file(content: bytes) -> tuple[int, str]:
@@ -39,6 +51,23 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.store)!r})"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        has_scores = any(path.startswith("scores/") for path in self.files)
+        facts = {"Scores": "none"}
+        if has_scores:
+            facts = {
+                "Scores": f"{self.scores_id}, {self.years[0]} to {self.years[-1]}",
+                "Outcomes": ", ".join(self.manifest.outcomes.classes),
+                "Models saw": _SEEN[self.job.seen],
+                "Candidates": ", ".join(self.job.candidates),
+                "Draws": str(draws_held(self)),
+            }
+        names = ", ".join(source.release or source.name for source in self.manifest.inputs)
+        facts["Data"] = layout.SIMULATED_NOTICE if self.manifest.simulated else names
+        rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
+        return f"<table><caption>{escape(repr(self))}</caption>{rows}</table>"
 
     @property
     def job(self) -> Job:
@@ -116,22 +145,88 @@ class Run:
             )
         return sorted(years)
 
+    @cached_property
+    def projected_years(self) -> list[int]:
+        """Those that rest on forecast capabilities. They come last."""
+
+        def is_projected(year: int) -> bool:
+            return bool(self.year_table(year, ["projected"], directed=True)[0].to_numpy().any())
+
+        return sorted(takewhile(is_projected, reversed(self.years)))
+
+    def _chosen(self, years: Sequence[int] | None) -> list[int]:
+        return self.years if years is None else sorted(set(years) & set(self.years))
+
+    def _year_file(self, year: int, directed: bool) -> bytes:
+        if (
+            path := layout.scores_path("directed" if directed else "undirected", year)
+        ) in self.files:
+            return self.read(path)
+        # An archive has room for the directed scores only.
+        return undirected.rebuild(self.read, year, self.manifest.outcomes)
+
+    def year_table(self, year: int, columns: list[str] | None, *, directed: bool) -> pa.Table:
+        """One year's stored rows, in the order of their keys."""
+        file = pq.ParquetFile(pa.BufferReader(self._year_file(year, directed)), pre_buffer=False)
+        return file.read(columns, use_threads=False)
+
     def scores_by_year(
         self, *, directed: bool, years: Sequence[int] | None = None, **options: Any
     ) -> Iterator[pd.DataFrame]:
-        """A frame a year, so that memory stays small. `options` go to `pandas.read_parquet`."""
-        kind = "directed" if directed else "undirected"
-        for year in self.years if years is None else sorted(set(years) & set(self.years)):
-            if (path := layout.scores_path(kind, year)) in self.files:
-                content = self.read(path)
-            else:  # an archive has room for the directed scores only
-                content = undirected.rebuild(self.read, year, self.manifest.outcomes)
-            yield parquet_frame(content, **options)
+        """The stored columns, a frame a year. `options` go to `pandas.read_parquet`."""
+        for year in self._chosen(years):
+            yield parquet_frame(self._year_file(year, directed), **options)
+
+    def _require_years(self, years: Sequence[int] | None) -> list[int]:
+        if not (chosen := self._chosen(years)):
+            raise InputError(f"{self.store} has scores for {self.years[0]} to {self.years[-1]}.")
+        return chosen
+
+    def _with_if_decided(self, frame: pd.DataFrame) -> pd.DataFrame:
+        has_winner = self.manifest.outcomes.has_winner
+        return frame.assign(**{IF_DECIDED.name: if_decided(frame)}) if has_winner else frame
 
     def scores(self, *, directed: bool, years: Sequence[int] | None = None) -> pd.DataFrame:
-        frames = list(self.scores_by_year(directed=directed, years=years))
-        if not frames:
-            raise InputError(f"{self.store} has scores for {self.years[0]} to {self.years[-1]}.")
+        """Every pair in both orders, in `years` or in all, with `pr_win_a_if_decided`."""
+        tables = [self.year_table(y, None, directed=directed) for y in self._require_years(years)]
+        whole = pa.concat_tables(tables).replace_schema_metadata()
+        return self._with_if_decided(whole.to_pandas(use_threads=False))
+
+    def draws(
+        self,
+        *,
+        directed: bool = True,
+        years: Sequence[int] | None = None,
+        draws: Sequence[int] | None = None,
+    ) -> pd.DataFrame:
+        """
+        The resampled sets of scores, one below the other. To use them in a model, see `pool`.
+
+        Parameters
+        ----------
+        directed : bool
+            Whether A is the initiator.
+        years, draws : sequence of int, optional
+            Only these years, and only these draws, which are numbered from 1.
+
+        Returns
+        -------
+        DataFrame
+            The keys and probabilities of `scores`, and `draw`.
+
+        Examples
+        --------
+        >>> run.draws(directed=False, years=[1990], draws=[2])["draw"].unique().tolist()
+        [2]
+        """
+        require_draw(self, 1)
+        years, draws = self._require_years(years), draws or range(1, draws_held(self) + 1)
+        frames: list[pd.DataFrame] = []
+        for draw in draws:
+            drawn = pd.concat(draws_by_year(self, draw, directed=directed, years=years))
+            if (rows := len(drawn) * len(draws)) > MAX_DRAWN_ROWS:
+                raise InputError(f"These draws have {rows:,} rows. Choose fewer years or draws.")
+            frames.append(self._with_if_decided(drawn).assign(draw=draw))
         return pd.concat(frames, ignore_index=True)
 
     def strengths(self, draw: int | None = None) -> pd.DataFrame:

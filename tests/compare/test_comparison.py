@@ -112,7 +112,7 @@ def test_a_cluster_gives_the_same_answer_and_a_small_problem_starts_none(
 
 def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
     here, started, connect = compare(), [], runner.connect
-    monkeypatch.setattr(runner, "WORTH_A_CLUSTER_SECONDS", 0)
+    monkeypatch.setattr("doe_dask.api.comparing.WORTH_A_CLUSTER_SECONDS", 0)
     monkeypatch.setattr(runner, "connect", lambda *a: started.append(a) or connect(client, *a[1:]))
     assert compare().prl_doe == here.prl_doe and [a[:2] for a in started] == [("local", None)]
 
@@ -122,7 +122,7 @@ def test_a_slow_problem_moves_to_the_cluster(compare, client, monkeypatch):
     [
         ({"directed": False}, "pr_win_a.*not this run's value"),
         ({"doe": "y ~ x"}, "uses none of the scores"),
-        ({"lag": 1}, "uses none of the scores: pr_win_a_lag1"),
+        ({"lag": 1}, "No formula uses the lag of 1. Write pr_win_a_lag1"),
         ({"cinc": "level ~ x", "doe": "level ~ pr_win_a"}, "two values, and level has 4"),
         ({"cinc": "region ~ x", "doe": "region ~ pr_win_a", "model": "oprobit"}, "no order"),
         ({"model": "tobit"}, "not one of logit"),

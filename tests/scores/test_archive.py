@@ -84,7 +84,7 @@ def test_other_classes_and_flags_come_back_bit_for_bit(odd_run, tmp_path):
 
 
 def test_undirected_scores_that_do_not_follow_from_the_directed_are_kept_whole(run):
-    directed, averaged = (run.scores(directed=kind, years=[1990]) for kind in (True, False))
+    directed, averaged = (next(run.scores_by_year(directed=kind)) for kind in (True, False))
     averaged.loc[9, "pr_win_a"] += 1e-15
     files = {
         "scores/directed/1990.parquet": directed,
@@ -130,7 +130,8 @@ def test_mistakes(run, odd_run, archive, tmp_path):
 def test_unzipped_it_is_plain_parquet_and_still_opens(run, archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     folder = tmp_path / run.scores_id
-    assert pd.read_parquet(folder / "scores" / "directed").equals(run.scores(directed=True))
+    stored = run.scores(directed=True).drop(columns="pr_win_a_if_decided")
+    assert pd.read_parquet(folder / "scores" / "directed").equals(stored)
     assert open_run(folder).scores(directed=False).equals(run.scores(directed=False))
 
 
@@ -171,7 +172,8 @@ def test_a_replay_says_whether_the_scores_are_the_same(computed, client, tmp_pat
     trade.write_text(trade.read_text().replace(",3\n", ",30\n"))
     changed = doe_dask.replay_job(sent / "a.zip", "changed", cluster=client)
     before, after = (
-        run.scores(directed=True).filter(like="pr_") for run in (replayed.run, changed.run)
+        run.scores(directed=True).filter(regex="^pr_(?!.*decided)")
+        for run in (replayed.run, changed.run)
     )
     assert changed.largest_difference == (before - after).abs().max(axis=None) > 1e-6
     assert changed.same is False and "the file for covariates.trade" in str(changed)

@@ -1,19 +1,15 @@
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 
 from doe_dask import InputError, export_scores, merge_scores
 from doe_dask.scores import draw_files
 from doe_dask.store.draws import draws_by_year
-from tests.scores.runs import rscript
 
 KEYS = ["ccode_a", "ccode_b", "year"]
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
-MANUAL = Path(__file__).parents[2] / "docs" / "using-scores.md"
 
 
 def drawn(run, draw, directed=True):
@@ -73,31 +69,3 @@ def test_draws_that_are_not_there_are_refused(run, odd_run, tmp_path):
         export_scores(odd_run, tmp_path / "s.csv", draws=True)
     with pytest.raises(InputError, match="1 to 3, not 4"):
         export_scores(run, tmp_path / "s.csv", draws=4)
-
-
-@pytest.mark.slow
-def test_the_manual_s_r_example_pools_the_draws(run, tmp_path):
-    rng, rows = np.random.default_rng(0), run.scores(directed=False).query("ccode_a < ccode_b")
-    mine = rows[KEYS].assign(allies=rng.integers(2, size=len(rows)))
-    mine["onset"] = rng.binomial(1, rows["pr_win_a"])
-    mine["dyad"] = mine["ccode_a"] * 1000 + mine["ccode_b"]
-    mine.to_csv(tmp_path / "in.csv", index=False)
-    done = merge_scores(
-        run, tmp_path / "in.csv", tmp_path / "with_doe.csv", directed=False, draws=True
-    )
-    [example] = [
-        b for b in re.findall(r"```r\n(.*?)```", MANUAL.read_text(), re.S) if "_draws" in b
-    ]
-    rscript(f'{example}\nwrite.csv(pooled, "pooled.csv")', "sandwich", cwd=tmp_path)
-
-    def fit(path):
-        model = smf.logit("onset ~ allies + pr_win_max_if_decided", pd.read_csv(path))
-        clusters = {"groups": mine["dyad"].to_numpy(), "use_correction": False}
-        return model.fit(disp=False, cov_type="cluster", cov_kwds=clusters)
-
-    model, dyads = fit(done.out), mine["dyad"].nunique()
-    spread = np.var([fit(path).params for path in done.draws], axis=0, ddof=1)
-    pooled = pd.read_csv(tmp_path / "pooled.csv")
-    np.testing.assert_allclose(pooled["estimate"], model.params, rtol=1e-5)
-    variance = model.bse**2 * dyads / (dyads - 1) + spread
-    np.testing.assert_allclose(pooled["se"], np.sqrt(variance), rtol=1e-4)

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import os
 import re
 import warnings
 import zipfile
@@ -179,8 +180,16 @@ __all__ = ["Table", "dyad_columns", "parse_table", "read_table"]
 _COMPRESSION: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
 
 
-def read_table(location: str) -> Table:
-    """Read a path or fsspec URL, which may end in choices: book.xlsx#Data, t.csv#decimal=comma."""
+def read_table(location: str | os.PathLike[str] | pd.DataFrame) -> Table:
+    """
+    Read a path or fsspec URL, which may end in choices: book.xlsx#Data, t.csv#decimal=comma.
+    Or take a data frame, whose named index levels count as columns.
+    """
+    if isinstance(location, pd.DataFrame):
+        if not len(location):
+            raise InputError("The data frame has no rows.")
+        levels = [name for name in location.index.names if name and name not in location]
+        return _numbered("the data frame", location.reset_index(levels) if levels else location)
     file, choices = split_choices(str(location))
     return parse_table(display_name(file), read_bytes(file), choices)
 

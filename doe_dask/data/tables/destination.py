@@ -25,11 +25,10 @@ import pyarrow.parquet as pq
 
 from doe_dask.common.atomic import PARTIAL, rename_over
 from doe_dask.common.digest import sha256
-from doe_dask.common.messages import InputError, RunError, without_credentials
+from doe_dask.common.messages import InputError, RunError, lack_of_room, without_credentials
 from doe_dask.data.tables.locations import ending, reaching, read_bytes, split_choices
 
 _HIDDEN = re.compile(rf"{re.escape(PARTIAL)}doe-(?P<machine>\w+)-(?P<pid>\d+)-\w+\.\w+")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Whether a process on another machine is alive cannot be asked, so it is given this long.
 _SECONDS_TO_PUBLISH = 60
 _SECONDS_TO_WRITE = 24 * 3600
@@ -143,12 +142,10 @@ def _naming_the_cause(name: str) -> Iterator[None]:
         except OSError as error:
             if error.errno == errno.ENOMEM:
                 raise MemoryError from None
-            if error.errno not in _NO_ROOM:
+            if not lack_of_room(error):
                 raise
-            raise RunError(
-                f"Cannot write {without_credentials(name)}: the disk is full, or a quota or "
-                f"limit is reached ({os.strerror(error.errno)}). No file was changed."
-            ) from None
+            shown, cause = without_credentials(name), error.strerror
+            raise RunError(f"Cannot write {shown} ({cause}), so no file was changed.") from error
 
 
 class Outputs:
@@ -236,6 +233,10 @@ class Outputs:
     def write_text(self, name: str, text: str) -> None:
         with self.file(name) as file:
             file.write(text.encode())
+
+    def scratch_folder(self) -> str:
+        """A local folder that goes with the block."""
+        return self._hide(_Place.of(tempfile.gettempdir()), "parts").path
 
     def parts_folder(self, name: str) -> str:
         """A place where other processes may put the parts of a file. It goes with the block."""

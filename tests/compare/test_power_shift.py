@@ -1,0 +1,182 @@
+"""A shift in power, by every path: each gives the errors of refits by hand, or is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+from doe_dask import InputError, add_scores, merge_scores, pool
+from doe_dask.compare.estimate_tables import errors_note
+from tests.scores.runs import make_run
+
+KEYS = ["ccode_a", "ccode_b", "year"]
+P = "pr_win_a_if_decided"
+
+
+@pytest.fixture(scope="module")
+def mine(rows):
+    return rows.query("year > 1996")[[*KEYS, "x", "y"]].reset_index(drop=True)
+
+
+@pytest.fixture(scope="module")
+def merged(drawn_run, mine):
+    return add_scores(drawn_run, mine, directed=False, lags=[0, 2])
+
+
+def fit(data, formula=f"y ~ x + np.abs({P} - {P}_lag2)"):
+    groups = {"groups": data["dyad_cluster"], "use_correction": False}
+    return smf.logit(formula, data).fit(disp=False, cov_type="cluster", cov_kwds=groups)
+
+
+@pytest.fixture(scope="module")
+def spread(drawn_run, merged):
+    """With both years from the same draw."""
+    refits = []
+    for _, draw in drawn_run.draws(directed=False).groupby("draw"):
+        past = draw.assign(year=draw["year"] + 2).rename(columns={P: f"{P}_lag2"})
+        data = merged.drop(columns=[P, f"{P}_lag2"]).merge(draw[[*KEYS, P]])
+        refits.append(fit(data.merge(past[[*KEYS, f"{P}_lag2"]])).params)
+    return np.std(refits, axis=0, ddof=1)
+
+
+def shift(data):
+    return (data[P] - data[f"{P}_lag2"]).abs()
+
+
+def only(data, **columns):
+    return data[[*KEYS, "x", "y"]].assign(**columns)
+
+
+PATHS = {
+    "lag()": (only, f"abs({P} - lag({P}, 2))"),
+    "nested": (only, f"lead(abs(lag({P}) - lag({P}_lag1, 2)))"),
+    "by name": (only, f"abs({P} - {P}_lag2)"),
+    "merged earlier": (lambda d: d, f"abs({P} - {P}_lag2)"),
+    "prefixed": (lambda d: only(d, old_p=d[f"{P}_lag2"]), f"abs({P} - old_p)"),
+    "single precision": (lambda d: only(d, then=d[f"{P}_lag2"].astype("f4")), f"abs({P} - then)"),
+    "rounded": (lambda d: only(d, then=d[f"{P}_lag2"].round(4)), f"abs({P} - then)"),
+    "percent": (lambda d: only(d, then=100 - 100 * d[f"{P}_lag2"]), f"abs({P} - 1 + then / 100)"),
+    "computed earlier": (lambda d: only(d, change=shift(d)), "change"),
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_compare_draws_both_years(compare, drawn_run, merged, spread, path):
+    table, term = PATHS[path]
+    got = compare("y ~ x", f"y ~ x + {term}", table(merged), drawn_run, directed=False)
+    doe = got.coefficients.query("model == 'doe'")
+    np.testing.assert_allclose(doe["estimate"], fit(merged).params, rtol=2e-3)
+    np.testing.assert_allclose(doe["se_draws"], spread, rtol=2e-3)
+
+
+def test_compare_says_which_columns_it_drew(compare, drawn_run, merged):
+    table = only(merged, odd=merged[P] * merged["x"], then=merged["pr_win_a_lag2"])
+    got = compare("y ~ x", "y ~ odd + then + strength_min", table, drawn_run, directed=True)
+    assert got.drawn == ["then", "strength_min"]
+    assert "of then, strength_min. Every other column is taken as known" in errors_note(got)
+
+
+def test_a_strength_is_drawn_in_a_formula_and_as_a_renamed_column(compare, drawn_run, mine):
+    table = add_scores(drawn_run, mine, directed=False, leads=1, strength=True).dropna()
+    table = only(table, weaker=table["strength_min_lead1"])
+    got, wanted = (
+        compare("y ~ x", f"y ~ {term}", table, drawn_run).coefficients["se_draws"]
+        for term in ("weaker", "lead(strength_min, 1)")
+    )
+    assert wanted.iloc[-1] > 0
+    np.testing.assert_allclose(got, wanted)
+
+
+def test_a_table_s_own_cinc_and_strength_stay_its_own(compare, drawn_run, mine):
+    table = mine.assign(cinc_a=mine["x"], strength_a=mine["x"] ** 2)
+    got = compare("y ~ cinc_a", "y ~ strength_a + pr_win_a", table, drawn_run)
+    assert got.drawn == ["pr_win_a"]
+    with pytest.raises(InputError, match=r"strength_a.*not this run's value"):
+        compare("y ~ x", "y ~ lag(strength_a)", table, drawn_run)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("lag(x, 1)", "'x' is none of them"),
+        (f"lag({P}, -1)", "for K of 0"),
+        (f"lead({P}, x)", "for K of 0"),
+    ],
+)
+def test_what_cannot_be_lagged(compare, term, message):
+    with pytest.raises(InputError, match=message):
+        compare(doe=f"y ~ pr_win_a + {term}")
+
+
+def test_pool_by_each_path(drawn_run, mine, merged, spread):
+    renamed = merged[[*KEYS, "x", "y", "dyad_cluster"]].assign(change=shift(merged))
+    for got in (
+        pool(drawn_run, merged, fit),
+        pool(drawn_run, mine, fit, directed=False, lags=[0, 2]),
+        pool(drawn_run, merged, fit, directed=False),
+        pool(drawn_run, renamed, lambda data: fit(data, "y ~ x + change")),
+        pool(drawn_run, merged, lambda data: (fit(data).params, fit(data).bse.to_numpy())),
+    ):
+        np.testing.assert_allclose(got["estimate"], fit(merged).params)
+        np.testing.assert_allclose(got["se"], np.hypot(fit(merged).bse, spread), rtol=1e-6)
+
+
+def test_pool_claims_no_uncertainty_that_it_left_out(drawn_run, mine, merged):
+    with pytest.raises(InputError, match="No draw changed the estimates"):
+        pool(drawn_run, merged, lambda _: fit(merged))
+    with pytest.raises(InputError, match="nothing to draw"):
+        pool(drawn_run, mine, fit)
+    with pytest.raises(InputError, match="`params` and `bse`"):
+        pool(drawn_run, merged, lambda data: fit(data).params)
+
+
+@pytest.mark.parametrize("kind", ["csv", "dta"])
+def test_a_second_merge_draws_the_first_one_s_columns(drawn_run, mine, tmp_path, kind):
+    read = pd.read_csv if kind == "csv" else pd.read_stata
+    names = [tmp_path / f"{name}.{kind}" for name in ("first", "second", "third", "both", "long")]
+    options = {"directed": False, "strength": True}
+    merge_scores(drawn_run, mine, names[0], lag=2, draws=True, **options)
+    chained = merge_scores(drawn_run, names[0], names[1], draws=True, **options)
+    merge_scores(drawn_run, names[1], names[2], scores=False, draws_file=names[4])
+    at_once = merge_scores(drawn_run, mine, names[3], lag=[0, 2], draws=True, **options)
+    wanted = read(at_once.draws[3])[at_once.drawn]
+    for got in (read(chained.draws[3]), read(names[4]).query("draw == 4")):
+        np.testing.assert_allclose(got[at_once.drawn], wanted, atol=1e-6)
+
+
+def test_each_side_s_strength_from_a_merge_by_state_is_drawn(drawn_run, mine, tmp_path):
+    table = add_scores(drawn_run, mine, by_state=True, ccode="ccode_a", prefix="a_")
+    options = {"by_state": True, "ccode": "ccode_b", "prefix": "b_", "draws": 2}
+    got = pd.read_csv(merge_scores(drawn_run, table, tmp_path / "out.csv", **options).draws[1])
+    wanted = mine.merge(drawn_run.strengths(2).rename(columns={"ccode": "ccode_a"}), "left")
+    np.testing.assert_allclose(got["a_strength"], wanted["strength"])
+
+
+def test_another_run_s_scores_are_refused_wherever_draws_are_used(
+    compare, drawn_run, mine, tmp_path
+):
+    other = make_run(tmp_path / "other", years=range(1989, 2000))
+    table = add_scores(other, mine, directed=False, lags=2, prefix="old_")
+    formulas = "y ~ x", f"y ~ {P} + old_{P}_lag2"
+    for attempt in (
+        lambda: compare(*formulas, table, drawn_run),
+        lambda: merge_scores(drawn_run, table, tmp_path / "out.csv", directed=False, draws=True),
+        lambda: pool(drawn_run, table, fit, directed=False),
+    ):
+        with pytest.raises(InputError, match=f"old_{P}_lag2.*cannot be drawn"):
+            attempt()
+    assert compare(*formulas, table, drawn_run, draws=0).drawn == []
+
+
+def test_no_column_of_the_user_s_is_taken_for_a_score(drawn_run, merged, tmp_path):
+    rng, n = np.random.default_rng(0), len(merged)
+    table = only(
+        merged,
+        near=merged[P] + rng.normal(0, 1e-3, n),
+        half=0.5,
+        tiny=rng.choice([0, 0.001], n),
+        trend=merged["year"] / 10,
+        coarse=rng.uniform(size=n).round(1),
+    )
+    with pytest.raises(InputError, match="nothing to draw"):
+        merge_scores(drawn_run, table, tmp_path / "out.csv", scores=False, draws=True)
