@@ -31,7 +31,7 @@ Replace = Annotated[bool, Option("--replace", help="Discard another job's or ver
 Overwrite = Annotated[bool, Option("--replace", help="Overwrite the file if it exists.")]
 Codes = Annotated[
     CodeSystem | None,
-    Option(metavar="SYSTEM", help="cow (the default), gw, polity, iso3, iso-numeric or name."),
+    Option(metavar="SYSTEM", help="cow (default), gw, polity, iso3, iso-numeric, vdem or name."),
 ]
 Directed = Annotated[bool, Option("--directed/--undirected", help="Whether A is the initiator.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from doe_dask.common.arrays import Bools, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data.countries import (
     ALWAYS,
     Meaning,
     Meanings,
+    Standing,
     common_names,
     meanings_in,
     meanings_of_name,
@@ -52,6 +54,7 @@ _SYSTEMS: dict[CodeSystem, _System] = {
         "a code is not the ISO code of a state",
         ("iso3", "iso3c", "iso_code", "iso", "country_code", "countrycode", "country_text_id"),
     ),
+    "vdem": _System("V-Dem's letters", "a code is not one of V-Dem's", ("country_text_id",)),
     "name": _System(
         "country names",
         "a name is unknown or ambiguous",
@@ -61,11 +64,13 @@ _SYSTEMS: dict[CodeSystem, _System] = {
 _SIDES = (("1", "2"), ("_a", "_b"), ("a", "b"), ("_1", "_2"), ("_o", "_d"))
 BLANK = "a state is blank"
 NO_STATE = "a code or name stands for no one state of COW's in that year"
+TERRITORY = "a code or name is that of a region or a territory, not of one of COW's states"
 
-# Numbers that COW never uses, or not in these years.
-_POLITY_MARKS = (324, 342, 348, 364, 525, 529, 769, 818)
-_GW_MARKS = (340, 396, 397, 563, 564, 711, 815, 971, 972, 973)
-_UNITED_IN_1990 = {260: 255, 678: 679}
+_LETTERS: tuple[CodeSystem, ...] = ("iso3", "vdem")
+_NUMBERS: tuple[CodeSystem, ...] = ("cow", "gw", "polity", "iso-numeric")
+_FIRST_YEAR = 1816  # the systems say nothing of earlier states
+_FEW_STRAYS = 3  # COW's own files have entities that only other systems count as states
+_MOST_SHOWN = 8
 _COW_LETTERS = {"UKG", "GMY", "FRN", "SPN", "AUL", "NTH", "SWD", "ROK", "SAF"}
 
 
@@ -90,53 +95,60 @@ class StateColumn:
         cell, _ = pd.factorize(table.cells(header), use_na_sentinel=False)
         distinct = table.where(np.unique(cell, return_index=True)[1])
         # Stata's value labels give names, and would hide numbers.
-        lettered = codes in ("name", "iso3")
+        lettered = codes not in _NUMBERS
         text = distinct.text(header) if lettered else cells.as_text(distinct.cells(header))
         spelled = [str(int(float(s))) if _is_whole(s) else s for s in text.fillna("")]
-        return cls(header, spelled, [_look_up(s, codes) for s in spelled], cell)
+        return cls(header, spelled, [look_up(s, codes) for s in spelled], cell)
 
     @property
     def settled(self) -> dict[str, str]:
         """What each name was taken for, unless it is simply a state's usual one."""
-        settled = {}
+        settled, letters = {}, meanings_in("iso3") | meanings_in("vdem")
         for spelled, meanings in zip(self.spelled, self.meanings, strict=True):
-            if meanings and not spelled.isdecimal() and spelled.upper() not in meanings_in("iso3"):
-                usual = {meaning.ccode: common_names()[meaning.ccode][0] for meaning in meanings}
-                if [*map(name_key, usual.values())] != [name_key(spelled)]:
-                    labels = (f"{name} ({ccode})" for ccode, name in usual.items())
-                    settled[spelled] = " or, by year, ".join(labels)
+            if meanings and not spelled.isdecimal() and spelled.upper() not in letters:
+                ccodes = dict.fromkeys(m.ccode for m in meanings if m.claim != Standing.PART)
+                if [name_key(common_names()[ccode][0]) for ccode in ccodes] != [name_key(spelled)]:
+                    settled[spelled] = " or, by year, ".join(map(state_name, ccodes))
         return settled
 
     @property
-    def unknown(self) -> list[str]:
-        return [s for s, m in zip(self.spelled, self.meanings, strict=True) if s and m is None]
+    def unknown(self) -> Bools:
+        """The rows whose cell is blank or means nothing."""
+        return np.array([meanings is None for meanings in self.meanings])[self.cell]
 
     def causes(self, codes: CodeSystem) -> dict[str, Bools]:
         """Why a row has no state, whatever its year."""
         return {
             BLANK: np.array([not s for s in self.spelled])[self.cell],
-            _SYSTEMS[codes].unknown: np.array([m is None for m in self.meanings])[self.cell],
+            _SYSTEMS[codes].unknown: self.unknown,
+            TERRITORY: np.array([m == () for m in self.meanings])[self.cell],
         }
 
     def in_years(self, rows: Ints, year: Ints) -> tuple[Ints, Ints, Ints]:
         """
-        COW's number for these rows, their `Standing` to it, and a second number for which a row may
-        stand in; 0 where there is none. The year 0 asks for today's meaning, and an earlier one.
+        Every state that these rows may mean: the position in `rows`, COW's number and the row's
+        `Standing` to it, with all the first meanings first. The year 0 stands for any year.
         """
-        ccode, claim, second = np.zeros((3, len(rows)), np.int64)
-        cell, when = self.cell[rows], np.where(year == 0, ALWAYS, year)
+        cell, found = self.cell[rows], []
         listed = [meanings or () for meanings in self.meanings]
-        for k in range(max(map(len, listed))):
+        for k in range(max(1, *map(len, listed))):
             kth = np.array([m[k] if k < len(m) else Meaning(0, 0, -1) for m in listed], np.int16)
-            number, first, last, strength = kth[cell].T
-            found = (ccode == 0) & (first <= when) & (when <= last)
-            ccode[found], claim[found] = number[found], strength[found]
-            holds = (first <= when) & (when <= last) | (year == 0) & (number > 0)
-            second = np.where(holds & (number != ccode), number, second)
-        return ccode, claim, np.where(second == ccode, 0, second)
+            number, first, last, claim = kth[cell].T
+            claim = np.where((year == 0) & (last < ALWAYS), claim.clip(Standing.OUTDATED), claim)
+            at = np.flatnonzero((first <= year) & (year <= last) | (year == 0) & (number > 0))
+            found.append((at, number[at], claim[at]))
+        at, number, claim = map(np.concatenate, zip(*found, strict=True))
+        return at, number.astype(np.int64), claim
+
+    def ccodes(self, year: Ints, below: Standing = Standing.PART) -> Ints:
+        """The one state that each row names in its year, or else today; 0 if there is none."""
+        at, number, claim = self.in_years(np.arange(len(year)), np.where(year == 0, ALWAYS, year))
+        ccode = np.zeros(len(year), np.int64)
+        ccode[at[claim < below][::-1]] = number[claim < below][::-1]  # the first is written last
+        return ccode
 
 
-def _look_up(spelled: str, codes: CodeSystem) -> Meanings | None:
+def look_up(spelled: str, codes: CodeSystem) -> Meanings | None:
     if codes == "name":
         return meanings_of_name(spelled)
     if codes == "cow":  # a later release, or a made-up world, has numbers of its own
@@ -172,24 +184,28 @@ def read_states(
     option: str = "--codes",
     states: Iterable[int] = (),
 ) -> StateCodes:
-    """Without `codes` the numbers are COW's, unless they bear the marks of another system."""
-    columns, causes = read_columns(table, headers, codes, option)
-    ccodes = tuple(column.in_years(np.arange(len(table)), year)[0] for column in columns)
-    if codes is None:
-        refuse_foreign_numbers(table, ccodes, year, option, states)
+    """Without `codes` the numbers are COW's. A table that fits another system better is refused."""
+    columns = read_columns(table, headers, codes, option)
+    refuse_other_system(table, columns, [year], codes, option, states)
+    ccodes = tuple(column.ccodes(year) for column in columns)
+    causes = stateless_causes(columns, codes)
     causes[NO_STATE] = np.any([ccode == 0 for ccode in ccodes], axis=0)
     return StateCodes(table, columns, ccodes, by_first_cause(causes))
 
 
 def read_columns(
     table: Table, headers: Sequence[str], codes: CodeSystem | None, option: str
-) -> tuple[list[StateColumn], dict[str, Bools]]:
-    """The columns, and the causes for which rows have no state in any year."""
+) -> list[StateColumn]:
     columns = [StateColumn.read(table, table.column(header), codes or "cow") for header in headers]
     for column in columns:
         _refuse_other_kind(table, column, codes, option)
+    return columns
+
+
+def stateless_causes(columns: Sequence[StateColumn], codes: CodeSystem | None) -> dict[str, Bools]:
+    """The rows that have no state in any year, by cause."""
     by_column = [column.causes(codes or "cow") for column in columns]
-    return columns, {cause: np.any([c[cause] for c in by_column], axis=0) for cause in by_column[0]}
+    return {cause: np.any([c[cause] for c in by_column], axis=0) for cause in by_column[0]}
 
 
 def settled_names(columns: Sequence[StateColumn]) -> list[str]:
@@ -232,11 +248,13 @@ def _setting(option: str, codes: CodeSystem) -> str:
     return f"{option} {codes}" if option.startswith("-") else f'{option} = "{codes}"'
 
 
-def _foreign(table: Table, system: CodeSystem, evidence: str, option: str) -> InputError:
+def _foreign(
+    table: Table, system: CodeSystem, codes: CodeSystem | None, evidence: str, option: str
+) -> InputError:
+    insist = "" if codes else f", or {_setting(option, 'cow')} if they are COW's after all"
     return InputError(
-        f"{table.name} seems to use {_SYSTEMS[system].title}, not COW's: {evidence}. Some numbers "
-        f"mean other states there. Set {_setting(option, system)} to have them translated, or "
-        f"{_setting(option, 'cow')} if they are COW's after all."
+        f"{table.name} seems to use {_SYSTEMS[system].title}, not {_SYSTEMS[codes or 'cow'].title}"
+        f". Some codes mean other states there. Set {_setting(option, system)}{insist}. {evidence}"
     )
 
 
@@ -247,9 +265,11 @@ def _refuse_other_kind(
     filled = [spelled for spelled in column.spelled if spelled]
     words = [spelled for spelled in filled if any(map(str.isalpha, spelled))]
     shown = f"the column {column.header!r} holds {', '.join(map(repr, (words or filled)[:3]))}"
-    lettered = codes in ("iso3", "name")
+    lettered = codes in (*_LETTERS, "name")
     if len(words) > len(filled) / 2:
         kind: CodeSystem = "iso3" if sum(len(w) == 3 for w in words) > len(words) / 2 else "name"
+        if plain(column.header).startswith(_SYSTEMS["vdem"].headers):
+            kind = "vdem"
         if kind == "iso3" and _COW_LETTERS & {word.upper() for word in words}:
             raise InputError(
                 f"{table.name}: {shown}. These are COW's abbreviations, of which some mean other "
@@ -262,32 +282,80 @@ def _refuse_other_kind(
             )
     elif lettered and filled:
         raise InputError(f"{table.name}: {shown}, but {_setting(option, codes or 'cow')} is set.")
-    for system in () if codes else ("gw", "iso-numeric"):
+    rivals: dict[CodeSystem | None, tuple[CodeSystem, ...]] = {
+        None: ("gw", "iso-numeric"),
+        "iso3": ("vdem",),
+    }
+    for system in rivals.get(codes, ()):
         if plain(column.header).startswith(_SYSTEMS[system].headers):
-            raise _foreign(table, system, f"it has the column {column.header!r}", option)
+            raise _foreign(table, system, codes, f"It has the column {column.header!r}.", option)
 
 
-def refuse_foreign_numbers(
-    table: Table, ccodes: Sequence[Ints], year: Ints, option: str, states: Iterable[int] = ()
+def refuse_other_system(
+    table: Table,
+    columns: Sequence[StateColumn],
+    years: Sequence[Ints | Floats],
+    codes: CodeSystem | None,
+    option: str,
+    states: Iterable[int] = (),
 ) -> None:
     """
-    Stop at numbers that were read as COW's and bear the marks of another system. A number among
-    the capabilities' own `states` is no such mark: a made-up world has a state 4, as ISO does.
+    Stop if another system has more marks in the table than `codes` has, and reads some row as
+    another state. A mark is a code that one of the two uses in the row's year, and the other does
+    not. A number among the capabilities' own `states` is none: a made-up world has a state 4.
     """
-    foreign_to_cow = set(states) - set(common_names())
-    numbers = {int(number) for column in ccodes for number in pd.unique(column)} - foreign_to_cow
-    iso, cow = ({n for n in numbers if str(n) in meanings_in(s)} for s in ("iso-numeric", "cow"))
-    marks: dict[CodeSystem, set[int]] = {
-        "iso-numeric": iso - cow if len(iso) > len(cow | numbers & {*_POLITY_MARKS}) else set(),
-        "polity": numbers & {*_POLITY_MARKS},
-        "gw": numbers & {*_GW_MARKS},
-    }
-    for system, found in marks.items():
-        if found:
-            listed = ", ".join(map(str, sorted(found)[:8]))
-            raise _foreign(table, system, f"COW has no state {listed}", option)
-    recent = {int(number) for column in ccodes for number in pd.unique(column[year > 1990])}
-    for old, new in _UNITED_IN_1990.items():
-        if old in recent and new not in recent:
-            evidence = f"it has {old} after 1990, when COW has {new} for {common_names()[new][0]}"
-            raise _foreign(table, "gw", evidence, option)
+    own = codes or "cow"
+    uses = _uses(columns, years or [np.zeros(len(table))])
+    uses = uses[(uses["year"] == 0) | (uses["year"] >= _FIRST_YEAR)]
+    uses = uses[~uses["code"].isin(["", *map(str, set(states) - set(common_names()))])]
+    if own == "name" or uses.empty:
+        return
+    read = {s: _reading(uses, s) for s in (_NUMBERS if own in _NUMBERS else _LETTERS)}
+    misfits = {system: set(uses["code"][~fits]) for system, (_, fits) in read.items()}
+    rival = min(misfits, key=lambda system: (len(misfits[system]), system != own))
+    marks = {own: misfits[rival] - misfits[own], rival: misfits[own] - misfits[rival]}
+    # Beside a mark of the system itself, a stray such as Transvaal is no evidence at all.
+    weighty = [code for code in marks[rival] if meanings_in(rival)[code] or not marks[own]]
+    changed = read[own][0] != read[rival][0]
+    if (
+        len(weighty) <= len(marks[own]) + _FEW_STRAYS * (codes == "cow")
+        or len(misfits[rival]) > uses["code"].nunique() / 2
+        or not changed.any()
+    ):
+        return
+    lines = ["The codes that only one of the two uses in their years:"]
+    lines += [f"  {s}: {', '.join(sorted(m)[:_MOST_SHOWN]) or 'none'}" for s, m in marks.items()]
+    shown = uses.assign(**{system: read[system][0] for system in marks})[changed]
+    # A row that gets another state's values is worse than one that is lost, so it comes first.
+    shown = shown.drop_duplicates("code").sort_values(own, key=lambda c: ~c.isin(common_names()))
+    lines += [f"{len(shown):,} code(s) would change their meaning, as in:"]
+    for use in shown[:_MOST_SHOWN].to_dict("records"):
+        meant = " but ".join(f"{state_name(use[system])} by {system}" for system in marks)
+        when = f" in {use['year']}" if use["year"] else ""
+        lines.append(f"  row {table.lines[use['row']]}: {use['code']}{when} is {meant}")
+    raise _foreign(table, rival, codes, "\n".join(lines), option)
+
+
+def _uses(columns: Sequence[StateColumn], years: Sequence[Ints | Floats]) -> pd.DataFrame:
+    """Each distinct `code` and `year`, with the first `row` that has it."""
+    parts = []
+    for column, year in product(columns, years):
+        row = np.flatnonzero(~pd.Index(column.cell * (ALWAYS + 1) + year.astype(int)).duplicated())
+        code = pd.Series(column.spelled).str.upper().to_numpy()[column.cell[row]]
+        parts.append(pd.DataFrame({"code": code, "year": year[row].astype(int), "row": row}))
+    return pd.concat(parts).sort_values("row").drop_duplicates(["code", "year"])
+
+
+def _reading(uses: pd.DataFrame, system: CodeSystem) -> tuple[Ints, Bools]:
+    """Whose value each use would be in this system, and whether the system has that use."""
+    (cell, spelled), year = pd.factorize(uses["code"]), uses["year"].to_numpy()
+    column = StateColumn("", list(spelled), [meanings_in(system).get(s) for s in spelled], cell)
+    at, _, claim = column.in_years(np.arange(len(cell)), year)
+    fits = column.causes(system)[TERRITORY]
+    fits[at[claim != Standing.FOREIGN]] = True
+    return column.ccodes(year, below=Standing.STAND_IN), fits
+
+
+def state_name(ccode: int) -> str:
+    """Such as "France (220)"."""
+    return f"{common_names()[ccode][0]} ({ccode})" if ccode else "no state"

@@ -9,10 +9,11 @@ import pandas as pd
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data import derived_covariates as derived
+from doe_dask.data.shapes import is_static, keyed_rows
 from doe_dask.data.states import state_labels
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study, dyad_keys
 from doe_dask.data.tables.table import Table
-from doe_dask.data.units import TableUnits, is_static, keyed_rows, lay_out
+from doe_dask.data.units import LONG_GAP, TableUnits, lay_out
 from doe_dask.data.variables import (
     POLITY_MISSING,
     Values,
@@ -22,8 +23,6 @@ from doe_dask.data.variables import (
 )
 from doe_dask.job.input_schema import Covariates
 from doe_dask.job.schema import Job
-
-LONG_GAP = 10  # years
 
 
 @dataclass(frozen=True)
@@ -111,6 +110,8 @@ def check_covariates(covariates: Mapping[str, Covariates]) -> None:
                 f"covariates.{table}: the unit {spec.unit!r} has no years, "
                 "so it takes no lag, years or carry_forward."
             )
+        if spec.blank_end and not spec.unit.endswith("-spell"):
+            raise InputError(f"covariates.{table}.blank_end means nothing without spells.")
         usable = {"ccode_a", "ccode_b"} if spec.dyadic else {"ccode"}
         usable |= {"year": {"year"}, "spell": {"start", "end"}}.get(spec.unit.split("-")[-1], set())
         if unused := sorted(set(spec.keys.model_dump(exclude_none=True)) - usable):
@@ -135,7 +136,7 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
             units, columns = derived.computed_columns(table, spec, panel, place)
         else:
             units, columns = _columns(derived.prepared(table, spec), spec, panel, place)
-        notes += [f"{place}: {note}" for note in (*table.notes, *units.notes)]
+        notes += [f"{place}: {note}" for note in units.notes]
         for column in columns:
             variable = column.variable
             _require_years(table, spec, column, needed, place)
@@ -149,13 +150,15 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
                 raise InputError(
                     f"{table.name} has no value of {variable.name!r} for any state and year in "
                     f"use. Check the unit, the keys and the codes of {place}."
+                    + "".join(f" {note}" for note in units.notes)
                 )
             if spec.carry_forward and 0 < column.last_year < in_use["year"].max():
                 notes.append(
                     f"{place}: {variable.name} keeps its values of {column.last_year} from then on."
                 )
             matches = units.rows, units.rows_matched, units.unmatched_codes
-            years = column.first_year or None, column.last_year or None
+            dated = not is_static(spec)
+            years = column.first_year if dated else None, column.last_year if dated else None
             values = found.share_missing, found.minimum, found.maximum, variable.levels
             row = *matches, *years, *values, long_gaps(in_use, found.lacking, labels)
             coverage.append(Coverage(variable.name, key, spec.unit, *row))
@@ -194,7 +197,7 @@ def _columns(
     table: Table, spec: Covariates, panel: pd.DataFrame, place: str
 ) -> tuple[TableUnits, list[DyadColumn]]:
     """A country's column is held as that of the dyad it forms with itself, to share `lookup`."""
-    keyed = keyed_rows(table, spec, place)
+    keyed = keyed_rows(table, spec, panel, place)
     read = [_read_column(keyed.table, spec, name, place) for name in spec.columns]
     units = lay_out(keyed, spec, read, panel, place)
     keys_by_lag = {
@@ -210,11 +213,11 @@ def _columns(
             variable=values.variable,
             directed=spec.unit.startswith("directed"),
             keys=keys_by_lag[options.lag],
-            values=by_key,
+            values=np.where(units.withheld, np.nan, by_key),
             absent=values.absent,
             first_year=first + options.lag,
             last_year=last + options.lag,
-            carry_forward=spec.carry_forward,
+            carry_forward=spec.carry_forward or is_static(spec),
         )
         if spec.carry_forward and not np.isnan(values.absent):
             column = _with_gaps_for_new_states(column, last, panel, spec.dyadic)
@@ -231,8 +234,9 @@ def _years_covered(
     panel: pd.DataFrame,
 ) -> tuple[int, int]:
     """A column often covers less than its table does, and its empty years must not be imputed."""
-    if spec.years:
-        return spec.years[0], spec.years[1]
+    if spec.years or is_static(spec):
+        first, last = spec.years or units.years
+        return first, last
     observed = units.year[~np.isnan(by_key)]
     if np.isnan(absent):
         observed = _without_stragglers(observed, panel, spec.dyadic)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
+from doe_dask.data.shapes import keyed_rows
 from doe_dask.data.study import DyadColumn, Variable, dyad_keys
 from doe_dask.data.tables.table import Table
-from doe_dask.data.units import TableUnits, keyed_rows, lay_out
+from doe_dask.data.units import TableUnits, lay_out
 from doe_dask.data.variables import read_variable
 from doe_dask.job.input_schema import Column, Covariates
 from doe_dask.job.ready_made import ready_made_table
@@ -74,7 +75,7 @@ def _read(
 ) -> TableUnits:
     columns = dict.fromkeys(headers, Column())
     spec = Covariates.model_validate({"file": "", "unit": unit, "columns": columns})
-    keyed = keyed_rows(table, spec, place)
+    keyed = keyed_rows(table, spec, panel, place)
     values = [read_variable(keyed.table, header, Column(), place) for header in headers]
     return lay_out(keyed, spec, values, panel, place)
 

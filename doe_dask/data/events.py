@@ -12,7 +12,7 @@ from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import (
     NO_STATE,
     read_columns,
-    refuse_foreign_numbers,
+    refuse_other_system,
     settled_names,
     state_columns,
 )
@@ -42,14 +42,13 @@ def read_events(
     left out, by cause; and what was settled in reading.
     """
     headers = state_columns(table, spec.keys, spec.codes)
-    columns, causes = read_columns(table, headers, spec.codes, "events.codes")
-    reasons = stateless_rows(table, columns, causes, spec.codes)
+    columns = read_columns(table, headers, spec.codes, "events.codes")
+    reasons = stateless_rows(table, columns, spec.codes)
     named = ~np.any([np.zeros(len(table), bool), *reasons.values()], axis=0)
     year, end_year = np.zeros((2, len(table)), np.int64)
     year[named], end_year[named] = _years(table.where(named), spec.keys, int(panel["year"].max()))
-    a, b = (column.in_years(np.arange(len(table)), year)[0] for column in columns)
-    if spec.codes is None:
-        refuse_foreign_numbers(table, (a, b), year, "events.codes", panel["ccode"].unique())
+    refuse_other_system(table, columns, [year], spec.codes, "events.codes", panel["ccode"].unique())
+    a, b = (column.ccodes(year) for column in columns)
     text = table.text(spec.outcome, missing=spec.missing)
     reasons |= {NO_YEAR: year == 0, "outcome is missing": text.isna().to_numpy()}
     reasons |= year_reasons(year, panel, years)

@@ -1,12 +1,14 @@
 """Leaving rows of disputes, events and covariates out, and counting why."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data.capabilities import in_panel
-from doe_dask.data.codes import BLANK, StateColumn, by_first_cause
+from doe_dask.data.codes import BLANK, TERRITORY, StateColumn, by_first_cause, stateless_causes
 from doe_dask.data.tables.table import Table
 from doe_dask.job import CodeSystem
 
@@ -27,22 +29,27 @@ def refuse_many(table: Table, stray: Bools, header: str, problem: str) -> None:
         table.refuse(stray, header, f"{problem}. {advice}")
 
 
+def listed(cells: Iterable[str]) -> str:
+    """The distinct ones, for a message."""
+    shown = [repr(cell[:40]) for cell in dict.fromkeys(cells)]
+    return ", ".join(shown[:_MOST_SHOWN]) + ", ..." * (len(shown) > _MOST_SHOWN)
+
+
 def stateless_rows(
-    table: Table, columns: list[StateColumn], causes: dict[str, Bools], codes: CodeSystem | None
+    table: Table, columns: list[StateColumn], codes: CodeSystem | None
 ) -> dict[str, Bools]:
     """The rows that name no state, by cause, with the cells in question. Many are an error."""
-    unknown = list(dict.fromkeys(cell for column in columns for cell in column.unknown))
-    listed = ", ".join(repr(cell[:40]) for cell in unknown[:_MOST_SHOWN])
-    listed += ", ..." * (len(unknown) > _MOST_SHOWN)
     known = {meanings for column in columns for meanings in column.meanings if meanings}
     # A table of the whole world also lists regions and territories, as the World Bank's do.
     is_worldwide = len(known) >= _MOST_STATES
-    has_regions = codes in ("iso3", "iso-numeric") or (codes == "name" and is_worldwide)
+    has_regions = codes in ("iso3", "iso-numeric", "vdem") or (codes == "name" and is_worldwide)
     stateless = {}
-    for cause, rows in by_first_cause(causes).items():
-        described = cause if cause == BLANK else f"{cause} ({listed})"
-        if cause == BLANK or not has_regions or rows.mean() > 0.5:
-            column = next(c for c in columns if c.causes(codes or "cow")[cause][rows.argmax()])
+    for cause, rows in by_first_cause(stateless_causes(columns, codes)).items():
+        guilty = [(column, rows & column.causes(codes or "cow")[cause]) for column in columns]
+        cells = [column.spelled[k] for column, at in guilty for k in pd.unique(column.cell[at])]
+        described = cause if cause == BLANK else f"{cause} ({listed(cells)})"
+        if cause != TERRITORY and (cause == BLANK or not has_regions or rows.mean() > 0.5):
+            column = next(column for column, at in guilty if at[rows.argmax()])
             refuse_many(table, rows, column.header, f"names no state: {described}")
         stateless[described] = rows
     return stateless

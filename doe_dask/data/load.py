@@ -15,6 +15,8 @@ from doe_dask.data.events import read_events
 from doe_dask.data.states import name_states, state_lists
 from doe_dask.data.study import DISPUTE_OUTCOMES, Source, Study
 from doe_dask.data.tables import Table, parse_table
+from doe_dask.data.tables.locations import Choices, ending, split_choices
+from doe_dask.job.input_schema import Covariates
 from doe_dask.job.schema import Job
 
 
@@ -28,7 +30,8 @@ def load_study(job: Job, data_dir: str | None) -> Study:
     check_covariates(job.covariates)
     roles = ["capabilities"] if job.events else ["capabilities", "disputes", "participants"]
     names = [] if job.simulation else [getattr(job.data, role) for role in roles]
-    names += [spec.file for spec in (job.events, *job.covariates.values()) if spec]
+    names += [job.events.file] if job.events else []
+    names += map(_location, job.covariates.values())
     ready_made = [spec.file for spec in job.covariates.values() if spec.ready_made]
     inputs = InputFiles(names, data_dir, ready_made)
     if job.simulation:
@@ -41,12 +44,19 @@ def load_study(job: Job, data_dir: str | None) -> Study:
 
     def covariate_tables() -> Iterator[tuple[str, Table]]:
         for key, spec in job.covariates.items():  # one at a time, since each may be large
-            table = inputs.read(spec.file)
+            table = inputs.read(_location(spec))
             sources.append(releases.other_source(f"covariates.{key}", table, spec))
             yield key, releases.without_published_repeats(table)
 
     study = add_covariates(study, job, covariate_tables())
     return replace(study, sources=tuple(sources))
+
+
+def _location(spec: Covariates) -> str:
+    is_workbook = ending(spec.file).startswith((".xls", ".ods"))
+    if not (spec.sheet and is_workbook) or Choices.parse(split_choices(spec.file)[1]).part:
+        return spec.file
+    return f"{spec.file}#{spec.sheet}"
 
 
 def _without_covariates(

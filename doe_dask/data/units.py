@@ -1,6 +1,5 @@
 """Which states and years each row of a covariate table speaks of."""
 
-import re
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -9,99 +8,18 @@ import pandas as pd
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data.capabilities import in_panel
-from doe_dask.data.codes import (
-    NO_STATE,
-    StateColumn,
-    read_columns,
-    refuse_foreign_numbers,
-    settled_names,
-    state_column,
-    state_columns,
-)
+from doe_dask.data.codes import NO_STATE, settled_names, state_name
 from doe_dask.data.countries import Standing
-from doe_dask.data.exclusions import NO_YEAR, refuse_many, stateless_rows
+from doe_dask.data.exclusions import listed
+from doe_dask.data.shapes import EARLY_YEAR, KeyedRows, is_static, refuse_absent
 from doe_dask.data.study import dyad_keys
 from doe_dask.data.tables import limits
-from doe_dask.data.tables.table import END, ONGOING, START, Dates, Table, plain, show_rows
+from doe_dask.data.tables.table import ONGOING, Dates, Table, show_rows
 from doe_dask.data.variables import LISTED, Values
 from doe_dask.job.input_schema import Covariates
 
-_YEAR = r"_?([12]\d{3})(?:_\[yr\1\])?"
-# As R, Stata and the World Bank write a year in a header: X1980, v1980, 1980 [YR1980].
-_PREFIX = "(?:x|y|yr|v)?"
-
-
-@dataclass(frozen=True)
-class KeyedRows:
-    table: Table
-    states: list[StateColumn]  # one, or A's and B's
-    time_headers: list[str]  # none, the year, or the start and the end
-    left_out: dict[str, int]
-
-
-def keyed_rows(table: Table, spec: Covariates, place: str) -> KeyedRows:
-    """`place` is the table's key in the job, for messages."""
-    keys = spec.keys
-    if spec.dyadic:
-        headers = list(state_columns(table, keys, spec.codes))
-    else:
-        headers = [state_column(table, keys, spec.codes)]
-    time_headers = []
-    if spec.unit.endswith("-spell"):
-        time_headers.append(table.column(*([keys.start] if keys.start else START)))
-        time_headers.append(table.column(*([keys.end] if keys.end else END)))
-    elif spec.unit.endswith("-year"):
-        if not (keys.year or table.find("year")):
-            table = _long(table, spec, place)
-        time_headers.append(table.column(*([keys.year] if keys.year else ["year", "date"])))
-
-    states, causes = read_columns(table, headers, spec.codes, f"{place}.codes")
-    stateless = stateless_rows(table, states, causes, spec.codes)
-    left_out = {cause: int(rows.sum()) for cause, rows in stateless.items()}
-    kept = np.flatnonzero(~np.any([np.zeros(len(table), bool), *stateless.values()], axis=0))
-    table = table.where(kept) if left_out else table
-    if time_headers and (no_year := np.isnan(table.years_or_gaps(time_headers[0]))).any():
-        refuse_many(table, no_year, time_headers[0], "is not a year")
-        left_out[NO_YEAR] = int(no_year.sum())
-        table, kept = table.where(~no_year), kept[~no_year]
-    states = [replace(state, cell=state.cell[kept]) for state in states]
-    return KeyedRows(table, states, time_headers, left_out)
-
-
-def _year_headers(table: Table, stem: str) -> dict[int, str]:
-    matches = {header: re.fullmatch(stem + _YEAR, plain(header)) for header in table.frame.columns}
-    headers = {int(match[1]): header for header, match in matches.items() if match}
-    if len(headers) < sum(match is not None for match in matches.values()):
-        raise InputError(f"{table.name} has two columns for one year. Keep one.")
-    return {year: table.column(header) for year, header in headers.items()}
-
-
-def _long(table: Table, spec: Covariates, place: str) -> Table:
-    """A table with a column for each year, as 1980 or gdp1980, gets a row for each instead."""
-    sources = dict.fromkeys(column.source or name for name, column in spec.columns.items())
-    wide = {s: _year_headers(table, re.escape(plain(s))) for s in sources if not table.find(s)}
-    if len(bare := [source for source, headers in wide.items() if not headers]) == 1:
-        wide[bare[0]] = _year_headers(table, _PREFIX)
-    elif bare and _year_headers(table, _PREFIX):
-        raise InputError(
-            f"{table.name} has years as its columns, so it holds one variable, but {place} asks "
-            f"for {' and '.join(bare)}. Give each variable a file and a table of its own."
-        )
-    years = sorted({year for headers in wide.values() for year in headers})
-    if not years:
-        return table
-    spread = [header for headers in wide.values() for header in headers.values()]
-    narrow = replace(table, frame=table.frame.drop(columns=spread))
-    long = narrow.where(np.tile(np.arange(len(table)), len(years)))
-    frame = long.frame.assign(year=np.repeat(years, len(table)))
-    blank = pd.Series(np.nan, index=table.frame.index, dtype="str" if table.delimiter else float)
-    labels = dict(table.labels.values)
-    for source, headers in wide.items():
-        if headers:
-            parts = [table.frame[headers[year]] if year in headers else blank for year in years]
-            frame[source] = pd.concat(parts, ignore_index=True)
-            labels[source] = labels.get(headers[min(headers)], {})
-    return replace(long, frame=frame, labels=replace(table.labels, values=labels))
+LONG_GAP = 10  # years
+_PAST_UNKNOWN_END = 100  # a standing below any other
 
 
 @dataclass(frozen=True)
@@ -112,6 +30,7 @@ class TableUnits:
     ccode_b: Ints  # equal to ccode_a in a table of countries
     year: Ints  # 0 in a static table
     values: list[Floats]  # of each column
+    withheld: Bools  # the keys that are gaps, since their rows do not speak of that state and year
     years: tuple[int, int]  # the table's first and last
     rows: int
     rows_matched: int
@@ -128,13 +47,10 @@ class _Entries:
     b: Ints
     year: Ints
     claim: Ints
+    stood_for: Ints  # a state of the row's for which it describes another territory, or 0
 
     def __getitem__(self, at: Ints | Bools) -> "_Entries":
         return _Entries(*(getattr(self, field.name)[at] for field in fields(self)))
-
-
-def is_static(spec: Covariates) -> bool:
-    return not spec.unit.endswith(("-year", "-spell"))
 
 
 def lay_out(
@@ -143,18 +59,16 @@ def lay_out(
     """`columns` are those in use: only these can make two rows conflict."""
     table, undirected = keyed.table, spec.unit.startswith("undirected")
     if spec.unit.endswith("-spell"):
-        rows, year, years, moments = _spells(table, keyed.time_headers, spec, panel)
+        rows, year, claim, years, moments = _spells(table, keyed.time_headers, spec, panel, place)
     else:
         rows, moments = np.arange(len(table)), np.zeros((2, len(table)))
         year = np.zeros_like(rows) if is_static(spec) else table.years(keyed.time_headers[0])
-        years = int(year.min()), int(year.max())
-    entries = _in_cow_codes(keyed.states, rows, year)
-    stateless = _count_rows(rows) - _count_rows(entries.row)
-    if not len(entries.row):
-        raise InputError(f"{table.name}: in every row, {NO_STATE}.")
-    if spec.codes is None:
-        sides, states = (entries.a, entries.b), panel["ccode"].unique()
-        refuse_foreign_numbers(table, sides, entries.year, f"{place}.codes", states)
+        claim, years = np.zeros(len(rows), np.int16), (int(year.min()), int(year.max()))
+    if spec.unit == "country" and spec.codes in ("iso3", "iso-numeric", "name"):
+        years = int(panel["year"].min()), int(panel["year"].max())  # Italy's row is not Sardinia's
+        rows, year = (grid.ravel() for grid in np.meshgrid(rows, np.arange(years[0], years[1] + 1)))
+        claim = claim[rows]
+    entries, left_out = _in_cow_codes(keyed, rows, year, claim, spec, place)
     unmatched = _unmatched_codes(table, entries, panel, spec, place)
     matched = _present(panel, entries.a, entries.year) & _present(panel, entries.b, entries.year)
     rows_matched = _count_rows(
@@ -162,12 +76,13 @@ def lay_out(
     )
     if undirected:
         a, b = np.sort([entries.a, entries.b], axis=0)
-        entries = _Entries(entries.row, a, b, entries.year, entries.claim)
+        entries = replace(entries, a=a, b=b)
     elif spec.dyadic:
         _refuse_undirected(table, entries.a, entries.b)
 
     entries, key, last = _by_key(entries, moments)
-    overlap = _overlap(entries.row, entries.row[last][key], moments)
+    withheld = entries.claim >= (_PAST_UNKNOWN_END if spec.stand_ins else Standing.STAND_IN)
+    overlap = _overlap(entries.row, entries.row[last][key], moments) & ~withheld
     values = []
     for column, options in zip(columns, spec.columns.values(), strict=True):
         by_entry = column.by_row[entries.row]
@@ -181,33 +96,67 @@ def lay_out(
             pair = entries.row[[conflict.argmax(), last[key[conflict.argmax()]]]]
             raise _conflict(keyed, spec, column, np.sort(pair), place)
         values.append(by_entry[last])
-    a, b, year = entries.a[last], entries.b[last], entries.year[last]
+    a, b, year, withheld = entries.a[last], entries.b[last], entries.year[last], withheld[last]
+    filled = last[~np.isnan(values).all(axis=0)]
+    notes = [*table.notes, *(f"{n:,} row(s) left out: {why}." for why, n in left_out.items())]
+    notes += [*settled_names(keyed.states), *_stand_ins(entries[filled], spec, panel, place)]
     if undirected:
         a, b, year = np.r_[a, b], np.r_[b, a], np.r_[year, year]
         _, order = np.unique(dyad_keys(a, b, year), return_index=True)
-        a, b, year, values = a[order], b[order], year[order], [v[order % len(v)] for v in values]
-    left_out = keyed.left_out | ({NO_STATE: stateless} if stateless else {})
-    notes = [f"{count:,} row(s) left out: {cause}." for cause, count in left_out.items()]
-    notes += settled_names(keyed.states)
-    all_rows = len(table) + sum(keyed.left_out.values())
-    return TableUnits(a, b, year, values, years, all_rows, rows_matched, unmatched, notes)
+        a, b, year, pair = a[order], b[order], year[order], order % len(last)
+        values, withheld = [by_key[pair] for by_key in values], withheld[pair]
+    counts = len(table) + sum(keyed.left_out.values()), rows_matched
+    return TableUnits(a, b, year, values, withheld, years, *counts, unmatched, notes)
 
 
 def _count_rows(rows: Ints) -> int:
     return int(np.count_nonzero(np.bincount(rows)))
 
 
-def _in_cow_codes(states: list[StateColumn], rows: Ints, year: Ints) -> _Entries:
-    """One row may serve two of COW's states, as Germany's does in 1990."""
+def _in_cow_codes(
+    keyed: KeyedRows, rows: Ints, year: Ints, claim: Ints, spec: Covariates, place: str
+) -> tuple[_Entries, dict[str, int]]:
+    """
+    One row may serve two of COW's states, as Germany's does in 1990, or none, as Korea's does then.
+    The rows left out so far are counted by cause.
+    """
+    table, before, stood_for = keyed.table, _count_rows(rows), np.zeros_like(rows)
     ccodes: list[Ints] = []
-    claims = np.zeros(len(rows), np.int8)
-    for column in states:
-        ccode, claim, second = column.in_years(rows, year)
-        at = np.r_[np.flatnonzero(ccode), np.flatnonzero(second)]
-        claim = np.r_[claim[ccode > 0], np.full(np.count_nonzero(second), Standing.STAND_IN)]
-        ccodes = [*(side[at] for side in ccodes), np.r_[ccode[ccode > 0], second[second > 0]]]
-        rows, year, claims = rows[at], year[at], claims[at] + claim.astype(np.int8)
-    return _Entries(rows, ccodes[0], ccodes[-1], year, claims)
+    lost = []
+    for column in keyed.states:
+        at, ccode, standing = column.in_years(rows, year)
+        unplaced = np.isin(np.arange(len(table)), np.delete(rows, at))
+        refuse_absent(table, unplaced, column.header, spec, place)
+        lost += [column.spelled[cell] for cell in pd.unique(column.cell[unplaced])]
+        ccodes = [*(side[at] for side in ccodes), ccode]
+        rows, year, claim = rows[at], year[at], claim[at] + standing
+        stood_for = np.where(standing >= Standing.STAND_IN, ccode, stood_for[at])
+    cause, count = f"{NO_STATE} ({listed(lost)})", before - _count_rows(rows)
+    if not len(rows):
+        raise InputError(f"{table.name}: in every row, {cause}.")
+    entries = _Entries(rows, ccodes[0], ccodes[-1], year, claim, stood_for)
+    return entries, keyed.left_out | ({cause: count} if count else {})
+
+
+def _stand_ins(entries: _Entries, spec: Covariates, panel: pd.DataFrame, place: str) -> list[str]:
+    """A sentence on the state-years for which the table has only another territory's values."""
+    entries = entries[entries.stood_for > 0]
+    found = pd.DataFrame({"ccode": entries.stood_for, "year": entries.year})
+    found = found[_present(panel, entries.stood_for, entries.year)].drop_duplicates()
+    if found.empty:
+        return []
+    found = found.sort_values(["ccode", "year"])
+    runs = found.groupby(["ccode", (found["year"].diff() != 1).cumsum()])["year"].agg(
+        ["min", "max"]
+    )
+    named = [state_name(c) + f" {a}-{b}" * (b > 0) for (c, _), a, b in runs.itertuples()]
+    counted = f"{len(found):,} state{'-year' * bool(entries.year.any())}(s)"
+    if spec.stand_ins:
+        return [f"{counted} may have a larger or smaller country's values: {', '.join(named)}."]
+    return [
+        f"{counted} are gaps, since a union or a partition makes the table's country another one: "
+        f"{', '.join(named)}. If its values should serve, set {place}.stand_ins = true."
+    ]
 
 
 def _by_key(entries: _Entries, moments: Floats) -> tuple[_Entries, Ints, Ints]:
@@ -279,14 +228,26 @@ def _refuse_undirected(table: Table, a: Ints, b: Ints) -> None:
 
 
 def _spells(
-    table: Table, headers: list[str], spec: Covariates, panel: pd.DataFrame
-) -> tuple[Ints, Ints, tuple[int, int], Floats]:
-    """A row and a year for each year of each spell, the table's years, and `_moments`."""
-    start, end = table.dates(headers[0]), table.dates(headers[1], gaps=ONGOING)
+    table: Table, headers: list[str], spec: Covariates, panel: pd.DataFrame, place: str
+) -> tuple[Ints, Ints, Ints, tuple[int, int], Floats]:
+    """A row, a year and a standing for each year of each spell, the table's years, `_moments`."""
+    start = table.dates(headers[0], gaps=EARLY_YEAR)
+    end, written = table.dates(headers[1], gaps=f"{EARLY_YEAR}|{ONGOING}"), table.text(headers[1])
+    ended_early = np.isnan(end.year) & written.str.fullmatch(EARLY_YEAR).to_numpy()
+    start = start._replace(year=np.nan_to_num(start.year, nan=999))
+    end = end._replace(year=np.where(ended_early, 999, end.year))
     moments = _moments(start, end)
     table.refuse(moments[1] < moments[0], headers[1], "is before the start")
     first, last = spec.years or (start.year.min(), np.nanmax([start.year, end.year]))
     until = np.fmin(end.year, min(last, panel["year"].max()))
+    blank = written.isna().to_numpy()
+    table.refuse(
+        blank & (until - start.year >= LONG_GAP) & (spec.blank_end is None),
+        headers[1],
+        f"ends a spell that began {LONG_GAP} years or more before the table's last year, {last:.0f}"
+        f'. If such spells go on, set {place}.blank_end = "ongoing". If their ends are not known, '
+        'set it to "unknown", and the years after their first are gaps',
+    )
     lengths = np.maximum(until - start.year + 1, 0).astype(np.int64)
     if not lengths.any():
         raise InputError(f"{table.name}: no spell falls in the years of the capabilities.")
@@ -294,7 +255,8 @@ def _spells(
     rows = np.repeat(np.arange(len(table)), lengths)
     year = start.year.astype(np.int64)[rows] + np.arange(len(rows))
     year -= np.repeat(lengths.cumsum() - lengths, lengths)
-    return rows, year, (int(first), int(last)), moments
+    unknown = blank[rows] & (year > start.year[rows]) & (spec.blank_end == "unknown")
+    return rows, year, unknown * _PAST_UNKNOWN_END, (int(first), int(last)), moments
 
 
 def _moments(start: Dates, end: Dates) -> Floats:

@@ -1,5 +1,6 @@
 """One column of a covariate table as floats, checked against its type and transform."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import Variable
+from doe_dask.data.tables import cells
 from doe_dask.data.tables.table import Table
 from doe_dask.job.input_schema import Column
 
@@ -76,7 +78,7 @@ def read_variable(table: Table, name: str, spec: Column, key: str) -> Values:
     header = table.column(spec.source or name)
     if spec.type == "categorical":
         return _categorical(table, name, header, spec, key)
-    values = table.numbers(header, missing=spec.missing)
+    values = _numbers(table, header, spec, key)
     if isinstance(spec.absent, str) or not np.isfinite(spec.absent or 0):
         raise InputError(f"{key}.absent must be a number, because the column is {spec.type}.")
     absent = np.nan if spec.absent is None else spec.absent
@@ -92,6 +94,18 @@ def read_variable(table: Table, name: str, spec: Column, key: str) -> Values:
     if wrong[-1]:
         raise InputError(f"{key}.absent {problem}.")
     return Values(Variable(name, spec.type, spec.transform), header, values, absent)
+
+
+def _numbers(table: Table, header: str, spec: Column, key: str) -> Floats:
+    try:
+        return table.numbers(header, missing=spec.missing)
+    except InputError as error:
+        text = cells.as_text(table.cells(header)).dropna().drop_duplicates()
+        words = text[~text.str.contains(r"\d|^(?:true|false)$", case=False)]
+        if not (new := [word for word in words if word not in spec.missing]):
+            raise
+        codes = json.dumps([*spec.missing, *new[:10]], ensure_ascii=False)
+        raise InputError(f"{error} If words mark gaps, set {key}.missing = {codes}.") from None
 
 
 def _categorical(table: Table, name: str, header: str, spec: Column, key: str) -> Values:

@@ -6,8 +6,8 @@ import numpy as np
 
 from doe_dask.common.arrays import Ints
 from doe_dask.common.messages import InputError
+from doe_dask.data.shapes import is_static
 from doe_dask.data.study import Study
-from doe_dask.data.units import is_static
 from doe_dask.forecast.combination import earliest_origin
 from doe_dask.forecast.history import HORIZONS, build_history
 from doe_dask.job.schema import Job

@@ -4,7 +4,7 @@
 from pathlib import Path
 from typing import Literal
 
-CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "name"]
+CodeSystem = Literal["cow", "gw", "polity", "iso3", "iso-numeric", "vdem", "name"]
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the jobs inside the package; a checkout has them beside it.

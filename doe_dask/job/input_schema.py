@@ -102,6 +102,9 @@ class Covariates(UserTable):
     ready_made: ReadyMade | None = None  # set by `covariates.NAME = true`
     years: Years | None = None  # what the table covers, if not its first to its last year
     carry_forward: bool = False
+    sheet: str | None = None  # read if `file` is a workbook and names none itself
+    stand_ins: bool = False  # let Austria's values serve for Austria-Hungary
+    blank_end: Literal["ongoing", "unknown"] | None = None  # of a spell
     columns: dict[Name, Column] = Field(min_length=1)
 
     @property

@@ -1,8 +1,9 @@
 """From a name or a TOML file, and any overrides, to a validated job."""
 
+import re
 import tomllib
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +16,12 @@ from doe_dask.job.ready_made import with_ready_made
 from doe_dask.job.schema import Candidates, Job
 
 _NAMED_TABLES = ("candidates", "covariates", "features")
+# A path with a single backslash that starts no \u00e9, under a key that names a file.
+_WINDOWS_PATH = re.compile(
+    r"^[^#\n]*\b(?:file|capabilities|disputes|participants|extends) *= *\[?"
+    r'"((?:[^"\\\n]|\\\\)*\\(?![\\"]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})[^"\n]*)"',
+    re.MULTILINE,
+)
 
 Document = dict[str, Any]
 
@@ -103,7 +110,29 @@ def _merged(
     return merged
 
 
-def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
+def _parsed(path: Path) -> Document:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file saved as UTF-8: {error}") from error
+    # Looked for first, since "C:\temp\new.csv" is valid TOML, with a tab and a line break in it.
+    if found := _WINDOWS_PATH.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise InputError(
+            f"{path}, line {line}: between double quotes, TOML takes a backslash for the start of "
+            f"a special character. Write the path between single quotes: '{found[1]}'"
+        )
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    if not document:
+        raise InputError(f"{path} is empty. Was it saved? `doe init latest` writes a job to edit.")
+    return anchored(with_ready_made(document), path.parent)
+
+
+def _with_bases(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> dict[Path, Document]:
+    """The job's file, after all that it extends. A base that two of them share comes once."""
     jobs = built_in_jobs()
     path = jobs.get(name, folder / Path(name).expanduser()).resolve()
     if not path.is_file():
@@ -114,18 +143,19 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Document:
         raise InputError(f"{name} is the record of a run, which only `doe run` can replay.")
     if path in seen:
         raise InputError(f"{path} extends itself; take out its 'extends' line.")
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        document = anchored(with_ready_made(document), path.parent)
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path} is not a TOML file saved as UTF-8: {error}") from error
-    if "extends" in document:
-        parent = _read(str(document.pop("extends")), path.parent, (*seen, path))
-        return _merged(parent, document)
-    if "candidates" not in document:
+    document, documents = _parsed(path), dict[Path, Document]()
+    bases = document.pop("extends", [])
+    for base in bases if isinstance(bases, list) else [bases]:
+        documents |= _with_bases(str(base), path.parent, (*seen, path))
+    return documents | {path: document}
+
+
+def _read(name: str, folder: Path) -> Document:
+    documents = list(_with_bases(name, folder).values())
+    if "candidates" not in documents[0]:
         default = _read("latest", folder)
-        return _merged({key: default.get(key, {}) for key in ("features", "candidates")}, document)
-    return document
+        documents.insert(0, {key: default.get(key, {}) for key in ("features", "candidates")})
+    return reduce(_merged, documents)
 
 
 def _keys_at(location: tuple[int | str, ...]) -> list[str]:

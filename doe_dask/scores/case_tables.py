@@ -76,7 +76,7 @@ def _by_cow_name(
             ccodes.append(int(spelled) if is_code else find_state(states, spelled))
         except InputError as error:
             table.refuse(cell == position, header, f"cannot be read: {str(error).rstrip('.')}")
-        by_iso = {meaning.ccode for meaning in meanings_in("iso3").get(spelled.upper(), ())}
+        by_iso = {meaning.ccode for meaning in meanings_in("iso3").get(spelled.upper(), ())[:1]}
         if by_iso and ccodes[-1] not in by_iso and not declared:
             problem = "means one state to COW and another to ISO. Say --codes cow or --codes iso3"
             table.refuse(cell == position, header, problem)

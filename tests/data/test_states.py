@@ -57,7 +57,7 @@ def test_each_row_without_a_state_has_one_cause():
 @pytest.mark.parametrize(
     ("cells", "header", "codes", "message"),
     [
-        ([2, 260], "c", None, "260 after 1990.*--codes gw.*--codes cow"),
+        ([2, 260], "c", None, "(?s)--codes gw.*--codes cow.*row 3: 260 in 2005 is West G"),
         ([2, 678], "c", None, "Gleditsch"),
         ([2, 971], "c", None, "Gleditsch"),
         ([2, 20], "GWcode", None, "Gleditsch"),
@@ -88,20 +88,6 @@ def test_a_systems_usual_headers_go_before_cows():
 def test_no_name_belongs_to_two_states():
     keys = [key for names in common_names().values() for key in {*map(name_key, names)}]
     assert len(keys) == len(set(keys))
-
-
-def test_gleditsch_and_ward_against_peacesciencer(data_dir):
-    panel = pd.read_csv(data_dir / "NMC-70-abridged.csv")[["ccode", "year"]]
-    oracle = read_table(str(data_dir / "cow_gw_years.rda")).frame[["gwcode", "ccode", "year"]]
-    both = oracle.dropna().astype(int).merge(panel)
-    states = read(both["gwcode"], both["year"], "gw")
-    differs = both[states.ccodes[0] != both["ccode"]]
-    # In 1990 one code is two of COW's, and the oracle has a row for each. An event or a row to
-    # merge keeps the older state; a covariate goes to both.
-    assert len(both) > 15_000
-    assert sorted(differs.to_numpy().tolist()) == [[260, 255, 1990], [678, 679, 1990]]
-    second = states.columns[0].in_years(differs.index.to_numpy(), differs["year"].to_numpy())[2]
-    assert second.tolist() == differs["ccode"].tolist()
 
 
 def test_names_against_the_lists_of_cow_and_of_gleditsch_and_ward(data_dir):

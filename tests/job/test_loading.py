@@ -22,7 +22,8 @@ def test_the_built_in_jobs():
         "covariates",
         "ready-made",
     }
-    assert set(built_in_jobs()) == names
+    recipes = {"vdem", "polity5", "maddison", "pwt", "world-bank", "sipri", "ucdp", "ideal-points"}
+    assert set(built_in_jobs()) == {*names, *recipes, "published"}
 
 
 @pytest.mark.parametrize("name", built_in_jobs())
@@ -95,6 +96,28 @@ def test_a_grid_is_replaced_whole():
 def test_mistakes_are_named_before_any_work(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         check_job(write(tmp_path, f"extends = '{ALGORITHMS}'\n{text}"))
+
+
+def test_a_base_that_two_jobs_share_does_not_undo_the_first(tmp_path):
+    write(tmp_path, 'extends = "latest"\nfolds = 3\nimputations = 2', "mine.toml")
+    job = load_job(write(tmp_path, 'extends = ["mine.toml", "vdem", "pwt"]'))
+    assert (job.folds, job.imputations, list(job.covariates)) == (3, 2, ["vdem", "pwt"])
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# extends = 'latest'\n"])
+def test_an_empty_job_is_an_error(tmp_path, text):
+    with pytest.raises(InputError, match="is empty"):
+        load_job(write(tmp_path, text))
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\me\nmc.csv", r"C:\temp\nmc.csv", r"data\nmc.csv"])
+def test_a_windows_path_between_double_quotes(tmp_path, path):
+    with pytest.raises(InputError, match=r"line 2: .*backslash") as stop:
+        load_job(write(tmp_path, f'[data]\ncapabilities = "{path}"'))
+    assert str(stop.value).endswith(f"'{path}'")
+    for written in f"'{path}'", '"' + path.replace("\\", "\\\\") + '"':
+        text = f'[data]\n# capabilities = "{path}"\ncapabilities = {written}'
+        assert load_job(write(tmp_path, text)).data.capabilities == path
 
 
 def test_a_job_cannot_extend_itself(tmp_path):
