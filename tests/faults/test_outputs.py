@@ -147,6 +147,7 @@ def test_of_two_exports_to_one_name_one_succeeds(run, tmp_path, replace):
 
 
 def write_with_little_room(function, run, out):
+    sys.dont_write_bytecode = True  # or a late import would leave a file that is cut short
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
     with pytest.raises(RunError, match="File too large"):
