@@ -1,22 +1,24 @@
 """
-Are the scores' standard errors right? python -m benchmarks.standard_errors simulated|real
+Are the scores' standard errors right? python -m benchmarks.standard_errors simulated|strength|real
 
 simulated  Fresh sets of disputes in one world: the errors against the scores' spread over the
            sets, and how often score +- 1.645 errors holds the true probability.
+strength   The same for strengths, the weights of the inputs, and what-ifs and their changes.
 real       Runs on two disjoint halves of the real dyads: their errors against the gap between them.
 """
 
 import sys
 import tempfile
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from benchmarks.measuring import default_job, many_small_runs
-from doe_dask import run_job
+from doe_dask import run_job, score_table
 from doe_dask.data.simulate import true_probabilities
-from doe_dask.data.study import DISPUTE_OUTCOMES
+from doe_dask.data.study import COMPONENTS, DISPUTE_OUTCOMES
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
 from doe_dask.stages.session import read_inputs
 
@@ -30,15 +32,19 @@ def _with_if_decided(probabilities):
     return np.c_[probabilities, probabilities[:, 2] / (probabilities[:, 0] + probabilities[:, 2])]
 
 
-def _scores_and_errors(job, overrides, events, cluster):
+@contextmanager
+def _run_on(job, overrides, events, cluster):
     with tempfile.TemporaryDirectory() as folder:
         named = events[KEYS].assign(outcome=np.array(CLASSES)[events["outcome"]])
         named.to_csv(f"{folder}/events.csv", index=False)
         table = {"file": f"{folder}/events.csv", "classes": CLASSES, "ordered": True}
-        overrides = overrides | {"events": table, "scoring.draws": 20}
-        scores = run_job(job, f"{folder}/run", overrides=overrides, cluster=cluster).scores(
-            directed=True
-        )
+        overrides = {"events": table, "scoring.draws": 20} | overrides
+        yield run_job(job, f"{folder}/run", overrides=overrides, cluster=cluster)
+
+
+def _scores_and_errors(job, overrides, events, cluster):
+    with _run_on(job, overrides, events, cluster) as run:
+        scores = run.scores(directed=True)
     probabilities = scores[[f"pr_{name}" for name in CLASSES]].to_numpy()
     return _with_if_decided(probabilities), scores[[f"se_{n}" for n in ESTIMATES]].to_numpy()
 
@@ -66,18 +72,27 @@ def demo_truth(job, dyads):
     return true_probabilities(job.simulation, *dyads[KEYS].to_numpy().T)
 
 
-def simulated(cluster, sets=30, disputes=1500):
+def _world():
     job = default_job(simulation=WORLD, imputations=2, folds=5)
-    states = read_inputs(job, None, None).study.panel[["ccode", "year"]]
+    panel = read_inputs(job, None, None).study.panel
+    states = panel[["ccode", "year"]]
     dyads = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
-    dyads = dyads.sort_values(["year", *KEYS[:2]])
+    return job, panel, dyads.sort_values(["year", *KEYS[:2]])
+
+
+def _fresh_events(dyads, truth, count, seed):
+    rng = np.random.default_rng(seed)
+    at = rng.choice(len(dyads), count, replace=False)
+    outcome = (rng.random((count, 1)) > truth[at].cumsum(axis=1)[:, :2]).sum(axis=1)
+    return dyads.iloc[at].assign(outcome=outcome)
+
+
+def simulated(cluster, sets=30, disputes=1500):
+    job, _, dyads = _world()
     for truth_of in (contest_truth, demo_truth):
         truth, runs = truth_of(job, dyads), []
         for seed in range(sets):
-            rng = np.random.default_rng(seed)
-            at = rng.choice(len(dyads), disputes, replace=False)
-            outcome = (rng.random((disputes, 1)) > truth[at].cumsum(axis=1)[:, :2]).sum(axis=1)
-            events = dyads.iloc[at].assign(outcome=outcome)
+            events = _fresh_events(dyads, truth, disputes, seed)
             runs.append(_scores_and_errors(job, {"seed": seed}, events, cluster))
         scores, errors = np.array(runs).transpose(1, 0, 2, 3)
         held = {
@@ -87,6 +102,59 @@ def simulated(cluster, sets=30, disputes=1500):
         ratio = _root_mean_square(errors) / _root_mean_square(scores.std(axis=0, ddof=1))
         yield f"{truth_of.__name__}: error / spread", ratio
         yield from ((f"{truth_of.__name__}: {k}", v.mean(axis=(0, 1))) for k, v in held.items())
+
+
+def _what_ifs(panel, dyads, count=600):
+    """A third have one capability of A doubled, a third all six, and a third a partner for A."""
+    rng = np.random.default_rng(0)
+    rows = dyads.sample(count, random_state=rng).reset_index(drop=True)
+    of_a = panel.set_index(["ccode", "year"]).loc[
+        pd.MultiIndex.from_frame(rows[["ccode_a", "year"]]), list(COMPONENTS)
+    ]
+    kind = np.arange(count) % 3
+    doubled = (kind == 0)[:, None] & np.eye(6, dtype=bool)[rng.integers(6, size=count)]
+    rows[[f"{name}_a" for name in COMPONENTS]] = np.where(
+        doubled | (kind == 1)[:, None], 2 * of_a, np.nan
+    )
+    partner = [min({1, 2, 3} - {a, b}) for a, b in rows[KEYS[:2]].to_numpy()]  # always states
+    rows["ccode_a"] = [
+        f"{a}+{c}" if k == 2 else a for a, c, k in zip(rows["ccode_a"], partner, kind, strict=True)
+    ]
+    return rows, kind
+
+
+def _strength_estimates(run, rows, kind):
+    """By name, the estimates and their errors, which are NaN without draws."""
+    rows.to_csv(path := f"{run.store}/what_ifs.csv", index=False)
+    scored = score_table(run, path).scores
+    change = scored.reindex(columns=["change_if_decided", "se_change_if_decided"])
+    return {
+        "strength": run.strengths()[["strength", "se_strength"]],
+        "weight of an input": run.table("component_weights.csv")[["effect", "se"]],
+        "what-if": scored.reindex(columns=["pr_win_a_if_decided", "se_win_a_if_decided"]),
+        "change, one doubled": change[kind == 0],
+        "change, all doubled": change[kind == 1],
+        "change, a partner": change[kind == 2],
+    }
+
+
+def strength(cluster, sets=40, with_draws=10, disputes=1500):
+    """Error / spread. The spread needs many sets, but the errors, which are dear, only a few."""
+    job, panel, dyads = _world()
+    what_ifs = _what_ifs(panel, dyads)
+    for truth_of in (contest_truth, demo_truth):
+        truth, runs = truth_of(job, dyads), []
+        for seed in range(sets):
+            overrides = {"seed": seed, "scoring.draws": 20 * (seed < with_draws)}
+            events = _fresh_events(dyads, truth, disputes, seed)
+            with _run_on(job, overrides, events, cluster) as run:
+                runs.append(_strength_estimates(run, *what_ifs))
+        ratios = {}
+        for name in runs[0]:
+            values, errors = np.array([run[name] for run in runs]).transpose(2, 0, 1)
+            variance = np.nanmean(values.var(axis=0, ddof=1))
+            ratios[name] = np.sqrt(np.nanmean(errors[:with_draws] ** 2) / variance)
+        yield truth_of.__name__, ratios
 
 
 def real(cluster, splits=6):
@@ -107,5 +175,7 @@ def real(cluster, splits=6):
 
 if __name__ == "__main__":
     with many_small_runs() as client:
-        rows = dict({"simulated": simulated, "real": real}[sys.argv[1]](client))
-    print(pd.DataFrame(rows, ESTIMATES).T.round(2).to_string())
+        measure = {"simulated": simulated, "strength": strength, "real": real}[sys.argv[1]]
+        rows = dict(measure(client))
+    table = pd.DataFrame(rows) if measure is strength else pd.DataFrame(rows, ESTIMATES).T
+    print(table.round(2).to_string())

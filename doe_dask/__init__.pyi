@@ -3,6 +3,7 @@ from .api.check import check_job as check_job
 from .api.comparing import compare_models as compare_models
 from .api.comparing import compare_studies as compare_studies
 from .api.comparing import pool as pool
+from .api.explaining import explain_dyad as explain_dyad
 from .api.forecasts import draw_fan_chart as draw_fan_chart
 from .api.forecasts import forecast_capabilities as forecast_capabilities
 from .api.forecasts import reproduce_williamson as reproduce_williamson

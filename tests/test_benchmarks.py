@@ -49,6 +49,12 @@ def test_the_screen_finds_what_was_planted(client):
     assert screening.clear_gains(0, client, planted=True, tables=2) == ["x0", "all"]
 
 
+def test_errors_of_strengths_and_changes_are_of_the_right_size(client, monkeypatch):
+    monkeypatch.setattr(standard_errors, "WORLD", {"states": 20, "years": [1988, 1992]})
+    _, ratios = next(standard_errors.strength(client, sets=6, with_draws=1, disputes=500))
+    assert (np.abs(np.log(list(ratios.values()))) < np.log(2.5)).all()
+
+
 def test_standard_errors_are_of_the_right_size(client, monkeypatch):
     monkeypatch.setattr(standard_errors, "WORLD", {"states": 20, "years": [1988, 1992]})
     _, ratios = next(standard_errors.simulated(client, sets=4, disputes=500))

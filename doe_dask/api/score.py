@@ -2,12 +2,13 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from doe_dask.common.messages import InputError, Listener
@@ -21,19 +22,29 @@ from doe_dask.runtime.partitions import PartitionedTable, transform_here
 from doe_dask.runtime.runner import in_memory_runner
 from doe_dask.scores import table_scoring as steps
 from doe_dask.scores.case_tables import Reading
-from doe_dask.scores.what_if import coalition_scores, with_if_decided
+from doe_dask.scores.what_if import coalition_scores, lifetime, with_if_decided
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run, open_run
 
 
-def _lifetimes(run: Run, ccodes: Sequence[int]) -> Iterator[str]:
-    if run.has_table(TableName.OBSERVED):  # an archive has none
+def _never_together(
+    run: Run, sides: Sequence[str], ccodes: Sequence[int], years: Sequence[int] | None
+) -> InputError:
+    """Of a coalition, it names only the members that are in none of the years, if some are so."""
+    when, first, last = " that was asked for" if years else "", run.years[0], run.years[-1]
+    problem = f"{sides[0]} and {sides[1]} are not both states in any scored year{when}"
+    if len(ccodes) > 2:
         panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
-        for ccode in ccodes:
-            years = panel.loc[panel["ccode"] == ccode, "year"].sort_values()
-            spells = years.groupby((years.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
-            listed = " and ".join(f"{first}-{last}" for first, last in spells)
-            yield f" {state_label(states, ccode)} is a state in {listed}."
+        wanted = np.minimum([y for y in years or run.years if y in run.years], panel["year"].max())
+        present = set(panel.loc[panel["year"].isin(wanted), "ccode"])
+        absent = [ccode for ccode in ccodes if len(wanted) and ccode not in present]
+        named = " or ".join(state_label(states, ccode) for ccode in absent)
+        why = f"there is no {named}" if absent else "they are not all states at once"
+        problem = f"{sides[0]} cannot face {sides[1]}: {why} in any scored year{when}"
+        ccodes = absent or ccodes
+    # An archive does not say when its states existed.
+    lives = "" if run.archived else "".join(f" {lifetime(run, ccode)}." for ccode in ccodes)
+    return InputError(f"{problem}; the run has {first} to {last}.{lives}")
 
 
 def show_dyad(
@@ -65,7 +76,8 @@ def show_dyad(
     Returns
     -------
     DataFrame
-        A row a year. `attrs["sides"]` has the names that `a` and `b` were taken for.
+        A row a year. `attrs["sides"]` has the names that `a` and `b` were taken for, and
+        `attrs["members"]` their codes.
 
     Examples
     --------
@@ -87,13 +99,9 @@ def show_dyad(
         frames = list(run.scores_by_year(directed=directed, years=years, filters=pair))
     sides = tuple(" + ".join(state_label(states, c) for c in side) for side in (side_a, side_b))
     if not (frames := [frame for frame in frames if len(frame)]):
-        raise InputError(
-            f"{sides[0]} and {sides[1]} are not both states in any scored year"
-            f"{' that was asked for' if years else ''}; the run has {scored[0]} to {scored[-1]}."
-            + "".join(_lifetimes(run, side_a + side_b))
-        )
+        raise _never_together(run, sides, side_a + side_b, years)
     scores = with_if_decided(pd.concat(frames, ignore_index=True), run.manifest.outcomes)
-    scores.attrs["sides"] = sides
+    scores.attrs["sides"], scores.attrs["members"] = sides, (side_a, side_b)
     return scores
 
 

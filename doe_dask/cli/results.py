@@ -1,11 +1,13 @@
 """The commands that read a finished run."""
 
+import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 import doe_dask
-from doe_dask.cli.options import Codes, Directed, Overwrite, RunFolder, Scores, Workers
+from doe_dask.cli.options import AsJson, Codes, Directed, Overwrite, RunFolder, Scores, Workers
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
@@ -27,6 +29,7 @@ def show(
     """Print the scores of one pair of states."""
     from doe_dask.cli.summaries import text_table
     from doe_dask.scores.descriptions import hold_out_notice
+    from doe_dask.scores.what_if import why_no_errors
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     opened = doe_dask.open_run(run)
@@ -36,12 +39,34 @@ def show(
     print("A is {}, and B is {}.".format(*scores.attrs["sides"]))
     print(_ORDER[directed])
     print(hold_out_notice(opened))
+    if "change_if_decided" in scores:
+        change = "The change is from what the two sides' strongest members would get alone."
+        print(change, *why_no_errors(opened), sep="\n")
     has_errors = any(column.name.startswith("se_") for column in opened.columns)
-    if has_errors and not len(scores.filter(regex="^se_").columns):
-        print("A coalition's scores have no standard errors, since the draws keep no models.")
     # Beside standard errors, the far smaller spread over imputations would only mislead.
     hidden = "^(simulated|sd_)" if has_errors else "^simulated"
     print(text_table(scores.drop(columns=scores.filter(regex=hidden).columns)))
+
+
+@app.command()
+def explain(
+    run: RunFolder,
+    a: Annotated[str, typer.Argument(metavar="A", help=_STATE)],
+    b: Annotated[str, typer.Argument(metavar="B", help=_STATE)],
+    year: Annotated[int, typer.Option(help="The year of the score.")],
+    directed: Directed = True,
+    trust: Trust = None,
+    as_json: AsJson = False,
+) -> None:
+    """Split one score into the part of each input and that of the initiator."""
+    from doe_dask.cli.summaries import explanation_summary
+
+    opened = doe_dask.open_run(run)
+    found = doe_dask.explain_dyad(opened, a, b, year, directed=directed, trust=trust or ())
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        print(explanation_summary(opened, found, _ORDER[directed]))
 
 
 @app.command()
@@ -73,6 +98,7 @@ def score(
     """Apply the stored ensemble to your own rows, real or hypothetical."""
     from doe_dask.cli.progress import shown_progress
     from doe_dask.job.input_schema import Keys
+    from doe_dask.scores.what_if import why_no_errors
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
@@ -93,7 +119,7 @@ def score(
         )
     if opened.manifest.simulated:
         print(SIMULATED_NOTICE)
-    print(_ORDER[directed])
+    print(_ORDER[directed], *why_no_errors(opened), sep="\n")
     for name, state in result.settled.items():
         print(f"{name!r} is taken for {state}.")
     for column, count in result.given.items():

@@ -1,16 +1,21 @@
 """What the commands print."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
-from doe_dask.scores.descriptions import hold_out_notice
+from doe_dask.scores.descriptions import hold_out_notice, wrapped
+from doe_dask.store.columns import VARIABLES
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import EXPLAINED, strength_notice
+
+if TYPE_CHECKING:
+    from doe_dask.api.explaining import Explanation
 
 
 def text_table(table: pd.DataFrame, digits: int = 3) -> str:
@@ -221,3 +226,53 @@ def screen_summary(run: Run) -> str:
         f"A clear gain: {', '.join(helps)}." if len(helps) else "No table shows a clear gain.",
     ]
     return _summary(run, TableName.SCREEN_FAILURES, body)
+
+
+def _amount(value: float | str, imputed: bool) -> str:
+    if not isinstance(value, str):
+        value = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return value + ("*" if imputed else " ")
+
+
+def _reasons(found: "Explanation") -> str:
+    inputs = {name: found.parts[name] for name in found.values}
+    total, largest = sum(inputs.values()), max(inputs, key=lambda name: abs(inputs[name]))
+    said = [
+        f"{subject} {'A' if part > 0 else 'B'} by {abs(part):.2f}."
+        for subject, part in (
+            ("Together, the inputs favour", total),
+            (f"The largest part is that of {largest}, which favours", inputs[largest]),
+            (f"Starting the dispute, in {found.year}, favours", found.parts["initiator"]),
+        )
+        if abs(part) >= 0.005
+    ]
+    return " ".join(said)
+
+
+def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
+    names = [*sorted(found.values, key=lambda name: -abs(found.parts[name])), "initiator"]
+    # Rounding the running total makes the printed parts add up too.
+    parts = np.diff(np.cumsum([0, *(found.parts[name] for name in names)]).round(3))
+    rows = []
+    for name, part in zip(names, parts, strict=True):
+        values, imputed = found.values.get(name, {}), found.imputed.get(name, [])
+        cells = {side.upper(): _amount(value, side in imputed) for side, value in values.items()}
+        label = f"{VARIABLES[name]} ({name})" if name in VARIABLES else name
+        rows.append({"": label, **cells, "PART": f"{part:+z.3f}"})
+    table = pd.DataFrame([*rows, {"": "Log odds", "PART": f"{found.log_odds:+z.3f}"}])
+    table = table[[name for name in ("", "A", "B", "PAIR", "PART") if name in table]]
+    table[""] = table[""].str.ljust(table[""].str.len().max())
+    error = f" (standard error {found.se:.3f})" if found.se is not None else ""
+    lines = [
+        *([SIMULATED_NOTICE] if run.manifest.simulated else []),
+        f"A is {found.a}, and B is {found.b}, in {found.year}.",
+        order,
+        hold_out_notice(run),
+        f"If the dispute is decided, A's chance is {found.pr_win_a_if_decided:.3f}{error}.",
+        "",
+        text_table(table.rename(columns=str.capitalize)),
+        *(["* Imputed or forecast, and shown as the mean of its copies."] if found.imputed else []),
+        "",
+        *wrapped([f"A positive part favours A. {_reasons(found)}"]),
+    ]
+    return "\n".join(lines)

@@ -1,19 +1,27 @@
 """The user's own rows: dyad-years whose inputs are given, or else looked up in the run."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
+from typing import Self, TypeAlias
 
 import numpy as np
+from scipy.special import expit
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import dyad_ids
-from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
-from doe_dask.ensemble.questions import as_scores
+from doe_dask.ensemble.losses import off_the_bounds
+from doe_dask.ensemble.model import ALL_EVENTS, LoadLearner, Model, by_row, full_answers, hold_out
+from doe_dask.ensemble.questions import DECIDED, WINNER, as_scores, chances
 from doe_dask.features.world import Pairs, World
+from doe_dask.learners.base import Learner
 
 _CINC = len(COMPONENTS)
 _SUMMED = slice(_CINC + 1)
+_PAIRS_AT_ONCE = 50_000  # fewer would call each fold's fits too often, and more take memory
+
+DrawModel: TypeAlias = tuple[Model, dict[str, Learner]]  # with its learners, by name
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,48 @@ class Cases:
         dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
         return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:])
 
+    @classmethod
+    def of_sides(cls, world: World, year: Ints, a: Sequence[int], b: Sequence[int]) -> Self:
+        """The same two sides, as lists of codes, in each of these years."""
+        members = np.zeros((len(year), 2, max(len(a), len(b))), np.int64)
+        members[:, 0, : len(a)], members[:, 1, : len(b)] = a, b
+        return cls.of_states(world, year, members)
+
+    @classmethod
+    def at_random(
+        cls, world: World, years: tuple[int, int], count: int, rng: np.random.Generator
+    ) -> Self:
+        """Nearly `count` real pairs, of these years or the nearest to them."""
+        first, last = np.clip(years, world.year[0], world.year[-1])
+        a = rng.choice(np.flatnonzero((world.year >= first) & (world.year <= last)), count)
+        b = rng.integers(
+            *(np.searchsorted(world.year, world.year[a], side) for side in ("left", "right"))
+        )
+        rows = np.c_[a, b][a != b]
+        return cls.of_states(world, world.year[rows[:, 0]], world.ccode[rows])
+
+    def __getitem__(self, at: Ints | Bools) -> Self:
+        return type(self)(*(getattr(self, field.name)[at] for field in fields(self)))
+
+    @property
+    def hypothetical(self) -> Bools:
+        given = ~np.isnan(self.states).all(axis=(1, 2)) | ~np.isnan(self.dyads).all(axis=1)
+        return np.asarray(given | (self.partners >= 0).any(axis=(1, 2)))
+
+    def real(self) -> Self:
+        """Each side's strongest member alone, with the run's own values."""
+        states, dyads = (np.full_like(given, np.nan) for given in (self.states, self.dyads))
+        return replace(self, states=states, dyads=dyads, partners=self.partners[..., :0])
+
+    def orders(self, *, directed: bool) -> list[Self]:
+        return [self] if directed else [self, self.turned_round()]
+
     def turned_round(self) -> Self:
         """With B as the initiator. Values given for the pair hold in both orders."""
         by_side = ("ccodes", "rows", "states", "partners")
         return replace(self, **{name: getattr(self, name)[:, ::-1] for name in by_side})
 
-    def _stored_dyads(self, world: World) -> Floats:
+    def stored_dyads(self, world: World) -> Floats:
         a, b = world.ccode[self.rows].T
         values = [column.lookup(a, b, self.year) for column in world.dyad_columns]
         known = (self.rows >= 0).all(axis=1)
@@ -64,7 +108,7 @@ class Cases:
             values[joined, _SUMMED] = world.scales.apply(raw)[:, _SUMMED]
         return values
 
-    def _gaps(self, world: World) -> Bools:
+    def gaps(self, world: World) -> Bools:
         gaps = world.gaps[self.rows] & (self.rows >= 0)[..., None]
         of_partners = world.gaps[self.partners] & (self.partners >= 0)[..., None]
         gaps[..., _SUMMED] |= of_partners[..., _SUMMED].any(axis=2)
@@ -72,19 +116,19 @@ class Cases:
 
     def altered(self, world: World) -> dict[str, int]:
         """By the user's name for a column: how many given values are not the run's observed."""
-        unobserved = self._gaps(world) | (self.rows < 0)[..., None]
+        unobserved = self.gaps(world) | (self.rows < 0)[..., None]
         raw = world.scales.invert(self._stored_states(world, slice(None), 0))
         observed = np.where(unobserved, np.nan, raw)
         given = np.c_[self.states.reshape(len(raw), -1), self.dyads]
-        stored = np.c_[observed.reshape(len(raw), -1), self._stored_dyads(world)]
+        stored = np.c_[observed.reshape(len(raw), -1), self.stored_dyads(world)]
         counts = (~np.isnan(given) & ~np.isclose(given, stored, rtol=1e-6)).sum(axis=0)
         names = [f"{name}_{side}" for side in "ab" for name in world.scales.names]
         names += [scale.variable.name for scale in world.scales.dyads]
         return dict(zip(names, counts.tolist(), strict=True))
 
     def imputed(self, world: World) -> Bools:
-        states = np.isnan(self.states) & self._gaps(world)
-        dyads = np.isnan(self.dyads) & np.isnan(self._stored_dyads(world))
+        states = np.isnan(self.states) & self.gaps(world)
+        dyads = np.isnan(self.dyads) & np.isnan(self.stored_dyads(world))
         return np.asarray(states.any(axis=(1, 2)) | dyads.any(axis=1))
 
     def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
@@ -96,10 +140,14 @@ class Cases:
         values = np.where(np.isnan(given), stored, given)
 
         # CINC is the mean share of the components, so it moves with any that the user has changed.
-        totals = world.totals[draw, year - world.first_year, None, :_CINC]
-        new, old = (_log_mean_share(world.scales.invert(v), totals) for v in (values, stored))
-        cinc = np.minimum(np.where(rows >= 0, stored[..., _CINC] + (new - old), new), 0)
-        values[..., _CINC] = np.where(np.isnan(given[..., _CINC]), cinc, values[..., _CINC])
+        if (moved := ~np.isnan(given[..., :_CINC]).all(axis=2) & np.isnan(given[..., _CINC])).any():
+            totals = world.totals[draw, year[moved.nonzero()[0]] - world.first_year, :_CINC]
+            new, old = (
+                log_mean_share(world.scales.invert(v[moved]), totals) for v in (values, stored)
+            )
+            cinc = np.where(rows[moved] >= 0, stored[moved, _CINC] + (new - old), new)
+            values[moved, _CINC] = cinc
+        values[..., _CINC] = np.minimum(values[..., _CINC], 0)
 
         dyads = self.dyads[cases]
         wanted = np.flatnonzero(np.isnan(dyads).any(axis=1))
@@ -111,62 +159,113 @@ class Cases:
         a = 2 * np.arange(len(cases))
         return Pairs(theirs, a, a + 1, np.zeros_like(a), dyads)
 
+    def copies(self, world: World, cases: Ints, count: int) -> Pairs:
+        """The `pairs` under each of the first imputations, one after another."""
+        each = [self.pairs(world, cases, draw) for draw in range(count)]
+        states = np.concatenate([pairs.world.draws for pairs in each])
+        theirs = replace(each[0].world, draws=states, totals=world.totals[:count])
+        a, draw = np.tile(each[0].a, count), np.arange(count).repeat(len(cases))
+        return Pairs(theirs, a, a + 1, draw, np.concatenate([pairs.dyads for pairs in each]))
 
-def _log_mean_share(raw: Floats, totals: Floats) -> Floats:
+
+def log_mean_share(raw: Floats, totals: Floats) -> Floats:
+    """The logarithm of CINC, as its components give it."""
     shares = raw[..., :_CINC] / np.where(totals > 0, totals, np.inf)
     return np.log(np.maximum(shares.mean(axis=-1), 1e-12))
 
 
+def who_wins(model: Model, load: LoadLearner, world: str) -> DrawModel:
+    """As much of a draw's model as the errors of what-ifs need: the full fits on who wins."""
+    members = tuple(m for m in model.members if m.fold == ALL_EVENTS and m.stage != DECIDED)
+    terms = {member.features: model.terms[member.features] for member in members}
+    learners = {member.learner: load(member.learner) for member in members}
+    return Model(model.outcomes, terms, members, None, world), learners
+
+
 @dataclass(frozen=True)
 class CaseScorer:
-    """A stored model, applied to cases."""
+    """A stored model, applied to cases. `draws` gives the models of its draws, if it has any."""
 
     model: Model
     world: World
     load: LoadLearner
+    draws: Callable[[], Sequence[DrawModel]] = tuple
 
     @property
     def columns(self) -> list[str]:
         classes = self.model.outcomes.classes
         return [*(f"{kind}_{name}" for kind in ("pr", "sd") for name in classes), "distance"]
 
-    def ensemble_scores(self, cases: Cases, rows: Ints, n_draws: int) -> tuple[Floats, Floats]:
-        """These cases' scores, and those of each full fit under each of the first imputations."""
-        dyads, questions = dyad_ids(*cases.ccodes[rows].T), self.model.questions
-        of_full_fits, by_draw = [], []
-        for draw in range(n_draws):
-            pairs = cases.pairs(self.world, rows, draw)
-            answers = full_answers(self.model, self.load, pairs)
-            of_full_fits.append(as_scores(questions, answers))
-            by_draw.append(hold_out(self.model, self.load, pairs, dyads, answers))
-        means = [np.concatenate(answer).mean(axis=0) for answer in zip(*by_draw, strict=True)]
-        return as_scores(questions, means), np.concatenate(of_full_fits)
-
-    def _by_need_of_imputations(self, cases: Cases) -> list[tuple[Ints, int]]:
+    def _imputed(self, cases: Cases) -> Iterator[tuple[Ints, Pairs]]:
+        """Some cases, and their inputs: once if complete, and otherwise once an imputation."""
         incomplete = cases.imputed(self.world)
-        groups = (~incomplete, 1), (incomplete, len(self.world.draws))
-        return [(np.flatnonzero(rows), n_draws) for rows, n_draws in groups if rows.any()]
+        for group, count in (~incomplete, 1), (incomplete, len(self.world.draws)):
+            every, step = np.flatnonzero(group), max(_PAIRS_AT_ONCE // count, 1)
+            for rows in (every[start : start + step] for start in range(0, len(every), step)):
+                yield rows, cases.copies(self.world, rows, count)
+
+    def _answers(self, ccodes: Ints, pairs: Pairs) -> tuple[list[Floats], Floats]:
+        """The mean answers, and the scores of each full fit under each imputation."""
+        answers = full_answers(self.model, self.load, pairs)
+        of_full_fits = as_scores(self.model.questions, answers)
+        dyads = np.resize(dyad_ids(*ccodes.T), len(pairs))
+        means = [
+            answer.reshape(-1, len(ccodes), answer.shape[-1]).mean(axis=0)
+            for answer in hold_out(self.model, self.load, pairs, dyads, answers)
+        ]
+        return means, of_full_fits.reshape(-1, len(ccodes), of_full_fits.shape[-1])
 
     def probabilities(self, cases: Cases) -> Floats:
         table = np.empty((len(cases.year), len(self.model.outcomes.classes)))
-        for rows, n_draws in self._by_need_of_imputations(cases):
-            table[rows], _ = self.ensemble_scores(cases, rows, n_draws)
+        for rows, pairs in self._imputed(cases):
+            means, _ = self._answers(cases.ccodes[rows], pairs)
+            table[rows] = as_scores(self.model.questions, means)
         return table
-
-    def _distance(self, cases: Cases, rows: Ints, n_draws: int) -> Floats:
-        drawn = [cases.pairs(self.world, rows, draw) for draw in range(n_draws)]
-        world = replace(
-            drawn[0].world, draws=np.concatenate([pairs.world.draws for pairs in drawn])
-        )
-        assert self.model.support
-        dyads = dyad_ids(*cases.ccodes[rows].T)
-        return self.model.support.distance(world, drawn[0].a, drawn[0].b, dyads)
 
     def table(self, cases: Cases) -> Floats:
         """Shape (cases, `columns`)."""
+        assert self.model.support
         table = np.empty((len(cases.year), len(self.columns)))
-        for rows, n_draws in self._by_need_of_imputations(cases):
-            mean, scores = self.ensemble_scores(cases, rows, n_draws)
+        for rows, pairs in self._imputed(cases):
+            means, scores = self._answers(cases.ccodes[rows], pairs)
+            mean, once = as_scores(self.model.questions, means), pairs[: len(rows)]
             spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * mean
-            table[rows] = np.c_[mean, spread, self._distance(cases, rows, n_draws)]
+            dyads = dyad_ids(*cases.ccodes[rows].T)
+            distance = self.model.support.distance(once.world, once.a, once.b, dyads)
+            table[rows] = np.c_[mean, spread, distance]
         return table
+
+    def drawn_log_odds(self, cases: Cases) -> Floats:
+        """Shape (draws, cases). The draws take the imputations in turn."""
+        draws = self.draws()
+        log_odds = np.empty((len(draws), len(cases.year)))
+        for rows, stacked in self._imputed(cases) if draws else ():
+            copies = np.arange(len(stacked)).reshape(-1, len(rows))
+            for first, pairs in enumerate(stacked[at] for at in copies):
+                predictor = cache(partial(by_row, pairs))
+                for k in range(first, len(draws), len(copies)):
+                    model, learners = draws[k]
+                    [[answers]] = full_answers(model, learners.__getitem__, pairs, predictor)
+                    answers, staged = off_the_bounds(answers), model.questions[0].stage == WINNER
+                    win_a, win_b = answers.T[::-1] if staged else chances(answers, model.outcomes)
+                    log_odds[k, rows] = np.log(win_a / win_b)
+        return log_odds
+
+    def wins(self, orders: Sequence[Cases], scores: Sequence[Floats] = ()) -> Floats:
+        """
+        A's chance if one side wins, of shape (1 + draws, cases): the score, and then each draw's.
+
+        `orders` has the cases, and for undirected chances also the cases turned round. `scores`
+        has their probabilities, if those are known. The draws are moved on the scale of log odds,
+        so that their mean is the score.
+        """
+        sums = np.zeros((2, 1 + len(self.draws()), len(orders[0].year)))
+        for side, cases in enumerate(orders):
+            probabilities = scores[side] if scores else self.probabilities(cases)
+            win_a, win_b = chances(probabilities, self.model.outcomes)
+            strays = np.vstack([np.zeros_like(win_a), self.drawn_log_odds(cases)])
+            strays[1:] -= strays.sum(axis=0) / max(len(strays) - 1, 1)
+            initiator = expit(np.log(win_a / win_b) + strays)
+            sums[side] += (win_a + win_b) * initiator
+            sums[1 - side] += (win_a + win_b) * (1 - initiator)
+        return sums[0] / (sums[0] + sums[1])

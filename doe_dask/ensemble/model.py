@@ -60,7 +60,8 @@ class Model:
 
     @cached_property
     def questions(self) -> tuple[Question, ...]:
-        return questions_for({member.stage for member in self.members}, self.outcomes)
+        stages = {member.stage for member in self.members}
+        return tuple(q for q in questions_for(stages, self.outcomes) if q.stage in stages)
 
     @cached_property
     def n_ensembles(self) -> int:
@@ -150,6 +151,11 @@ def _valid(probabilities: Floats) -> Floats:
         raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
 
 
+def by_row(pairs: Pairs, terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
+    matrix = design_matrix(terms, pairs)
+    return lambda learner: learner.predict_rows(matrix)
+
+
 def full_answers(
     model: Model, load: LoadLearner, pairs: Pairs, predictor: Predictor | None = None
 ) -> list[Floats]:
@@ -158,11 +164,6 @@ def full_answers(
 
     They come from the fits to all the events. Without a `predictor`, pairs are scored row by row.
     """
-
-    def by_row(terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
-        matrix = design_matrix(terms, pairs)
-        return lambda learner: learner.predict_rows(matrix)
-
     questions = {asking.stage: asking for asking in model.questions}
     answers = {
         stage: np.zeros((model.n_ensembles, len(pairs), asking.n_answers))
@@ -171,7 +172,7 @@ def full_answers(
     complete = [member for m in range(model.n_ensembles) for member in model.by_fold[m, ALL_EVENTS]]
     for features, terms in model.terms.items():  # one feature matrix at a time
         if members := [member for member in complete if member.features == features]:
-            predict = (predictor or by_row)(terms)
+            predict = predictor(terms) if predictor else by_row(pairs, terms)
         for member in members:
             learner, asking = load(member.learner), questions[member.stage]
             weighted = _weighted(member, asking, predict(learner), learner)

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances_chunked
 
 from doe_dask.common.arrays import Floats, Ints, among
 from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 
 _MOST_FOR_RADIUS = 2000  # a quantile of so many events is exact enough, and the cost stays linear
+_CELLS_AT_ONCE = 100_000  # so that they stay in the processor's cache
 
 
 def _coordinates(world: World, rows: Ints) -> Floats:
@@ -20,14 +20,18 @@ def _coordinates(world: World, rows: Ints) -> Floats:
 
 def _nearest(points: Floats, dyads: Ints, events: Floats, unseen: Ints) -> Floats:
     """From each point to an event. `unseen` has each event's dyad, from which it is hidden."""
-
-    def least(distances: Floats, start: int) -> Floats:
-        if len(unseen):
-            distances[dyads[start : start + len(distances), None] == unseen] = np.inf
-        return distances.min(axis=1)
-
-    chunks = pairwise_distances_chunked(points, events, reduce_func=least, working_memory=64)
-    return np.concatenate(list(chunks))
+    centre, nearest = events.mean(axis=0), np.empty(len(points), np.int64)
+    centred, hides = events - centre, among(dyads, np.sort(unseen))
+    # A point's own length is the same for every event, so one product ranks them.
+    weights = np.r_[-2 * centred.T, [np.square(centred).sum(axis=1)]]
+    padded, step = np.c_[points - centre, np.ones(len(points))], _CELLS_AT_ONCE // len(events) + 1
+    for start in range(0, len(points), step):
+        ranks = padded[start : start + step] @ weights
+        for row in np.flatnonzero(hides[start : start + step]):
+            ranks[row, unseen == dyads[start + row]] = np.inf
+        nearest[start : start + step] = ranks.argmin(axis=1)
+    distances = np.linalg.norm(points - events[nearest], axis=1)
+    return np.where(dyads == unseen[nearest], np.inf, distances) if len(unseen) else distances
 
 
 @dataclass(frozen=True)

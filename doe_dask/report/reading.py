@@ -11,7 +11,7 @@ from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
 from doe_dask.store import layout
-from doe_dask.store.columns import shown_classes
+from doe_dask.store.columns import VARIABLES, shown_classes
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.score_files import parquet_frame
@@ -26,15 +26,6 @@ _MODEL_LABELS = {
     "recent_shares": "Recent class shares",
     "best_candidate": "Best single candidate",
     "other_job": "The other job",
-}
-VARIABLES = {
-    "irst": "Iron and steel production",
-    "milex": "Military expenditure",
-    "milper": "Military personnel",
-    "pec": "Primary energy consumption",
-    "tpop": "Total population",
-    "upop": "Urban population",
-    "cinc": "Composite index (CINC)",
 }
 PAPER = "Carroll and Kenkel (2016)"  # the working paper, whose numbering the captions cite
 SCHEMES = {"random": "Random folds", "dyad": "Folds by dyad", "forward": "Forward in time"}

@@ -23,7 +23,7 @@ from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Column, Keys
 from doe_dask.job.schema import Job
-from doe_dask.scores.what_if import StoredModels
+from doe_dask.scores.what_if import StoredModels, lifetime
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -120,19 +120,22 @@ def _members(
         for side, (cell, lists) in enumerate(parts.values()):
             members[:, side, k] = found[side] * np.array([len(m) > k for m in lists])[cell]
     everyone = np.sort(members.reshape(len(table), -1), axis=1)
-    twice = ((np.diff(everyone, axis=1) == 0) & (everyone[:, 1:] > 0)).any(axis=1)
-    table.refuse(twice, headers[1], "is in a row that names the same state twice")
+    twice = (np.diff(everyone, axis=1) == 0) & (everyone[:, 1:] > 0)
+    for ccode in everyone[:, 1:][twice][:1]:
+        problem = f"is in a row that names the same state twice: {state_label(states, ccode)}"
+        table.refuse((twice & (everyone[:, 1:] == ccode)).any(axis=1), headers[1], problem)
     return members, settled
 
 
 def _require_members(
-    table: Table, members: Ints, year: Ints, world: World, headers: Sequence[str]
+    table: Table, members: Ints, year: Ints, world: World, run: Run, headers: Sequence[str]
 ) -> None:
     absent = (members > 0) & (world.find(members, year[:, None, None]) < 0)
     for side, header in enumerate(headers):
-        joined = (members[:, side] > 0).sum(axis=1) > 1
-        problem = "has a member that is not a state of the run in that year"
-        table.refuse(joined & absent[:, side].any(axis=1), header, problem)
+        lacking = absent[:, side] & ((members[:, side] > 0).sum(axis=1, keepdims=True) > 1)
+        for ccode in members[:, side][lacking][:1]:
+            problem = f"has a member that is not a state in that year: {lifetime(run, ccode)}"
+            table.refuse((lacking & (members[:, side] == ccode)).any(axis=1), header, problem)
 
 
 def _require_inputs(
@@ -232,7 +235,7 @@ def read_cases(
             part.refuse(
                 ~np.isin(cases.year, world.year), year_header, "is a year without capabilities"
             )
-            _require_members(part, members[start + rows], cases.year, world, headers)
+            _require_members(part, members[start + rows], cases.year, world, run, headers)
             _require_inputs(part, cases, world, run, keys, headers)
             if given:
                 altered.update({h: n for h, n in cases.altered(world).items() if h in given})

@@ -13,10 +13,11 @@ import pandas as pd
 from doe_dask.common.arrays import Floats, Ints, among
 from doe_dask.data.study import CODE_LIMIT
 from doe_dask.ensemble.candidates import NULL_MODEL
-from doe_dask.ensemble.cases import CaseScorer
+from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.losses import log_loss, off_the_bounds
 from doe_dask.ensemble.model import ALL_EVENTS, Model
+from doe_dask.features.world import World
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.validation.score_checks import scores_at
@@ -62,6 +63,12 @@ def probe_keys(scorer: CaseScorer, years: Sequence[int]) -> Ints:
 def drift(scorer: CaseScorer, keys: Ints, expected: Floats) -> float:
     """The most by which the model now misses these scores."""
     return float(np.abs(scores_at(scorer, keys) - expected).max(initial=0))
+
+
+def drawn_at(draw: DrawModel, world: World, keys: Ints) -> Floats:
+    """A draw's log odds of winning. It may use candidates that the run's own model does not."""
+    scorer = CaseScorer(draw[0], world.only(0), draw[1].__getitem__, lambda: [draw])
+    return scorer.drawn_log_odds(Cases.of_states(scorer.world, keys[:, 0], keys[:, 1:]))
 
 
 def drift_from_results(run: Run, scorer: CaseScorer, years: range) -> float:

@@ -2,20 +2,30 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
+from doe_dask.data.states import state_label
 from doe_dask.data.study import Outcomes
-from doe_dask.ensemble.cases import Cases, CaseScorer
-from doe_dask.scores.probes import TOLERANCE, drift, drift_from_results
+from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel
+from doe_dask.scores.probes import TOLERANCE, drawn_at, drift, drift_from_results
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.columns import IF_DECIDED, if_decided
+from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+
+_ADDED = {
+    IF_DECIDED.name: IF_DECIDED.label,
+    "se_win_a_if_decided": "Standard error of pr_win_a_if_decided, from the draws",
+    "change_if_decided": "pr_win_a_if_decided, less that of the real pair of states",
+    "se_change_if_decided": "Standard error of change_if_decided, from the draws",
+}
 
 
 class StoredModels:
@@ -39,19 +49,33 @@ class StoredModels:
     def _checked(self, position: int) -> CaseScorer:
         run, era = self._run, self._eras[position]
         model = self._load(era["model"])
-        scorer = CaseScorer(model, self._load(model.world), self._load)
+        draws = cache(partial(self._checked_draws, era["model"]))
+        scorer = CaseScorer(model, self._load(model.world), self._load, draws)
         if "probes" in era:
             gap = drift(scorer, *self._load(era["probes"]))
         else:
             gap = drift_from_results(run, scorer, range(era["first_year"], era["last_year"] + 1))
+        self._require_unchanged(gap)
+        return scorer
+
+    def _checked_draws(self, name: str) -> list[DrawModel]:
+        kept, draws = layout.DRAW_MODELS in self._run.files, []
+        for stored in json.loads(self._run.read(layout.DRAW_MODELS))[name] if kept else ():
+            draw, keys, expected = self._load(stored)
+            now = drawn_at(draw, self._load(draw[0].world), keys)
+            self._require_unchanged(np.abs(now - expected).max(initial=0))
+            draws.append(draw)
+        return draws
+
+    def _require_unchanged(self, gap: float) -> None:
         if not gap <= TOLERANCE:
+            run = self._run
             raise InputError(
                 f"the model in {run.store} no longer gives the predictions that it gave when it "
                 f"was fitted: they differ by {gap:.2g}, so its code has changed. The stored scores "
                 "are unharmed. For new ones, restore the versions that its run.json names "
                 f"(doe-dask {run.manifest.versions['doe-dask']}), or run the job into a new folder."
             )
-        return scorer
 
     def by_era(self, year: np.ndarray) -> Iterator[tuple[np.ndarray, CaseScorer]]:
         """The positions in `year` that each model scores."""
@@ -71,13 +95,34 @@ def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
 
 def case_labels(run: Run, *, directed: bool) -> dict[str, str]:
     """
-    The columns that a case gets. Standard errors are not among them, since draws keep no models,
-    and an undirected spread does not follow from those of the two orders.
+    The columns that a case gets. The draws' models say only who wins, so nothing else has a
+    standard error, and an undirected spread does not follow from those of the two orders.
     """
     lacking = "se_" if directed else ("se_", "sd_")
     labels = {c.name: c.label for c in run.columns if not c.name.startswith(lacking)}
-    labels |= {IF_DECIDED.name: IF_DECIDED.label} if run.manifest.outcomes.has_winner else {}
+    if run.manifest.outcomes.has_winner:
+        has_errors = layout.DRAW_MODELS in run.files
+        labels |= {k: label for k, label in _ADDED.items() if has_errors or not k.startswith("se_")}
     return labels | ({"simulated": layout.SIMULATED_NOTICE} if run.manifest.simulated else {})
+
+
+def why_no_errors(run: Run) -> list[str]:
+    """A sentence, if the run's outcomes have winners and yet its cases get no standard errors."""
+    if layout.DRAW_MODELS in run.files or not run.manifest.outcomes.has_winner:
+        return []
+    lack = "What-ifs and coalitions have no standard errors, since this run"
+    if run.job.scoring.draws and run.job.scoring.universe:
+        return [f"{lack} did not keep its draws' models. Run its job again to get them."]
+    return [f"{lack} has no draws. Run its job with --set scoring.draws=20 to get them."]
+
+
+def lifetime(run: Run, ccode: int) -> str:
+    """Such as "Germany (255) is a state in 1816-1945 and 1990-2022"."""
+    panel, states = (run.table(name) for name in (TableName.OBSERVED, TableName.STATES))
+    years = panel.loc[panel["ccode"] == ccode, "year"].sort_values()
+    spells = years.groupby((years.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
+    listed = " and ".join(f"{first}-{last}" for first, last in spells)
+    return f"{state_label(states, ccode)} is a state in {listed or 'no year of this run'}"
 
 
 def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
@@ -89,11 +134,27 @@ def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
     )
 
 
+def _changes(scorer: CaseScorer, orders: list[Cases], scores: list[Floats]) -> dict[str, Floats]:
+    """The change is empty for a row that has no real pair to be compared with."""
+    wins, is_pair = scorer.wins(orders, scores), (orders[0].rows >= 0).all(axis=1)
+    change = np.where(is_pair, np.zeros_like(wins), np.nan)
+    if (rows := is_pair & orders[0].hypothetical).any():
+        change[:, rows] = wins[:, rows] - scorer.wins([cases[rows].real() for cases in orders])
+    columns = {"change_if_decided": change[0]}
+    if len(wins) > 1:
+        columns["se_win_a_if_decided"] = wins[1:].std(axis=0, ddof=1)
+        columns["se_change_if_decided"] = change[1:].std(axis=0, ddof=1)
+    return columns
+
+
 def case_frame(run: Run, scorer: CaseScorer, cases: Cases, *, directed: bool) -> pd.DataFrame:
-    """The cases' scores, with the columns of the run's stores."""
-    frame, outcomes = _a_initiating(scorer, cases), run.manifest.outcomes
-    if not directed:
-        theirs = _a_initiating(scorer, cases.turned_round())
+    """The cases' scores, with the columns of `case_labels` but for `IF_DECIDED`."""
+    orders, outcomes = cases.orders(directed=directed), run.manifest.outcomes
+    frame, *reverse = frames = [_a_initiating(scorer, order) for order in orders]
+    if outcomes.has_winner:
+        scores = [one[[f"pr_{name}" for name in outcomes.classes]].to_numpy() for one in frames]
+        frame = frame.assign(**_changes(scorer, orders, scores))
+    for theirs in reverse:
         for name, other in zip(outcomes.classes, outcomes.mirror, strict=True):
             frame[f"pr_{name}"] = (
                 frame[f"pr_{name}"] + theirs[f"pr_{outcomes.classes[other]}"]
@@ -113,13 +174,12 @@ def coalition_scores(
     trust: Sequence[str],
 ) -> Iterator[pd.DataFrame]:
     """A row for each of these years in which all the members are states."""
-    members = np.zeros((2, max(len(side_a), len(side_b))), np.int64)
-    members[0, : len(side_a)], members[1, : len(side_b)] = side_a, side_b
+    members = np.r_[side_a, side_b]
     for rows, scorer in StoredModels(run, trust).by_era(np.array(years)):
         year = np.array(years)[rows]
-        year = year[(scorer.world.find(members[members > 0], year[:, None]) >= 0).all(axis=1)]
+        year = year[(scorer.world.find(members, year[:, None]) >= 0).all(axis=1)]
         if not len(year):
             continue
-        cases = Cases.of_states(scorer.world, year, np.tile(members, (len(year), 1, 1)))
+        cases = Cases.of_sides(scorer.world, year, side_a, side_b)
         keys = pd.DataFrame(cases.ccodes, columns=["ccode_a", "ccode_b"]).assign(year=year)
         yield keys.join(case_frame(run, scorer, cases, directed=directed))

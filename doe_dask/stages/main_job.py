@@ -10,6 +10,7 @@ from doe_dask.common.arrays import Ints
 from doe_dask.common.digest import derive_seed
 from doe_dask.ensemble.candidates import baselines_of
 from doe_dask.ensemble.cases import CaseScorer
+from doe_dask.ensemble.effects import Period, component_weights, effects, periods_of
 from doe_dask.ensemble.eras import Era, last_data_year, plan_eras, split_after
 from doe_dask.ensemble.leaderboard import (
     failures_table,
@@ -26,6 +27,7 @@ from doe_dask.stages.fitting import (
     Fitter,
     build_model,
     fetch_model,
+    fetch_part,
     fit_plans,
     learners_code,
     save_models,
@@ -40,7 +42,6 @@ from doe_dask.store.layout import TableName
 from doe_dask.validation.score_checks import (
     WHAT_IFS,
     Check,
-    Tally,
     null_predictions,
     scored_events,
     scores_at,
@@ -59,34 +60,53 @@ def training_plans(inputs: Inputs, eras: list[Era]) -> list[Plan]:
 
 
 def _check(
-    store: Store, name: str, events: Ints, years: tuple[int, int], count: int, seed: int
+    store: Store,
+    name: str,
+    draws: list[str],
+    events: Ints,
+    years: tuple[int, int],
+    count: int,
+    seed: int,
+    periods: list[Period],
 ) -> Output:
     model, load, world = fetch_model(store, name)
-    scorer = CaseScorer(model, world, load)
-    return Output((scores_at(scorer, events), wrong_way_what_ifs(scorer, years, count, seed)))
+    drawn = [fetch_part(store, draw)[0] for draw in draws]
+    scorer = CaseScorer(model, world, load, lambda: drawn)
+    what_ifs = wrong_way_what_ifs(scorer, years, count, seed)
+    return Output((scores_at(scorer, events), what_ifs, effects(scorer, years, periods, seed)))
 
 
-def _validity(
-    session: Session, fitted: Sequence[tuple[Era, Model, list[FittedPlan]]], checks: list[Check]
-) -> pd.DataFrame:
+def _checked_tables(
+    session: Session,
+    fitted: Sequence[tuple[Era, Model, list[FittedPlan]]],
+    checks: list[Check],
+    draws: dict[str, list[str]],
+) -> dict[str, pd.DataFrame]:
+    """The validity checks, and what each input does to the log odds."""
     job, study, tasks = session.job, session.study, []
     rows = [scored_events(job, study, era) for era, _, _ in fitted]
+    periods = periods_of(fitted[0][0].first_year, fitted[-1][0].last_year)
     for (era, model, _), events in zip(fitted, rows, strict=True):
         keys = study.events[["year", "ccode_a", "ccode_b"]].to_numpy(np.int64)[events]
         count, seed = -(-WHAT_IFS // len(fitted)), derive_seed(job.seed, "what-ifs", era.name)
-        args = save_part(session.writer, model), keys, (era.first_year, era.last_year), count, seed
+        names = save_part(session.writer, model), draws.get(era.name, [])
+        args = *names, keys, (era.first_year, era.last_year), count, seed, periods
         cost = checking_cost(job, session.library, len(keys), count)
         tasks.append(
             Task("the validity checks", _check, args, cost, code=learners_code(session.library))
         )
     done = session.runner.run("check", tasks)
-    scores, what_ifs = zip(*(done[task.key].value for task in tasks), strict=True)
+    scores, what_ifs, by_model = zip(*(done[task.key].value for task in tasks), strict=True)
     null = [
         null_predictions(ensembles, len(events), job.seen == "other_pairs")
         for (_, _, ensembles), events in zip(fitted, rows, strict=True)
     ]
     at_events = np.concatenate(rows), np.concatenate(scores), np.concatenate(null)
-    return validity_table(job, study, *at_events, [Tally(*t) for t in what_ifs], checks)
+    validity = validity_table(job, study, *at_events, what_ifs, checks)
+    tables: dict[str, pd.DataFrame] = {TableName.VALIDITY: validity}
+    if study.outcomes.has_winner:
+        tables[TableName.COMPONENT_WEIGHTS] = component_weights(by_model)
+    return tables
 
 
 def compute_scores(session: Session) -> None:
@@ -119,9 +139,7 @@ def compute_scores(session: Session) -> None:
             for era, model in scored
             for part in split_after(era, end)
         ]
-    checks = score_universe(session, save_models(session, scored), (world, scoring))
-    tables[TableName.VALIDITY] = _validity(
-        session, list(zip(eras, models, by_era, strict=True)), checks
-    )
+    checks, draws = score_universe(session, save_models(session, scored), (world, scoring))
+    tables |= _checked_tables(session, list(zip(eras, models, by_era, strict=True)), checks, draws)
     for name, table in tables.items():
         writer.add_table(name, table)

@@ -7,17 +7,20 @@ the shifts that centre them. The second then writes the centred draw into draws.
 draw refits nothing else, and no task holds two draws.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.common.digest import derive_seed, digest
+from doe_dask.common.digest import derive_seed, digest, sha256
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.candidates import Library
+from doe_dask.ensemble.cases import Cases, DrawModel, who_wins
 from doe_dask.ensemble.eras import Era, Span, plan_spans
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
 from doe_dask.ensemble.plans import EventSample, event_pairs
@@ -26,8 +29,9 @@ from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_year,
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World
 from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.scores.probes import TOLERANCE, drawn_at
 from doe_dask.stages.costs import DRAW_WRITING, draw_cost, scoring_cost
-from doe_dask.stages.fitting import fetch_model, fetch_part, learners_code, read_back
+from doe_dask.stages.fitting import fetch_model, fetch_part, learner_path, learners_code, read_back
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
 from doe_dask.store.codec import pack, unpack
@@ -44,6 +48,15 @@ from doe_dask.store.strengths import (
     strengths_table,
 )
 from doe_dask.validation.score_checks import Check, dwarf_favourites, share_check
+
+# So many give a standard error. More would only swell the folder and slow `doe score`.
+DRAW_MODELS_KEPT = 20
+_PROBES = 50
+
+
+class _Draw(NamedTuple):
+    content: str  # a digest of all that it holds
+    models: dict[str, str]  # by era, the name of the model that it left among the learners
 
 
 def _log_odds_path(draw: str, first_year: int) -> str:
@@ -71,6 +84,20 @@ class _DrawSpec:
     seed: int
 
 
+def _packed(store: Store, draw: DrawModel, years: tuple[int, int]) -> bytes | None:
+    """With its probes. None if it has a classifier that cannot be stored without pickling."""
+    world = fetch_part(store, draw[0].world)
+    cases = Cases.at_random(world, years, _PROBES, np.random.default_rng(0))
+    keys = np.c_[cases.year, cases.ccodes]
+    expected = drawn_at(draw, world, keys)
+    try:
+        copy, *_ = unpack(content := pack((draw, keys, expected)), trust=True)
+        is_whole = np.allclose(drawn_at(copy, world, keys), expected, rtol=0, atol=TOLERANCE)
+    except (TypeError, ValueError, AttributeError):
+        return None
+    return content if is_whole else None
+
+
 def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
     a, b, y, ended, dyads, training = fetch(store, spec.events)
     sample = EventSample(spec.outcomes, y, ended, dyads, spec.folds, spec.inner_folds, spec.seed)
@@ -78,24 +105,29 @@ def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
     observed = observed.imputed_anew(spec.imputer, derive_seed(spec.seed, "impute", "draw", number))
     pairs, files = observed.pairs(a, b, np.zeros_like(a)), {}
     in_half = grouped_folds(dyads, 2, derive_seed(spec.seed, "halves", number)) == 0
-    name, fitted_era = digest(spec, number), None
+    name, fitted_era, kept = digest(spec, number), None, {}
+    keeps_models = spec.outcomes.has_winner and number <= DRAW_MODELS_KEPT
     for era, world_name, years in spec.spans:
         if era != fitted_era:
             fitted_era, half = era, training[era][in_half[training[era]]]
             model, load = refit_on_half(
                 ("draw", number, era), sample, half, spec.library, pairs, holds_out=spec.hold_out
             )
+            draw = who_wins(model, load, world_name)
+            if keeps_models and (content := _packed(store, draw, (years[0], years[-1]))):
+                kept[era] = sha256(content)[:32]
+                files[learner_path(kept[era])] = content
         # Past the data, a draw follows one of the forecast paths.
         world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)
         log_odds = [uncentred_year(model, load, world, year) for year in years]
         files[_log_odds_path(name, years[0])] = pack(log_odds)
-    return Output(name, files)
+    return Output((name, kept), files)
 
 
 def refit_draws(
     session: Session, spans: Sequence[Span], worlds: Sequence[str], observed: tuple[str, World]
-) -> dict[str, str]:
-    """The name of each draw, and the digest of what it holds. `worlds` names each span's."""
+) -> dict[str, _Draw]:
+    """The draws, by name. `worlds` names each span's."""
     job, study, (world_name, world) = session.job, session.study, observed
     if not job.scoring.draws:
         return {}
@@ -120,7 +152,23 @@ def refit_draws(
         for number in range(1, job.scoring.draws + 1)
     ]
     done = session.runner.run("draw", tasks)
-    return {done[task.key].value: digest(done[task.key].files) for task in tasks}
+    results = [done[task.key] for task in tasks]
+    return {r.value[0]: _Draw(digest(r.files), r.value[1]) for r in results}
+
+
+def _keep_models(
+    session: Session, draws: Mapping[str, _Draw], models: Sequence[tuple[Era, str]]
+) -> dict[str, list[str]]:
+    """Copy the first draws' models into model/, and give their names by era."""
+    writer, first = session.writer, list(draws.values())[:DRAW_MODELS_KEPT]
+    by_era = {era.name: [draw.models.get(era.name, "") for draw in first] for era, _ in models}
+    if not first or not all(chain(*by_era.values())):
+        return {}
+    for name in chain(*by_era.values()):
+        writer.add({layout.model_path(name): read_back(writer.store, learner_path(name))})
+    index = {name: by_era[era.name] for era, name in models}
+    writer.add({layout.DRAW_MODELS: json.dumps(index, indent=2).encode()})
+    return by_era
 
 
 def _write(
@@ -150,7 +198,7 @@ def _write(
 
 def write_draws(
     session: Session,
-    draws: Mapping[str, str],
+    draws: Mapping[str, _Draw],
     spans: Sequence[Span],
     shifts: Sequence[str],
     questions: tuple[Question, ...],
@@ -165,7 +213,7 @@ def write_draws(
     cost = DRAW_WRITING * sum(span.dyads for span in spans)
     tasks = [
         Task(f"writing draw {number}", _write, (draw, number, *shared), cost, code=(content,))
-        for number, (draw, content) in enumerate(draws.items(), 1)
+        for number, (draw, (content, _)) in enumerate(draws.items(), 1)
     ]
     done = session.runner.run("write draws", tasks)
     for result in done.values():
@@ -226,12 +274,16 @@ def _write_zarr(session: Session, spans: Sequence[Span]) -> None:
 
 def score_universe(
     session: Session, models: Sequence[tuple[Era, str]], observed: tuple[str, World]
-) -> list[Check]:
-    """Write the scores, the strengths and their draws. Gives the checks that need every year."""
+) -> tuple[list[Check], dict[str, list[str]]]:
+    """
+    Write the scores, the strengths and their draws.
+
+    Gives the checks that need every year, and by era the names of the draws' models.
+    """
     job, study, writer = session.job, session.study, session.writer
     named = [(span, name) for era, name in models for span in plan_spans(job, study, era)]
     if not named:
-        return []
+        return [], {}
     spans, stored = (
         [span for span, _ in named],
         [fetch_part(writer.store, name) for _, name in named],
@@ -255,13 +307,14 @@ def score_universe(
     _write_zarr(session, spans)
     drawn = write_draws(session, draws, spans, shifts, stored[0].questions) if draws else []
     if not study.outcomes.has_winner:
-        return []
+        return [], {}
     rated = [(year, ccode, Rating(*rating)) for year, ccode, rating in chain(*ratings)]
     strengths = strengths_table(rated, drawn)
     writer.add_table(layout.TableName.STRENGTHS, strengths)
     if drawn:
         writer.add_table(layout.TableName.STRENGTH_DRAWS, draws_table(strengths, drawn))
-    return [
+    checks = [
         *share_check("dwarf_favourite_share", chain(*dwarfs)),
         (EXPLAINED, *explained([rating for *_, rating in rated])),
     ]
+    return checks, _keep_models(session, draws, models)

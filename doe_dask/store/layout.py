@@ -52,6 +52,7 @@ MANIFEST = "run.json"
 REPORT = "report.html"
 ZARR = "scores.zarr"
 MODEL_INDEX = "model/index.json"
+DRAW_MODELS = "model/draws.json"  # by model, the names of those of its draws
 KINDS = ("directed", "undirected")
 WORK = "work"
 SET_ASIDE = "set-aside"  # not under work/, which may be deleted: these files may be the user's
@@ -63,7 +64,7 @@ SIMULATED_NOTICE = "SIMULATED DATA: these are not scores for real states."
 RESULT_NAMES = {
     **{f"scores/{kind}": re.compile(r"\d+\.parquet|0-THIS-RUN-IS-NOT-FINISHED") for kind in KINDS},
     **dict.fromkeys((ZARR, "draws.zarr"), re.compile(r"([^/]+/)?(\.z[a-z]+|[\d.]+)")),
-    "model": re.compile(r"[0-9a-f]{32}\.npz|index\.json"),
+    "model": re.compile(r"[0-9a-f]{32}\.npz|(index|draws)\.json"),
     "tables": re.compile("|".join(map(re.escape, TableName))),
 }
 

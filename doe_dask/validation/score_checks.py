@@ -50,22 +50,15 @@ def wrong_way_what_ifs(scorer: CaseScorer, years: tuple[int, int], count: int, s
     world, outcomes, rng = scorer.world.only(0), scorer.model.outcomes, np.random.default_rng(seed)
     if not outcomes.has_winner:
         return Tally(0, 0)
-    first, last = np.clip(years, world.year[0], world.year[-1])
-    a = rng.choice(np.flatnonzero((world.year >= first) & (world.year <= last)), count)
-    b = rng.integers(
-        *(np.searchsorted(world.year, world.year[a], side) for side in ("left", "right"))
-    )
-    rows = np.c_[a, b][a != b]
-    actual = Cases.of_states(world, world.year[rows[:, 0]], world.ccode[rows])
+    actual = Cases.at_random(world, years, count, rng)
+    rows = actual.rows
     case, side = np.arange(len(rows)), rng.integers(2, size=len(rows))
     component = rng.integers(len(COMPONENTS), size=len(rows))
     amount = world.scales.invert(world.draws[0, rows[case, side]])[case, component]
     doubled = actual.states.copy()
     doubled[case, side, component] = np.where(amount > 0, 2 * amount, 1)
-    first_only, shares = CaseScorer(scorer.model, world, scorer.load), []
-    for cases in (actual, replace(actual, states=doubled)):
-        win_a, win_b = chances(first_only.probabilities(cases), outcomes)
-        shares.append(win_a / (win_a + win_b))
+    first_only = CaseScorer(scorer.model, world, scorer.load)
+    shares = [first_only.wins([cases])[0] for cases in (actual, replace(actual, states=doubled))]
     gain = (shares[1] - shares[0]) * np.where(side == 0, 1, -1)
     return Tally(int((gain < -_ROUNDING).sum()), len(rows))
 

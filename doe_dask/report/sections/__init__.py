@@ -18,6 +18,7 @@ SECTIONS = {
     "headline": headline.section,
     "explorer": explorer.section,
     "validity": validity.section,
+    "weights": importance.weights_section,
     "data": data.section,
     "capability_ratio": data.capability_ratio_section,
     "candidates": candidates.section,

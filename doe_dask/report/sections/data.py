@@ -3,7 +3,8 @@
 import pandas as pd
 
 from doe_dask.report.blocks import SHARE_BAR, Block, Section, TableBlock, tabulate
-from doe_dask.report.reading import PAPER, VARIABLES, class_labels, events_noun, read_parquet
+from doe_dask.report.reading import PAPER, class_labels, events_noun, read_parquet
+from doe_dask.store.columns import VARIABLES
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 

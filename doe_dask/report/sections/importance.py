@@ -1,4 +1,4 @@
-"""What each variable adds, from `doe importance`, and each table, from `doe screen`."""
+"""Each input's weight, and what each variable (`doe importance`) and table (`doe screen`) adds."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,32 @@ from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 _SIDES = {"both": "Both states", "a": "Initiator", "b": "Target"}
+
+
+def weights_section(run: Run) -> Section | None:
+    if not run.has_table(TableName.COMPONENT_WEIGHTS):
+        return None
+    table = run.table(TableName.COMPONENT_WEIGHTS)
+    table["row"] = table["input"].astype(str).map(variable_label) + ", " + table["change"]
+    table["cell"] = [
+        f"{effect:z.3f}" + (f" ({se:.3f})" if pd.notna(se) else "")
+        for effect, se in zip(table["effect"], table["se"], strict=True)
+    ]
+    wide = table.pivot(index="row", columns="era", values="cell").loc[table["row"].unique()]
+    columns = {"row": ("Input", "")} | {era: (era, "") for era in wide}
+    blocks: list[Block] = [
+        "How much a change in one input adds to a state's log odds of winning a decided dispute, "
+        "on average over pairs of states. A covariate of the pair counts for the initiator. Near "
+        "even odds, 0.1 is 2.5 percentage points. Capabilities rise and fall together, so their "
+        "separate weights are much less certain than their sum, and none is a causal effect.",
+        tabulate(
+            "Effects on the log odds, by era",
+            wide.reset_index(),
+            columns,
+            "Standard errors are in brackets." if table["se"].notna().any() else "",
+        ),
+    ]
+    return Section("What makes a state strong", blocks)
 
 
 def section(run: Run) -> Section | None:
