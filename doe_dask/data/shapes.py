@@ -90,9 +90,14 @@ def refuse_absent(table: Table, rows: Bools, header: str, spec: Covariates, plac
 
 
 def _without_headings(keyed: KeyedRows) -> KeyedRows:
+    """A heading names no state, and fills one cell, or none of those under years as headers."""
     heading = np.any([state.unknown for state in keyed.states], axis=0)
     rows = keyed.table.frame[heading]
-    heading[heading] = (rows.notna() & rows.astype("str").ne("")).sum(axis=1).to_numpy() <= 1
+    filled = rows.notna() & rows.astype("str").replace(r"^\s*$", "", regex=True).ne("")
+    under_years = filled.loc[:, [bool(re.fullmatch(_PREFIX + _YEAR, plain(h))) for h in rows]]
+    is_wide = under_years.size and not keyed.table.find("year", *START)
+    is_bare = ~under_years.any(axis=1) if is_wide else filled.sum(axis=1) <= 1
+    heading[heading] = is_bare.to_numpy()
     return keyed.without({"a heading or a note fills it": heading})
 
 

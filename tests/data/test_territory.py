@@ -255,12 +255,17 @@ def test_a_blank_end():
 
 @pytest.mark.parametrize("titles", ["", "Spending,,,,,\nxxx = not a state,,,,,\n,,,,,\n"])
 def test_years_as_headers_among_regions_and_gap_words(titles):
-    rows = "France,0,1,2,3,4\nAfrica,,,,,\nEast Africa,,,,,\nKenya,xxx,xxx,xxx,...,1\n"
+    rows = "France,0,1,2,3,4\nAfrica,,,,,\nEast Africa,, ,,,\nKenya,xxx,xxx,xxx,...,1\n"
     text, span = f"{titles}Country,1960,1961,1962,1963,1964\n{rows}", (1960, 1964)
     with pytest.raises(InputError, match=r'columns\.v\.missing = \["xxx", "\.\.\."\]'):
         join(text, span, codes="name", v={"missing": ["xxx"]})
     study = join(text, span, codes="name", v={"missing": ["xxx", "..."]})
     assert_array_equal(at(study, (220, 1962), (501, 1963), (501, 1964)), [2, NAN, 1])
+
+
+def test_a_region_with_a_note_beside_it():
+    text = "Country,Notes,1960,1961\nWest,see below,,\nFrance,,1,2\nTotal,,1,2\n"
+    assert at(join(text, (1960, 1961), codes="name", v={"absent": 0}), (220, 1961)) == [2]
 
 
 def test_years_before_1000():
