@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from doe_dask.api.running import Options
 from doe_dask.common.messages import InputError
 from doe_dask.data.downloads import InputFiles
-from doe_dask.data.releases import WARS
+from doe_dask.data.releases import CITATIONS
 from doe_dask.data.states import find_state
 from doe_dask.data.study import Source
 from doe_dask.ensemble.eras import plan_eras
@@ -185,7 +185,9 @@ def reproduce_williamson(
     files = InputFiles(WAR_FILES.values(), str(data or os.environ.get("DOE_DATA", "")) or None)
     wars = {role: files.read(name) for role, name in WAR_FILES.items()}
     cases = build_cases(study.panel, study.participants, *wars.values())
-    sources = [Source(role, war.name, war.sha256, citation=WARS) for role, war in wars.items()]
+    sources = [
+        Source(role, war.name, war.sha256, citation=CITATIONS["wars"]) for role, war in wars.items()
+    ]
     inputs = replace(inputs, study=replace(study, sources=(*study.sources, *sources)))
     compute = partial(compute_reproduction, cases=cases)
     return make_part("williamson", inputs, Placement(out, **options), compute, draw_report)

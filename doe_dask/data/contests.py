@@ -12,6 +12,7 @@ from doe_dask.common.messages import InputError, Listener, RunError
 from doe_dask.data import releases
 from doe_dask.data.disputes import WINS, dispute_rows, member_rows
 from doe_dask.data.downloads import at_hand
+from doe_dask.data.releases import CITATIONS
 from doe_dask.data.study import Source, Study
 from doe_dask.data.tables import Table
 from doe_dask.job.schema import Job
@@ -98,9 +99,11 @@ class Extra(NamedTuple):
 WARS, GDP, MAJOR_POWERS = "evaluation.wars", "evaluation.gdp", "evaluation.major_powers"
 _EXTRAS = {
     WARS: Extra(
-        "Inter-StateWarData_v4.0.csv", "wars", _wars, "COW inter-state wars", releases.WARS
+        "Inter-StateWarData_v4.0.csv", "wars", _wars, "COW inter-state wars", CITATIONS["wars"]
     ),
-    GDP: Extra("cw_gdppop.csv", "Beckley's measure", _beckley, "GDP from isard", releases.BECKLEY),
+    GDP: Extra(
+        "cw_gdppop.csv", "Beckley's measure", _beckley, "GDP from isard", CITATIONS["Beckley"]
+    ),
     MAJOR_POWERS: Extra("majors2024.csv", "the share of major powers", _major_power),
 }
 

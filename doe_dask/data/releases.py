@@ -1,5 +1,8 @@
 """Which release a Correlates of War file is, and what its users must cite."""
 
+import tomllib
+from importlib.resources import files
+
 import numpy as np
 import pandas as pd
 
@@ -8,70 +11,12 @@ from doe_dask.data.study import COMPONENTS, Source, dyad_keys
 from doe_dask.data.tables.table import Table, plain
 from doe_dask.job.input_schema import Covariates, UserTable
 
-NMC = (
-    'Singer, J. David, Stuart Bremer and John Stuckey. 1972. "Capability Distribution, '
-    'Uncertainty, and Major Power War, 1820-1965." In Peace, War, and Numbers, ed. Bruce Russett. '
-    "Beverly Hills: Sage, 19-48.\n"
-    'Singer, J. David. 1987. "Reconstructing the Correlates of War Dataset on Material '
-    'Capabilities of States, 1816-1985." International Interactions 14: 115-132.'
-)
-MID_4 = (
-    "Palmer, Glenn, Vito D'Orazio, Michael Kenwick and Matthew Lane. 2015. "
-    '"The MID4 Dataset, 2002-2010: Procedures, Coding Rules and Description." '
-    "Conflict Management and Peace Science 32(2): 222-242."
-)
-MID_5 = (
-    "Palmer, Glenn, Roseanne W. McManus, Vito D'Orazio, Michael R. Kenwick, Mikaela Karstens, "
-    "Chase Bloch, Nick Dietrich, Kayla Kahn, Kellan Ritter and Michael J. Soules. 2022. "
-    '"The MID5 Dataset, 2011-2014: Procedures, Coding Rules, and Description." '
-    "Conflict Management and Peace Science 39(4): 470-482."
-)
-GML = (
-    "Gibler, Douglas M., Steven V. Miller and Erin K. Little. 2016. "
-    '"An Analysis of the Militarized Interstate Dispute (MID) Dataset, 1816-2001." '
-    "International Studies Quarterly 60(4): 719-730."
-)
-CONTIGUITY = (
-    "Stinnett, Douglas M., Jaroslav Tir, Philip Schafer, Paul F. Diehl and Charles Gochman. 2002. "
-    '"The Correlates of War Project Direct Contiguity Data, Version 3." '
-    "Conflict Management and Peace Science 19(2): 58-66."
-)
-STATE_SYSTEM_2016 = (
-    'Correlates of War Project. 2017. "State System Membership List, v2016." '
-    "https://correlatesofwar.org"
-)
-STATE_SYSTEM_2024 = (
-    'Correlates of War Project. 2025. "State System Membership, v2024." https://correlatesofwar.org'
-)
-ATOP = (
-    "Leeds, Brett Ashley, Jeffrey M. Ritter, Sara McLaughlin Mitchell and Andrew G. Long. 2002. "
-    '"Alliance Treaty Obligations and Provisions, 1815-1944." '
-    "International Interactions 28: 237-260."
-)
-SURPLUS = (
-    "Anders, Therese, Christopher J. Fariss and Jonathan N. Markowitz. 2020. "
-    '"Bread Before Guns or Butter: Introducing Surplus Domestic Product (SDP)." '
-    "International Studies Quarterly 64(2): 392-405."
-)
-WARS = "Sarkees, Meredith Reid and Frank Wayman. 2010. Resort to War: 1816-2007. CQ Press."
-BECKLEY = (
-    'Beckley, Michael. 2018. "The Power of Nations: Measuring What Matters." '
-    "International Security 43(2): 7-44.\n"
-    "Fariss, Christopher J., Therese Anders, Jonathan N. Markowitz and Miriam Barnum. 2022. "
-    '"New Estimates of Over 500 Years of Historic GDP and Population Data." '
-    "Journal of Conflict Resolution 66(3): 553-591."
-)
-PEACESCIENCER = (
-    'Miller, Steven V. 2022. "peacesciencer: An R Package for Quantitative Peace Science '
-    'Research." Conflict Management and Peace Science 39(6): 755-779.'
-)
+CITATIONS = tomllib.loads(files("doe_dask.data").joinpath("citations.toml").read_text("utf-8"))
 
-
-_MID_CITATIONS = {"MID 4": MID_4, "MID 5": MID_5, "GML": GML}
-_SURPLUS = "GDP and surplus domestic product", f"{SURPLUS}\n{PEACESCIENCER}"
-_READY_MADE = {  # release and citation
-    "distance": ("Capitals from peacesciencer", PEACESCIENCER),
-    "allies": ("ATOP defence pacts", f"{ATOP}\n{PEACESCIENCER}"),
+_SURPLUS = "GDP and surplus domestic product", ["surplus", "peacesciencer"]
+_READY_MADE = {  # release and citations
+    "distance": ("Capitals from peacesciencer", ["peacesciencer"]),
+    "allies": ("ATOP defence pacts", ["ATOP", "peacesciencer"]),
     "gdp": _SURPLUS,
     "sdp": _SURPLUS,
 }
@@ -134,7 +79,7 @@ def capabilities_source(table: Table, panel: pd.DataFrame) -> Source:
             )
         release = _with_rows(release, len(panel), rows)
     release = release or "NMC, release not recognised"
-    return Source("data.capabilities", table.name, table.sha256, release, NMC)
+    return Source("data.capabilities", table.name, table.sha256, release, CITATIONS["NMC"])
 
 
 def _is_contiguity(table: Table) -> bool:
@@ -144,14 +89,15 @@ def _is_contiguity(table: Table) -> bool:
 def other_source(role: str, table: Table, spec: UserTable | None = None) -> Source:
     """The job's own `source` and `citation` go before what is known of the file."""
     ready_made = spec.ready_made if isinstance(spec, Covariates) else None
-    release, citation = _READY_MADE.get(str(ready_made), ("", ""))
+    release, works = _READY_MADE.get(str(ready_made), ("", []))
+    citation = "\n".join(CITATIONS[work] for work in works)
     if _is_contiguity(table):
         release = f"COW Direct Contiguity {_version(table)}".strip() + ", closest type of a year"
-        citation = CONTIGUITY
+        citation = CITATIONS["contiguity"]
     elif ready_made == "major_power" or {*map(plain, table.frame)} == _MAJOR_POWERS_HEADERS:
         is_earlier = _version(table) == "2016"
         release = f"COW major powers {_version(table)}".strip()
-        citation = STATE_SYSTEM_2016 if is_earlier else STATE_SYSTEM_2024
+        citation = CITATIONS["states 2016" if is_earlier else "states 2024"]
     if spec:
         release, citation = spec.source or release, spec.citation or citation
     return Source(role, table.name, table.sha256, release, citation)
@@ -183,7 +129,7 @@ def dispute_sources(disputes: Table, participants: Table) -> list[Source]:
             "Set data.disputes and data.participants to the two files of one release."
         )
     release = first or second or "MID, release not recognised"
-    citation = next((text for key, text in _MID_CITATIONS.items() if release.startswith(key)), "")
+    citation = next((text for key, text in CITATIONS.items() if release.startswith(key)), "")
     tables = {"data.disputes": disputes, "data.participants": participants}
     published = _MID_ROWS.get(release, (len(disputes), len(participants)))
     return [
