@@ -150,7 +150,7 @@ def score_table(
     keys : Keys, optional
         The table's key columns, if they do not have the usual names.
     codes : str, optional
-        How the table names states: "cow", "gw", "polity", "iso3", "iso-numeric" or "name".
+        How the table names states: "cow", "gw", "polity", "vdem", "iso3", "iso-numeric" or "name".
     trust : sequence of str
         Your own modules that the run's estimators come from. Installed packages need no naming.
     replace : bool
