@@ -3,7 +3,8 @@ How far do changed outcomes move the scores of `latest`?
 
     python -m benchmarks.influence own|later [--doe PROGRAM] [--set KEY=VALUE ...]
 
-own     Reverse one dispute's winner, or make a stalemate a victory, and watch that pair's scores.
+own     Reverse one dispute's winner, or make a stalemate a victory, and watch that pair's scores:
+        the most that they move in any year, and by how much more than its year's median pair.
 later   Make a state the winner of all its stalemates from some year on, and watch the ten years
         before: its own scores, those of the three states nearest in CINC, and all others'.
 
@@ -69,12 +70,14 @@ def own(refits, count=3):
     chosen = pd.concat([kind.sample(count, random_state=0) for kind in kinds])
     universe = refits.universe
     of_pair = [_involves(universe, a) & _involves(universe, b) for a, b in chosen[KEYS[:2]].values]
-    rows = universe[pd.concat(of_pair, axis=1).any(axis=1)]
-    before = refits.scores(rows)
-    for (at, dispute), pair in zip(chosen.iterrows(), of_pair, strict=True):
-        after = refits.scores(universe[pair], {at: REVERSED[dispute["outcome"]]})
-        moved = (after - before.loc[after.index]).abs().max()
-        yield {**dispute[["dispnum", "styear", "outcome", *KEYS[:2]]], **moved}
+    of_year = [universe["year"] == year for year in chosen["styear"]]
+    before = refits.scores(universe[pd.concat([*of_pair, *of_year], axis=1).any(axis=1)])
+    for (at, dispute), pair, year in zip(chosen.iterrows(), of_pair, of_year, strict=True):
+        after = refits.scores(universe[pair | year], {at: REVERSED[dispute["outcome"]]})
+        moved = (after - before.loc[after.index]).abs()
+        excess = (moved.loc[year & pair].max() - moved.loc[year].median()).add_prefix("excess_")
+        most = moved.loc[pair].max(axis=None)
+        yield {**dispute[["dispnum", "styear", "outcome", *KEYS[:2]]], "most": most, **excess}
 
 
 def later(refits):

@@ -54,4 +54,5 @@ if __name__ == "__main__":
     study = read_inputs("latest", None, None).study
     with many_small_runs() as client:
         table = pd.DataFrame(row for seed in range(6) for row in shuffled(study, seed, client))
-    print(table.groupby(["dummies for years", "outcome"])["z"].agg(["mean", "min", "max"]).round(1))
+    by_control = table.assign(size=table["z"].abs()).groupby(["dummies for years", "outcome"])
+    print(by_control.agg({"z": ["mean", "min", "max"], "size": "mean"}).round(1))
