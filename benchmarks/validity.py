@@ -46,7 +46,6 @@ def wrong_way_what_ifs(run, count=10_000):
 def explained_by_year(run):
     """For each column, the share of its variance that lies between years."""
     scores = run.scores(directed=True)
-    scores["pr_win_a_if_decided"] = scores["pr_win_a"] / (scores["pr_win_a"] + scores["pr_win_b"])
     columns = scores.filter(regex="^pr_").assign(log_pr_win_a=np.log(scores["pr_win_a"]))
     return columns.groupby(scores["year"]).transform("mean").var() / columns.var()
 

@@ -21,7 +21,7 @@ from doe_dask.job.input_schema import Keys
 from doe_dask.runtime.partitions import PartitionedTable, transform_here
 from doe_dask.runtime.runner import in_memory_runner
 from doe_dask.scores import table_scoring as steps
-from doe_dask.scores.case_tables import Reading
+from doe_dask.scores.case_tables import Reading, key_columns
 from doe_dask.scores.what_if import coalition_scores, lifetime, with_if_decided
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run, open_run
@@ -120,7 +120,7 @@ def _from_anywhere(location: str | Path) -> str:
 
 def score_table(
     run: str | Path | Run,
-    table: str | Path,
+    table: str | Path | pd.DataFrame,
     out: str | Path | None = None,
     *,
     directed: bool = True,
@@ -139,7 +139,7 @@ def score_table(
     ----------
     run : str, Path or Run
         A run folder.
-    table : str or Path
+    table : str, Path or DataFrame
         A row has a `year` and two states, or coalitions such as "USA+UKG". Columns such as
         `milex_a`, on the raw scale, take the place of the run's values. A row that gives every
         input needs no states.
@@ -162,21 +162,25 @@ def score_table(
     Returns
     -------
     ScoredRows
-        `scores` has a row for each of the table's, or is None after a cluster.
+        `scores` has a row for each of the table's, with its keys and a data frame's index. It is
+        None after a cluster.
 
     Examples
     --------
     >>> import pandas as pd
-    >>> pd.DataFrame({"ccode_a": [1], "ccode_b": [2], "year": [1990]}).to_csv("cases.csv")
-    >>> len(doe_dask.score_table(run, "cases.csv").scores)
-    1
+    >>> cases = pd.DataFrame({"ccode_a": ["1+3"], "ccode_b": [2], "year": [1990]})
+    >>> list(doe_dask.score_table(run, cases).scores)[:4]
+    ['ccode_a', 'ccode_b', 'year', 'pr_win_a']
     """
-    run, source, target = open_run(run), _from_anywhere(table), out and _from_anywhere(out)
+    run, target, keys = open_run(run), out and _from_anywhere(out), keys or Keys()
+    source = table if isinstance(table, pd.DataFrame) else _from_anywhere(table)
     if target:
         check_ending(str(out), ENDINGS)
-        outputs = Outputs([str(out)], replace=replace, sources=[source])
-    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, source, target or None, directed)
-    read = partial(steps.read_request, request, keys or Keys(), codes)
+        outputs = Outputs(
+            [str(out)], replace=replace, sources=[source] if isinstance(source, str) else []
+        )
+    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, target or None, directed)
+    read = partial(steps.read_request, request, source, keys, codes)
     if cluster is None:
         if workers is not None:
             raise InputError("--workers sizes a cluster. Add --cluster local, or leave it out.")
@@ -188,6 +192,8 @@ def score_table(
             with outputs, outputs.file(str(out)) as file:
                 steps.write_scored(request, theirs, scores, file)
         imputed, far = steps.count_doubtful(scores)
+        scores = pd.concat([key_columns(theirs, keys, codes), scores], axis=1)
+        scores.index = scores.index if isinstance(source, str) else source.index
         return ScoredRows(**vars(reading), scores=scores, imputed=imputed, far=far)
 
     steps.require_written_in_parts(request.out)

@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,6 +63,16 @@ def _state_headers(table: Table, keys: Keys, codes: CodeSystem | None) -> tuple[
         if codes or has_dyad_columns(table, keys):
             raise
         return ()
+
+
+def key_columns(table: Table, keys: Keys, codes: CodeSystem | None) -> pd.DataFrame:
+    """The states and the year under the table's own headers. Coalitions and names stay text."""
+    states = {header: table.cells(header) for header in _state_headers(table, keys, codes)}
+    for header in states:
+        with suppress(InputError):
+            states[header] = pd.Series(table.integers(header))
+    year = table.column(keys.year or "year")
+    return pd.DataFrame(states | {year: table.years(year)})
 
 
 def _by_cow_name(

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data.tables.destination import Outputs, check_ending
 from doe_dask.data.tables.locations import display_name, ending, reaching, read_bytes
-from doe_dask.data.tables.output import ENDINGS, arrow_table, check_names, stata_name
+from doe_dask.data.tables.output import ENDINGS, arrow_table, check_names, stata_name, write_stata
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.store.columns import ScoreColumn
 from doe_dask.store.draws import draws_held
@@ -131,16 +131,10 @@ def write_frames(
 ) -> None:
     """Frames of numbers as one table. `small` packs Parquet in a way that old readers lack."""
     if ending(out) == ".dta":
-        whole = pd.concat(frames, ignore_index=True).rename(columns=stata_name)
-        variables = {stata_name(name): label[:80] for name, label in labels.variables.items()}
-        check_names(labels.variables if whole.columns.has_duplicates else ())
-        whole.to_stata(
-            file,
-            write_index=False,
-            version=118,
-            data_label=labels.dataset[:80],
-            variable_labels=variables,
-        )
+        whole = pd.concat(frames, ignore_index=True)
+        named = whole.rename(columns=stata_name)
+        check_names(whole.columns if named.columns.has_duplicates else ())
+        write_stata(file, named, labels)
         return
     first = next(frames)
     schema = arrow_table(first[:0], labels.variables).schema.with_metadata(

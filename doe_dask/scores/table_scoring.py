@@ -37,7 +37,6 @@ class Request:
     run: Run = field(compare=False)
     trust: tuple[str, ...]
     token: str
-    source: str
     out: str | None
     directed: bool
     code: str = field(default_factory=code_fingerprint)
@@ -69,10 +68,15 @@ def _refuse_one_way_values(table: Table, world: World) -> None:
 
 
 def read_request(
-    request: Request, keys: Keys, codes: CodeSystem | None, *, in_parts: bool = False
+    request: Request,
+    source: str | pd.DataFrame,
+    keys: Keys,
+    codes: CodeSystem | None,
+    *,
+    in_parts: bool = False,
 ) -> tuple[Reading, Floats, Table]:
     """Everything that is wrong with the table is found here."""
-    models, table = _models(request), read_table(request.source)
+    models, table = _models(request), read_table(source)
     names, notes = _new_names(table, request.labels) if request.out else ({}, [])
     if request.out:
         check_columns(table, names.values(), request.out)

@@ -1,7 +1,6 @@
 """draws.zarr: resampled sets of directed scores, on (draw, year, ccode_a, ccode_b)."""
 
 import math
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -15,6 +14,11 @@ from doe_dask.store.columns import probability_columns
 from doe_dask.store.files import FileIndex, Store
 from doe_dask.store.manifest import Manifest
 from doe_dask.store.score_files import ZarrArray, compressed, zarr_group
+
+try:  # three times as quick, on the processors that it is built for
+    from isal.isal_zlib import decompressobj
+except ImportError:
+    from zlib import decompressobj  # type: ignore[assignment, unused-ignore]
 
 DRAWS = "draws.zarr"
 YEARS_A_CHUNK = 25
@@ -76,7 +80,7 @@ def draws_metadata(
 
 
 def _read_chunk(run: Results, path: str, dtype: str, first_bytes: int = 0) -> Ints:
-    return np.frombuffer(zlib.decompressobj().decompress(run.read(path), first_bytes), dtype)
+    return np.frombuffer(decompressobj().decompress(run.read(path), first_bytes), dtype)
 
 
 def draws_held(run: Results) -> int:

@@ -144,6 +144,16 @@ def test_a_second_merge_draws_the_first_one_s_columns(drawn_run, mine, tmp_path,
         np.testing.assert_allclose(got[at_once.drawn], wanted, atol=1e-6)
 
 
+def test_scores_in_a_file_with_decimal_commas_are_drawn(drawn_run, merged, tmp_path):
+    only(merged, then=merged[f"{P}_lag2"]).to_csv(
+        tmp_path / "in.csv", sep=";", decimal=",", index=False
+    )
+    options = {"directed": False, "lag": 2, "draws": 1}
+    done = merge_scores(drawn_run, tmp_path / "in.csv", tmp_path / "out.csv", **options)
+    got = pd.read_csv(done.draws[0], sep=";", decimal=",")
+    np.testing.assert_allclose(got["then"], got[f"{P}_lag2"])
+
+
 def test_each_side_s_strength_from_a_merge_by_state_is_drawn(drawn_run, mine, tmp_path):
     table = add_scores(drawn_run, mine, by_state=True, ccode="ccode_a", prefix="a_")
     options = {"by_state": True, "ccode": "ccode_b", "prefix": "b_", "draws": 2}

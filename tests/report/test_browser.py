@@ -278,7 +278,9 @@ def test_a_users_names_and_classes_stay_text(reader, awkward_run):
     rows = awkward_run.scores(directed=False).query("ccode_a == 3 and ccode_b == 2")
     shown = reader.table("values")
     assert shown[:, 0].astype(int).tolist() == [1990, 1991, 1994, 1996, 1997, 1998, 1999]
-    np.testing.assert_allclose(estimates(shown[:, 1:-1]), rows.filter(regex="^pr_"), **ROUNDING)
+    np.testing.assert_allclose(
+        estimates(shown[:, 1:-1]), rows.filter(regex="^pr_(?!.*decided)"), **ROUNDING
+    )
     paths = reader.each("#pair-plot .subplot [data-kind=line]", "element.getAttribute('d')")
     assert [path.count("M") for path in paths] == [3] * 4  # a line breaks at each gap
     saved = pd.read_csv(reader.download("pair-csv", "doe_undirected_3_2.csv"))

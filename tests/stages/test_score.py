@@ -47,6 +47,14 @@ def test_rows_in_any_order_get_the_stored_scores_and_nothing_is_unpickled(
     assert (written["note"] == "=1+1").all()
 
 
+def test_a_data_frame_gets_its_keys_and_index_back(demo_run):
+    stored = demo_run.scores(directed=True).sample(20, random_state=0)
+    scores = score_table(demo_run, stored[KEYS]).scores
+    pd.testing.assert_frame_equal(
+        scores.iloc[:, :6], stored.iloc[:, :6], check_dtype=False, atol=1e-5
+    )
+
+
 def test_undirected_rows_get_the_stored_undirected_scores(demo_run, tmp_path):
     stored = demo_run.scores(directed=False).sample(2000, random_state=0)
     stored[KEYS].to_csv(tmp_path / "rows.csv", index=False)
