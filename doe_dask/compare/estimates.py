@@ -165,7 +165,7 @@ class Estimates:
     def add_draw(self, scores: dict[str, Floats]) -> None:
         """Fit again, on the same rows, with these values of the scores."""
         design, values = self.regression.design, self.regression.values
-        drawn = values.with_numbers(scores)
+        drawn = values.with_numbers({name: scores[name] for name in scores.keys() & values.numbers})
         with np.errstate(all="ignore"):
             estimates = self._refit(design.shifted(design.shift(values, drawn)), drawn)
         if estimates is None:

@@ -76,6 +76,12 @@ def test_compare_says_which_columns_it_drew(compare, drawn_run, merged):
     assert "of then, strength_min. Every other column is taken as known" in errors_note(got)
 
 
+def test_each_model_may_have_old_scores_of_its_own(compare, drawn_run, merged):
+    table = only(merged, now=merged[P], then=merged[f"{P}_lag2"])
+    got = compare("y ~ then", "y ~ now", table, drawn_run)
+    assert got.drawn == ["then", "now"] and (got.coefficients["se_draws"] > 0).all()
+
+
 def test_a_strength_is_drawn_in_a_formula_and_as_a_renamed_column(compare, drawn_run, mine):
     table = add_scores(drawn_run, mine, directed=False, leads=1, strength=True).dropna()
     table = only(table, weaker=table["strength_min_lead1"])
