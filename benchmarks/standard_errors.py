@@ -4,6 +4,7 @@ Are the scores' standard errors right? python -m benchmarks.standard_errors simu
 simulated  Fresh sets of disputes in one world: the errors against the scores' spread over the
            sets, and how often score +- 1.645 errors holds the true probability.
 strength   The same for strengths, the weights of the inputs, and what-ifs and their changes.
+           `strength 100 20` takes 100 sets, 20 of them with draws, for a surer ratio.
 real       Runs on two disjoint halves of the real dyads: their errors against the gap between them.
 """
 
@@ -138,6 +139,20 @@ def _strength_estimates(run, rows, kind):
     }
 
 
+def _ratio(estimates, with_draws):
+    """From shape (sets, estimates, value and error), with a bootstrap error over the sets."""
+    values, squares = estimates[..., 0], np.nanmean(estimates[:with_draws, :, 1] ** 2, axis=1)
+
+    def ratio(values, squares):
+        return np.sqrt(squares.mean() / np.nanmean(values.var(axis=0, ddof=1)))
+
+    rng = np.random.default_rng(0)
+    again = [
+        ratio(rng.choice(values, len(values)), rng.choice(squares, with_draws)) for _ in range(200)
+    ]
+    return ratio(values, squares), np.std(again)
+
+
 def strength(cluster, sets=40, with_draws=10, disputes=1500):
     """Error / spread. The spread needs many sets, but the errors, which are dear, only a few."""
     job, panel, dyads = _world()
@@ -149,12 +164,10 @@ def strength(cluster, sets=40, with_draws=10, disputes=1500):
             events = _fresh_events(dyads, truth, disputes, seed)
             with _run_on(job, overrides, events, cluster) as run:
                 runs.append(_strength_estimates(run, *what_ifs))
-        ratios = {}
-        for name in runs[0]:
-            values, errors = np.array([run[name] for run in runs]).transpose(2, 0, 1)
-            variance = np.nanmean(values.var(axis=0, ddof=1))
-            ratios[name] = np.sqrt(np.nanmean(errors[:with_draws] ** 2) / variance)
-        yield truth_of.__name__, ratios
+        by_name = {name: np.array([run[name] for run in runs]) for name in runs[0]}
+        ratios = {name: _ratio(values, with_draws) for name, values in by_name.items()}
+        yield truth_of.__name__, {name: ratio for name, (ratio, _) in ratios.items()}
+        yield f"its se, {truth_of.__name__}", {name: se for name, (_, se) in ratios.items()}
 
 
 def real(cluster, splits=6):
@@ -176,6 +189,6 @@ def real(cluster, splits=6):
 if __name__ == "__main__":
     with many_small_runs() as client:
         measure = {"simulated": simulated, "strength": strength, "real": real}[sys.argv[1]]
-        rows = dict(measure(client))
+        rows = dict(measure(client, *map(int, sys.argv[2:])))
     table = pd.DataFrame(rows) if measure is strength else pd.DataFrame(rows, ESTIMATES).T
     print(table.round(2).to_string())

@@ -32,12 +32,15 @@ def _never_together(
 ) -> InputError:
     """Of a coalition, it names only the members that are in none of the years, if some are so."""
     when, first, last = " that was asked for" if years else "", run.years[0], run.years[-1]
+    if not (wanted := [year for year in years or run.years if year in run.years]):
+        asked = ", ".join(map(str, years or ()))
+        return InputError(f"{asked} is not a scored year; the run has {first} to {last}.")
     problem = f"{sides[0]} and {sides[1]} are not both states in any scored year{when}"
     if len(ccodes) > 2:
         panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
-        wanted = np.minimum([y for y in years or run.years if y in run.years], panel["year"].max())
-        present = set(panel.loc[panel["year"].isin(wanted), "ccode"])
-        absent = [ccode for ccode in ccodes if len(wanted) and ccode not in present]
+        # Projected years have the states of the data's last.
+        in_years = panel["year"].isin(np.minimum(wanted, panel["year"].max()))
+        absent = [ccode for ccode in ccodes if not (in_years & (panel["ccode"] == ccode)).any()]
         named = " or ".join(state_label(states, ccode) for ccode in absent)
         why = f"there is no {named}" if absent else "they are not all states at once"
         problem = f"{sides[0]} cannot face {sides[1]}: {why} in any scored year{when}"

@@ -101,7 +101,9 @@ def draw_cost(job: Job, study: Study, library: Library, spans: Sequence[Span]) -
 
 def checking_cost(job: Job, library: Library, events: int, what_ifs: int) -> float:
     repeats = 1 + _SHARE_WITH_GAPS * ((job.scoring.imputations or job.imputations) - 1)
-    return 0.3 + (events * repeats + 2 * what_ifs) * job.imputations * _cell_cost(library, None)
+    weighing = 12 * what_ifs * (job.imputations + min(job.scoring.draws, 20))  # six inputs, twice
+    rows = (events * repeats + 2 * what_ifs) * job.imputations + weighing
+    return 0.3 + rows * _cell_cost(library, None)
 
 
 def worker_bytes(job: Job, study: Study, library: Library) -> int:

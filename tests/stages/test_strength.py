@@ -297,6 +297,8 @@ def test_a_refused_coalition_names_the_member(demo_run, scored):
     lifetime = rf"\(4\) is a state in {years.min()}-{years.max()}"
     with pytest.raises(InputError, match=rf"there is no \w+ \(4\) in .*{lifetime}\.$"):
         show_dyad(demo_run, "1+4", 2, years=[1950])
+    with pytest.raises(InputError, match="1700 is not a scored year"):
+        show_dyad(demo_run, "1+4", 2, years=[1700])
     rows = pd.DataFrame({"ccode_a": ["1+3", "1+4"], "ccode_b": 2, "year": 1950})
     with pytest.raises(InputError, match=f"row 3.*{lifetime}"):
         scored(demo_run, rows)

@@ -32,7 +32,7 @@ _CHECKS = {
         "to lose. This should be rare.",
     ),
     "explained_by_strength": (
-        "Log odds of winning that one strength a state explains",
+        "Share of the log odds of winning that the states' strengths explain",
         ".2%",
         "dyad-years",
         f"Under {ENOUGH:.0%}, who wins depends on the particular pair, and the states' strengths "
