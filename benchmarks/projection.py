@@ -21,7 +21,7 @@ from distributed import Client
 
 import doe_dask
 from benchmarks.measuring import default_job, many_small_runs
-from doe_dask.data.capabilities import read_panel
+from doe_dask.data.load import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.ensemble.year_scores import score_year
 from doe_dask.features.world import World, yearly_totals

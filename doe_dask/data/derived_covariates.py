@@ -14,7 +14,7 @@ from doe_dask.data.tables.table import Table
 from doe_dask.data.units import TableUnits, lay_out
 from doe_dask.data.variables import read_variable
 from doe_dask.job.input_schema import Column, Covariates
-from doe_dask.job.ready_made import ready_made_table
+from doe_dask.job.loading import ready_made_table
 
 EARTH_RADIUS_KM = 6371.0088
 # These are computed for each pair, and not read as a user's table would be.

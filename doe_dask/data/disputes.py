@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools
-from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.exclusions import (
     are_many,
     leave_out,
@@ -12,7 +11,7 @@ from doe_dask.data.exclusions import (
     require_two_classes,
     year_reasons,
 )
-from doe_dask.data.study import DISPUTE_OUTCOMES
+from doe_dask.data.study import COW_MISSING, DISPUTE_OUTCOMES
 from doe_dask.data.tables.table import Table, first_of_each_key
 from doe_dask.job.input_schema import Data
 

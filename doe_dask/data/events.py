@@ -8,7 +8,6 @@ import pandas as pd
 
 from doe_dask.common.arrays import Bools, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import (
     NO_STATE,
     read_columns,
@@ -25,7 +24,7 @@ from doe_dask.data.exclusions import (
     stateless_rows,
     year_reasons,
 )
-from doe_dask.data.study import Outcomes
+from doe_dask.data.study import Outcomes, in_panel
 from doe_dask.data.tables.table import END, ONGOING, START, Table
 from doe_dask.data.variables import apparent_missing_codes, written
 from doe_dask.job.input_schema import Events, Keys

@@ -7,8 +7,8 @@ import pandas as pd
 
 from doe_dask.common.arrays import Bools, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import BLANK, TERRITORY, StateColumn, by_first_cause, stateless_causes
+from doe_dask.data.study import in_panel
 from doe_dask.data.tables.table import Table
 from doe_dask.job import CodeSystem
 

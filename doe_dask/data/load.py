@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from doe_dask.common.messages import InputError
 from doe_dask.data import releases, simulate
-from doe_dask.data.capabilities import read_panel
 from doe_dask.data.covariates import add_covariates, check_covariates
 from doe_dask.data.disputes import read_disputes
 from doe_dask.data.downloads import InputFiles
 from doe_dask.data.events import read_events
 from doe_dask.data.states import name_states, state_lists
-from doe_dask.data.study import DISPUTE_OUTCOMES, Source, Study
+from doe_dask.data.study import CODE_LIMIT, COMPONENTS, COW_MISSING, DISPUTE_OUTCOMES, Source, Study
 from doe_dask.data.tables import Table, parse_table
 from doe_dask.data.tables.locations import Choices, ending, split_choices
+from doe_dask.data.tables.table import first_of_each_key
 from doe_dask.job.input_schema import Covariates
 from doe_dask.job.schema import Job
 
@@ -96,6 +97,25 @@ def _without_covariates(
         participants=tables.get("participants"),
         disputes=tables.get("disputes"),
     )
+
+
+def read_panel(table: Table) -> pd.DataFrame:
+    """`ccode`, `year`, the components and `cinc`, sorted by year and ccode, NaN in gaps."""
+    ccode, year = table.codes("ccode"), table.years("year")
+    names = [*COMPONENTS, "cinc"]
+    values = np.column_stack([table.numbers(name, missing=COW_MISSING) for name in names])
+    for name, column in zip(names, values.T, strict=True):
+        table.refuse(column < 0, name, "is negative; write -9 or nothing for a missing value")
+        if np.isnan(column).all():
+            raise InputError(f"{table.name}: the column {name!r} has no values.")
+    table.refuse(values[:, -1] > 1, "cinc", "is above 1, but CINC is a share of the world's total")
+    rows = first_of_each_key(
+        table, year * CODE_LIMIT + ccode, list(values.T), ["ccode", "year", *names]
+    )
+    panel = pd.DataFrame(values[rows], columns=names)
+    panel.insert(0, "ccode", ccode[rows])
+    panel.insert(1, "year", year[rows])
+    return panel
 
 
 def _scoring_years(job: Job, panel: pd.DataFrame) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.job.input_schema import Kind, Transform
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 COMPONENTS = ("irst", "milex", "milper", "pec", "tpop", "upop")
 CODE_LIMIT = 10_000
+COW_MISSING = (-9,)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ def dyad_keys(ccode_a: Ints, ccode_b: Ints | int, year: Ints | int) -> Ints:
     """One sortable integer a dyad-year, which keeps each dyad's years together."""
     dyad: Ints = np.asarray(ccode_a, np.int64) * CODE_LIMIT + np.asarray(ccode_b, np.int64)
     return dyad * CODE_LIMIT + np.asarray(year, np.int64)
+
+
+def in_panel(panel: pd.DataFrame, ccode: Ints, year: Ints) -> Bools:
+    """Which of these state-years have a row."""
+    return np.isin(year * CODE_LIMIT + ccode, panel["year"] * CODE_LIMIT + panel["ccode"])
 
 
 @dataclass(frozen=True)

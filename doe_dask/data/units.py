@@ -7,12 +7,11 @@ import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.capabilities import in_panel
 from doe_dask.data.codes import NO_STATE, settled_names, state_name
 from doe_dask.data.countries import Standing
 from doe_dask.data.exclusions import listed
 from doe_dask.data.shapes import EARLY_YEAR, KeyedRows, is_static, refuse_absent
-from doe_dask.data.study import dyad_keys
+from doe_dask.data.study import dyad_keys, in_panel
 from doe_dask.data.tables import limits
 from doe_dask.data.tables.table import ONGOING, Dates, Table, show_rows
 from doe_dask.data.variables import LISTED, Values

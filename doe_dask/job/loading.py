@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache, reduce
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +13,6 @@ from pydantic_core import ErrorDetails
 
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.job import built_in_jobs, is_record
-from doe_dask.job.ready_made import with_ready_made
 from doe_dask.job.schema import Candidates, Job
 
 _NAMED_TABLES = ("candidates", "covariates", "features")
@@ -95,6 +95,26 @@ def anchored(document: Document, folder: Path) -> Document:
     return document
 
 
+def ready_made_table(name: str) -> Document:
+    """What `covariates.NAME = true` stands for. Most sources end before the capabilities do."""
+    tables = tomllib.loads(files("doe_dask.job").joinpath("ready_made.toml").read_text("utf-8"))
+    if name not in tables:
+        raise InputError(
+            f"covariates.{name} = true asks for a ready-made covariate, and there is none of that "
+            f"name. {nearest(name, tables)}"
+        )
+    return {"ready_made": name, "carry_forward": True, **tables[name]}
+
+
+def _with_ready_made(document: Document) -> Document:
+    """The job's document with each ready-made table written out, so that its keys can be changed."""
+    covariates = document.get("covariates")
+    if isinstance(covariates, dict):
+        named = [name for name, table in covariates.items() if table is True]
+        document["covariates"] = covariates | {name: ready_made_table(name) for name in named}
+    return document
+
+
 def _merged(
     base: Document, changes: Document, at: tuple[str, ...] = (), whole: int = 3
 ) -> Document:
@@ -128,7 +148,7 @@ def _parsed(path: Path) -> Document:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     if not document:
         raise InputError(f"{path} is empty. Was it saved? `doe init latest` writes a job to edit.")
-    return anchored(with_ready_made(document), path.parent)
+    return anchored(_with_ready_made(document), path.parent)
 
 
 def _with_bases(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> dict[Path, Document]:
@@ -232,7 +252,7 @@ def load_job(job: str | Path | Job, overrides: Mapping[str, Any] | None = None) 
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        changes = anchored(with_ready_made(value), Path.cwd())
+        changes = anchored(_with_ready_made(value), Path.cwd())
         document = _merged(document, changes, whole=key.count(".") + 1)
     for name in _NAMED_TABLES:
         if isinstance(document.get(name), dict):

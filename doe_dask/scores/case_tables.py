@@ -11,11 +11,10 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.capabilities import COW_MISSING
 from doe_dask.data.codes import read_states, state_columns
 from doe_dask.data.countries import meanings_in
 from doe_dask.data.states import find_state, state_label
-from doe_dask.data.study import CODE_LIMIT, COMPONENTS, Variable
+from doe_dask.data.study import CODE_LIMIT, COMPONENTS, COW_MISSING, Variable
 from doe_dask.data.tables import Table, cells
 from doe_dask.data.tables.table import has_dyad_columns, plain
 from doe_dask.data.variables import read_variable

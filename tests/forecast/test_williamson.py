@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import doe_dask
-from doe_dask.data.capabilities import read_panel
+from doe_dask.data.load import read_panel
 from doe_dask.data.tables import read_table
 from doe_dask.papers.williamson import LINES, Reproduction, networks, project, train
 from doe_dask.papers.williamson_inputs import WAR_FILES, YEARS, build_cases
