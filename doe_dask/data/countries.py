@@ -117,5 +117,6 @@ def meanings_of_name(name: str) -> Meanings | None:
     parts = [known.get(name_key(part)) for part in re.split(r"[()/]", name) if part.strip()]
     found = [meanings for meanings in parts if meanings]
     if len(found) == len(parts) and len({meanings[0].ccode for meanings in found}) == 1:
-        return (*found[0], Meaning(found[0][0].ccode))
+        # "Italy/Sardinia" follows the state through time, but "Türkiye (Turkey)" does not.
+        return found[0] + (Meaning(found[0][0].ccode),) * (len(set(found)) > 1)
     return None

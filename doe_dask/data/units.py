@@ -165,10 +165,13 @@ def _by_key(entries: _Entries, moments: Floats) -> tuple[_Entries, Ints, Ints]:
     """
     keys = dyad_keys(entries.a, entries.b, entries.year)
     begins, ends = moments[:, entries.row]
-    order = np.lexsort((ends, begins, entries.claim, keys))
+    order = np.lexsort((entries.row, ends, begins, entries.claim, keys))
     is_first = np.r_[True, np.diff(keys[order]) != 0]
     key, claim = is_first.cumsum() - 1, entries.claim[order]
-    best = claim == claim[is_first][key]
+    # Two meanings of one cell may be the same state, and a sum must count the row once.
+    best = (claim == claim[is_first][key]) & (
+        is_first | (np.diff(entries.row[order], prepend=0) != 0)
+    )
     key = key[best]
     return entries[order[best]], key, np.flatnonzero(np.r_[np.diff(key) != 0, True])
 

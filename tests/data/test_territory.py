@@ -289,3 +289,16 @@ def test_states_as_columns(codes, headers):
     assert_array_equal(at(study, (220, 1961), (2, 1960), (2, 1961), (305, 1960)), [4, 2, NAN, 3])
     with pytest.raises(InputError, match="states as its columns"):
         join(text, (1960, 1961), codes=codes, columns={"v": {}, "w": {}})
+
+
+@pytest.mark.parametrize(
+    ("name", "ccode", "expected"),
+    [
+        ("Thailand (Siam)", 800, [1, 1]),
+        ("Russia (Soviet Union)", 365, [1, 1]),
+        ("Türkiye (Turkey)", 640, [NAN, 1]),
+    ],
+)
+def test_a_double_name_counts_once_and_keeps_its_territory(name, ccode, expected):
+    study = join(yearly("country", ALL, **{name: 1}), ALL, v={"combine": "sum"}, codes="name")
+    assert_array_equal(at(study, (ccode, 1900), (ccode, 2000)), expected)
