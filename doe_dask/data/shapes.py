@@ -23,7 +23,8 @@ from doe_dask.data.variables import LISTED
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Covariates
 
-EARLY_YEAR = r"\d|\d{3}"  # two digits would be a recent year without its century
+# Two digits would be a recent year without its century, and 0, 9 and 999 mark missing values.
+EARLY_YEAR = r"[1-8]|[1-8]\d\d|9[0-8]\d"
 _YEAR = r"_?([12]\d{3})(?:_\[yr\1\])?"
 # As R, Stata and the World Bank write a year in a header: X1980, v1980, 1980 [YR1980].
 _PREFIX = "(?:x|y|yr|v)?"
@@ -78,15 +79,18 @@ def keyed_rows(table: Table, spec: Covariates, panel: pd.DataFrame, place: str) 
     return keyed if is_static(spec) else _with_years(keyed, spec, place)
 
 
-def refuse_absent(table: Table, rows: Bools, header: str, spec: Covariates, place: str) -> None:
+def refuse_absent(
+    table: Table,
+    rows: Bools,
+    header: str,
+    spec: Covariates,
+    place: str,
+    problem: str = "does not tell which state and year the row is of, so they",
+) -> None:
     """In a table with `absent`, to leave a row out would be to say that it was never there."""
     if sparse := [name for name, column in spec.columns.items() if column.absent is not None]:
-        table.refuse(
-            rows,
-            header,
-            "does not tell which state and year the row is of, so they would wrongly get "
-            f"{place}.columns.{sparse[0]}.absent. Correct the row, or delete it",
-        )
+        result = f"would wrongly get {place}.columns.{sparse[0]}.absent"
+        table.refuse(rows, header, f"{problem} {result}. Correct the row, or delete it")
 
 
 def _without_headings(keyed: KeyedRows) -> KeyedRows:

@@ -70,6 +70,7 @@ def lay_out(
     entries, left_out = _in_cow_codes(keyed, rows, year, claim, spec, place)
     unmatched = _unmatched_codes(table, entries, panel, spec, place)
     matched = _present(panel, entries.a, entries.year) & _present(panel, entries.b, entries.year)
+    _refuse_united(keyed, entries, matched, spec, place)
     rows_matched = _count_rows(
         entries.row[matched & ((entries.a != entries.b) | (not spec.dyadic))]
     )
@@ -217,6 +218,19 @@ def _unmatched_codes(
             f'{place}.codes: "iso-numeric" for ISO numbers, or "cow" if they are COW\'s after all.'
         )
     return tuple(unknown.tolist())
+
+
+def _refuse_united(
+    keyed: KeyedRows, entries: _Entries, matched: Bools, spec: Covariates, place: str
+) -> None:
+    """Many files keep a number that COW gave up in 1990, and the united state is not absent."""
+    for old, united in ((260, 255), (678, 679)):
+        if not ((entries.year > 1990) & ((entries.a == united) | (entries.b == united))).any():
+            for state, ccode in zip(keyed.states, (entries.a, entries.b), strict=False):
+                stale = entries.row[(entries.year > 1990) & (ccode == old) & ~matched]
+                rows = np.isin(np.arange(len(keyed.table)), stale)
+                problem = f"ended in 1990, and {state_name(united)} has no later row, so it"
+                refuse_absent(keyed.table, rows, state.header, spec, place, problem)
 
 
 def _refuse_undirected(table: Table, a: Ints, b: Ints) -> None:

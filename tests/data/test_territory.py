@@ -302,3 +302,21 @@ def test_states_as_columns(codes, headers):
 def test_a_double_name_counts_once_and_keeps_its_territory(name, ccode, expected):
     study = join(yearly("country", ALL, **{name: 1}), ALL, v={"combine": "sum"}, codes="name")
     assert_array_equal(at(study, (ccode, 1900), (ccode, 2000)), expected)
+
+
+@pytest.mark.parametrize("code", [0, 9, 999])
+def test_a_code_for_a_missing_start_is_no_early_year(code):
+    text = f"ccode,start,end\n2,{code},1991\n200,1900,1995\n"
+    with pytest.raises(InputError, match=f"row 2, column 'start': '{code}'"):
+        join(text, (1900, 1991), "country-spell", LISTED)
+
+
+@pytest.mark.parametrize(("old", "united"), [(260, 255), (678, 679)])
+def test_a_united_state_under_its_old_number_is_not_absent(old, united):
+    text = f"ccode1,ccode2,year,v\n2,{old},2000,1\n2,200,2000,1\n"
+    settings = (2000, 2000), "undirected-dyad-year", {"absent": 0}
+    with pytest.raises(InputError, match=rf"row 2, column 'ccode2'.*\({united}\) has no later"):
+        join(text, *settings, codes="cow")
+    assert of_pairs(join(text, *settings, codes="gw"), (2, united, 2000)) == [1]
+    study = join(f"{text}2,{united},2000,3\n", *settings, codes="cow")
+    assert of_pairs(study, (2, united, 2000)) == [3]
