@@ -28,6 +28,7 @@ OTHER_TERRITORY = [
     ("PAK", "586", "770 1947-1970", "Pakistan held Bangladesh."),
     ("RUS", "643", "365 1816-1991", "Russia is about half of the Empire and of the USSR."),
     ("SDN", "729", "625 1956-2010", "Sudan held South Sudan."),
+    ("SWE", "752", "380 1816-1904", "COW's Sweden held Norway, with 30% of its people."),
     ("TUR", "792", "640 1816-1922", "Turkey is a part of the Ottoman Empire."),
     ("VAT", "336", "327 1816-1860", VATICAN),
     ("VNM", "704", "816 1954-1975", "Vietnam includes the South."),
