@@ -69,6 +69,8 @@ LAYOUTS = {
     ),
     "codes as columns": (1, [["Spending"], ["year", 2, 200], [1950, 3, 4]]),
     "no numbers": (1, [["Pacts"], ["a", "b", "kind"], ["USA", "CAN", "x"], ["USA", "UKG", "y"]]),
+    "row names": (0, [["", "country", "region"], ["FRA", "France", "Europe"]]),
+    "cells like headers": (0, [["ccode", "nato", "eu"], [220, "NATO", "EU"], [2, "NATO", None]]),
     "two levels": (1, [["Sides", None, "Other"], HEADER, *ROWS]),
 }
 
@@ -96,6 +98,14 @@ def test_the_header_of_a_publisher_s_layout(layout, kind):
 def test_a_second_header_is_named(first, second, kind):
     with pytest.raises(InputError, match=f"row {len(first) + 1}: this is a second header"):
         read(kind, first + second)
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_table_without_numbers_is_no_title(kind):
+    rows = padded([["from", "to", "date"], ["Chad", "Mali", "1991-01-01"], HEADER, *ROWS])
+    with pytest.raises(InputError, match=r"row 3: .* look like a table.*#header=3"):
+        read(kind, rows)
+    assert len(read(kind, rows, "#header=3")) == len(ROWS)
 
 
 @pytest.mark.parametrize("kind", ["csv", "xlsx"])

@@ -53,11 +53,19 @@ def header_position(name: str, records: Sequence[Record], chosen: int) -> int:
             fullness.append(len(filled) / 2)
             break
         # Where states are columns, the row that names the years' column follows others as full.
-        fullness.append(len(filled) * (1.25 if filled[1:] and filled[0].lower() == "year" else 1))
+        names_years = len(filled) > 1 and filled[0].lower() == "year"
+        has_row_names = not row[0] and len(filled) == len(row) - 1 > 1  # R leaves them unnamed
+        fullness.append(len(filled) * (1.25 if names_years else 1) + has_row_names)
     top = int(np.argmax(fullness))
     names = [{str(cell).strip().lower() for cell in row if cell} for _, row in records[: top + 1]]
     if any(len(title & names[top] - {""}) > 1 for title in names[:top]):
         raise _second_header(name, records[top][0])
+    if sum(count > 2 for count in fullness[:top]) > 1 and "year" != str(records[top][1][0]).lower():
+        line = records[top][0]
+        raise InputError(
+            f"{name}, row {line}: this looks like the header, but the rows above it look like a "
+            f"table too. Keep one table, or name the header's row, as in {name}#header={line}."
+        )
     return top
 
 
@@ -78,7 +86,10 @@ def _first_header(headers: Sequence[Any], rows: pd.DataFrame) -> int | None:
     values = rows.iloc[:, years].astype(object).apply(pd.to_numeric, errors="coerce")
     starts = values.astype(float) - np.arange(len(years))
     has_years = (starts.count(axis=1) > 2) & (starts.nunique(axis=1) == 1)
-    has_words = rows.isin(names).sum(axis=1) > len(words) / 2
+    keys = (
+        rows.iloc[:, [at for at, _ in marks]].astype(object).apply(pd.to_numeric, errors="coerce")
+    )
+    has_words = (rows.isin(names).sum(axis=1) > len(words) / 2) & keys.isna().all(axis=1)
     return min(rows.index[has_years | has_words], default=None)
 
 
