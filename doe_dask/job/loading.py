@@ -107,7 +107,7 @@ def ready_made_table(name: str) -> Document:
 
 
 def _with_ready_made(document: Document) -> Document:
-    """The job's document with each ready-made table written out, so that its keys can be changed."""
+    """The document with each ready-made table written out, so that its keys can be changed."""
     covariates = document.get("covariates")
     if isinstance(covariates, dict):
         named = [name for name, table in covariates.items() if table is True]

@@ -60,7 +60,7 @@ def header_position(name: str, records: Sequence[Record], chosen: int) -> int:
     names = [{str(cell).strip().lower() for cell in row if cell} for _, row in records[: top + 1]]
     if any(len(title & names[top] - {""}) > 1 for title in names[:top]):
         raise _second_header(name, records[top][0])
-    if sum(count > 2 for count in fullness[:top]) > 1 and "year" != str(records[top][1][0]).lower():
+    if sum(count > 2 for count in fullness[:top]) > 1 and str(records[top][1][0]).lower() != "year":
         line = records[top][0]
         raise InputError(
             f"{name}, row {line}: this looks like the header, but the rows above it look like a "
