@@ -69,7 +69,10 @@ LAYOUTS = {
     ),
     "codes as columns": (1, [["Spending"], ["year", 2, 200], [1950, 3, 4]]),
     "no numbers": (1, [["Pacts"], ["a", "b", "kind"], ["USA", "CAN", "x"], ["USA", "UKG", "y"]]),
-    "row names": (0, [["", "country", "region"], ["FRA", "France", "Europe"]]),
+    "groups of columns": (
+        1,
+        [[None, "Pair", "Pair", "When"], ["id", *HEADER[:3]], [1, 2, 20, 1990]],
+    ),
     "cells like headers": (0, [["ccode", "nato", "eu"], [220, "NATO", "EU"], [2, "NATO", None]]),
     "two levels": (1, [["Sides", None, "Other"], HEADER, *ROWS]),
 }

@@ -53,9 +53,7 @@ def header_position(name: str, records: Sequence[Record], chosen: int) -> int:
             fullness.append(len(filled) / 2)
             break
         # Where states are columns, the row that names the years' column follows others as full.
-        names_years = len(filled) > 1 and filled[0].lower() == "year"
-        has_row_names = not row[0] and len(filled) == len(row) - 1 > 1  # R leaves them unnamed
-        fullness.append(len(filled) * (1.25 if names_years else 1) + has_row_names)
+        fullness.append(len(filled) * (1.25 if filled[1:] and filled[0].lower() == "year" else 1))
     top = int(np.argmax(fullness))
     names = [{str(cell).strip().lower() for cell in row if cell} for _, row in records[: top + 1]]
     if any(len(title & names[top] - {""}) > 1 for title in names[:top]):
