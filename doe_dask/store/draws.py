@@ -110,10 +110,10 @@ def draw_grids(
         # Unpacking is most of the work, so it stops after the last year that is wanted.
         shape = in_block.index(max(wanted.intersection(in_block))) + 1, len(ccodes), len(ccodes)
         size = 2 * math.prod(shape)
-        grids = np.array([_read_chunk(run, path, "<u2", size).reshape(shape) for path in paths])
+        grids = [_read_chunk(run, path, "<u2", size).reshape(shape) for path in paths]
         for position, year in enumerate(in_block):
             if year in wanted:
-                yield year, ccodes, grids[:, position]
+                yield year, ccodes, np.array([grid[position] for grid in grids])
 
 
 def draws_by_year(
