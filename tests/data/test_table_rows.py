@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables import delimited, parse_table
+from doe_dask.data.tables import delimited, parse_table, read_table
 from tests.data.test_table_formats import workbook
 
 HEADER = ["ccode1", "ccode2", "year", "note"]
@@ -211,3 +211,19 @@ def test_no_row_of_a_damaged_table_is_lost_in_silence(kind, count):
         assert [row for row in found if row] == [[mark] for mark in marks], (seed, rows)
         outcomes["read"] += 1
     assert min(outcomes["read"], outcomes["stopped"]) > count / 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            'note, a, year\n"x, 2, 1990\ny, 20, 1991\nz", 40, 1992\nw, 2, 1993\n',
+            "row 2: a quotation",
+        ),
+        ("a,b,year\n2,20,1990\nwhen,first,second\n1991,2,200\n", "row 3: this is a second header"),
+    ],
+)
+def test_rows_are_not_swallowed_after_spaces_nor_read_under_other_names(tmp_path, text, message):
+    (tmp_path / "rows.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_table(str(tmp_path / "rows.csv"))

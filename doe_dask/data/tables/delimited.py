@@ -91,6 +91,19 @@ def _first_header(headers: Sequence[Any], rows: pd.DataFrame) -> int | None:
     return min(rows.index[has_years | has_words], default=None)
 
 
+def _other_names(rows: pd.DataFrame) -> int | None:
+    """The first row that is all distinct words, though two of its columns began with numbers."""
+    first = rows.head(1).astype(str).to_numpy().ravel()
+    numeric = [at for at, cell in enumerate(first) if str(cell).strip().isdecimal()]
+    if len(numeric) < 2:
+        return None
+    for at in [numeric[0], *range(rows.shape[1])]:  # the first leaves few rows, or none
+        rows = rows[rows.iloc[:, at].astype(str).str.match(r"\s*[A-Za-z]", na=False)]
+        if rows.empty:
+            return None
+    return min(rows.index[rows.nunique(axis=1) == rows.shape[1]], default=None)
+
+
 def _second_header(name: str, line: int) -> InputError:
     return InputError(
         f"{name}, row {line}: this is a second header. Put all the rows under one header, or give "
@@ -100,8 +113,9 @@ def _second_header(name: str, line: int) -> InputError:
 
 def one_table(table: Table) -> Table:
     """Without its blank rows. A header among the rows is an error."""
-    if (row := _first_header(list(table.frame.columns), table.frame)) is not None:
-        raise _second_header(table.name, table.lines[row])
+    for row in (_first_header(list(table.frame.columns), table.frame), _other_names(table.frame)):
+        if row is not None:
+            raise _second_header(table.name, table.lines[row])
     return table.without_blank_rows()
 
 
@@ -117,6 +131,9 @@ def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
     layouts = {delimiter: _records(head, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(layouts, key=lambda delimiter: _regularity(layouts[delimiter]))
     _, width = _regularity(layouts[delimiter])
+    # A comma in a sentence has a space after it, but so has every separator in some files.
+    usual = next((row for _, row in layouts[delimiter] if len(row) == width), [])
+    separator = f"[{delimiter}]" + ("" if all(c[:1] == " " for c in usual[1:]) else "(?! )")
     try:
         header_line, headers = _header(name, layouts[delimiter], width, choices.header)
         line_count = text.count("\n") or text.count("\r")
@@ -126,14 +143,12 @@ def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
             raise InputError(f"{name} has a header but no rows.")
         body, lines, breaks = _body(name, text[start:].encode(), delimiter, headers, header_line)
     except (InputError, pa.ArrowInvalid):
-        _check_quotes(name, text, delimiter, width)  # which may be the cause
+        _check_quotes(name, text, delimiter, separator, width)  # which may be the cause
         raise
     frame = body.to_pandas().set_axis(headers, axis=1)
-    spanning = (
-        column.str.contains(f"[{delimiter}][^ ]") for _, column in frame[breaks > 0].items()
-    )
+    spanning = (column.str.contains(separator) for _, column in frame[breaks > 0].items())
     may_swallow = breaks[-1:].any() or any(cells.any() for cells in spanning)
-    _check_quotes(name, text if may_swallow else text[:start], delimiter, width)
+    _check_quotes(name, text if may_swallow else text[:start], delimiter, separator, width)
     written = "utf-8" if encoding.lower().startswith("utf") else encoding
     return one_table(Table(name, "", frame, lines, delimiter, encoding=written))
 
@@ -166,16 +181,15 @@ def _regularity(records: list[Record]) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _check_quotes(name: str, text: str, delimiter: str, width: int) -> None:
+def _check_quotes(name: str, text: str, delimiter: str, separator: str, width: int) -> None:
     """A cell may have several lines, but only if it is properly closed and swallows no row."""
     lines = io.StringIO(text, newline="").readlines()
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
-    separator = re.compile(f"[{delimiter}](?! )")  # unlike a comma in a sentence
     while (first := reader.line_num) < len(lines):
         try:
             next(reader)
             span = lines[first : reader.line_num]
-            rows = (len(separator.findall(line)) >= max(width - 1, 1) for line in span)
+            rows = (len(re.findall(separator, line)) >= max(width - 1, 1) for line in span)
             is_open = len(span) > 1 and sum(rows) > 1
         except csv.Error as error:
             is_open = reader.line_num > first + 1 or "end of data" in str(error)
