@@ -49,6 +49,9 @@ def test_a_users_own_module_is_trusted_by_name_and_never_stale(tmp_path, client,
     write_module(0.25)
     with pytest.raises(InputError, match="no longer gives"):
         score_table(run, rows, trust=["my_models"])
-    after = run_job(tmp_path / "job.toml", tmp_path / "run", cluster=client).scores(directed=True)
+    with pytest.raises(InputError, match="--replace"):
+        run_job(tmp_path / "job.toml", tmp_path / "run", cluster=client)
+    run = run_job(tmp_path / "job.toml", tmp_path / "run", cluster=client, replace=True)
+    after = run.scores(directed=True)
     halved = 1 / 3 + (before["pr_win_a"] - 1 / 3) / 2
     assert after["pr_win_a"].to_numpy() == pytest.approx(halved)
