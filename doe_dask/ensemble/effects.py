@@ -1,16 +1,16 @@
 """What each input does to the log odds of winning, found by asking the model, whatever it is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise, permutations
 from math import ceil
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from doe_dask.common.arrays import Bools, Floats
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import COMPONENTS, DyadColumn, Variable
 from doe_dask.ensemble.cases import Cases, CaseScorer, log_mean_share
 from doe_dask.features.world import CINC, World
@@ -104,6 +104,19 @@ def _usual(column: DyadColumn) -> float:
     return float(np.nanquantile(column.values, 0.5, method="lower"))
 
 
+@dataclass(frozen=True)
+class _AsForRealStates:
+    """Fills a pair's gap as its score did, whatever capabilities its sides are given here."""
+
+    world: World
+    draw: int
+    column: int
+
+    def fill(self, _: DyadColumn, a: Ints, b: Ints, year: Ints, *__: Floats) -> Floats:
+        a, b = (self.world.find(ccode, year) for ccode in (a, b))
+        return self.world.pairs(a, b, np.full(len(a), self.draw)).dyads[:, self.column]
+
+
 def _hybrids(world: World, case: Cases, kept: Bools) -> tuple[World, Cases]:
     """
     The case with only the `kept` inputs as they are, for each row of that. Any other input of
@@ -125,8 +138,13 @@ def _hybrids(world: World, case: Cases, kept: Bools) -> tuple[World, Cases]:
     values[..., _CINC] = of_hybrid + rest
 
     cases = case[np.zeros(2 * len(kept), int)].real()
+    imputers: Any = [
+        [_AsForRealStates(world, draw, j) for j in range(len(world.dyad_columns))]
+        for draw in range(len(real))
+    ]
     states = replace(
         world,
+        dyad_imputers=imputers,
         ccode=cases.ccodes.ravel(),
         year=cases.year.repeat(2),
         gaps=np.tile(case.gaps(world)[0], (len(cases.year), 1)),

@@ -233,6 +233,22 @@ def test_parts_and_weights_are_a_logits_coefficients(run_cheaply, tmp_path):
     assert found.parts["milex"] == pytest.approx(net("milex") * ratio, rel=0.02)
 
 
+def test_a_coalition_is_explained_though_a_covariate_of_the_pair_is_imputed(
+    run_cheaply, staged_job, demo_study, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("doe_dask.api.explaining._ROUNDING", 1e-9)
+    states = demo_study.panel[["ccode", "year", "cinc"]]
+    pairs = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
+    trade = np.log(pairs["cinc_a"]).where(pairs["ccode_b"] != 2)
+    pairs[KEYS].assign(trade=trade).to_csv(tmp_path / "trade.csv", index=False)
+    table = {"file": str(tmp_path / "trade.csv"), "unit": "directed-dyad-year"}
+    job = {"covariates.pairs": table | {"columns": {"trade": {}}}, "scoring.draws": 0}
+    run = run_cheaply(job | {"folds": 2, "scoring.years": [1980, 1980]}, job=staged_job)
+    for directed in (True, False):
+        found = explain_dyad(run, "1+3", 2, 1980, directed=directed)
+        assert found.imputed["trade"] == ["pair"] and found.parts["trade"]
+
+
 @pytest.fixture
 def scored(tmp_path):
     def score(run, rows, **options):
