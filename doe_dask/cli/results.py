@@ -28,7 +28,6 @@ def show(
 ) -> None:
     """Print the scores of one pair of states."""
     from doe_dask.cli.summaries import text_table
-    from doe_dask.scores.descriptions import hold_out_notice
     from doe_dask.scores.what_if import why_no_errors
     from doe_dask.store.layout import SIMULATED_NOTICE
 
@@ -38,7 +37,7 @@ def show(
         print(SIMULATED_NOTICE)
     print("A is {}, and B is {}.".format(*scores.attrs["sides"]))
     print(_ORDER[directed])
-    print(hold_out_notice(opened))
+    print(opened.manifest.hold_out_notice)
     if "change_if_decided" in scores:
         change = "The change is from what the two sides' strongest members would get alone."
         print(change, *why_no_errors(opened), sep="\n")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
-from doe_dask.scores.descriptions import hold_out_notice, wrapped
+from doe_dask.scores.descriptions import wrapped
 from doe_dask.store.columns import VARIABLES
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
@@ -132,7 +132,7 @@ def _validity(run: Run, members: pd.DataFrame) -> list[str]:
     unruly = weighty.loc[~weighty["monotone"].astype(bool), "candidate"]
     singling = weighty.loc[weighty["singles_out_states"].astype(bool), "candidate"]
     return [
-        hold_out_notice(run),
+        run.manifest.hold_out_notice,
         *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
         *([strength_notice(run)] if EXPLAINED in checks else []),
         *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
@@ -267,7 +267,7 @@ def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
         *([SIMULATED_NOTICE] if run.manifest.simulated else []),
         f"A is {found.a}, and B is {found.b}, in {found.year}.",
         order,
-        hold_out_notice(run),
+        run.manifest.hold_out_notice,
         f"If the dispute is decided, A's chance is {found.pr_win_a_if_decided:.3f}{error}.",
         "",
         text_table(table.rename(columns=str.capitalize)),

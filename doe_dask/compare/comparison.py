@@ -16,7 +16,6 @@ from doe_dask.compare.regressions import Problem, fit, runs_away
 from doe_dask.compare.sample import Sample, select_sample
 from doe_dask.compare.specification import Specification
 from doe_dask.ensemble.losses import TRIM
-from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.run import Run
 
 _TRIES = 10_000
@@ -186,7 +185,7 @@ def compare(
         scores_id=run.scores_id,
         held_out=run.job.seen != "all",
         reading_notes=sample.reading_notes,
-        warnings=warnings + ([hold_out_notice(run)] if run.job.seen == "all" else []),
+        warnings=warnings + ([run.manifest.hold_out_notice] if run.job.seen == "all" else []),
     )
 
 

@@ -54,7 +54,7 @@ class Candidates(JobSection):
 class Scoring(JobSection):
     years: Years | None = None
     imputations: int | None = Field(default=None, ge=1, le=100)
-    hold_out: Literal["dyad", "none"] = "dyad"  # "dyad": no model scores a pair that it has seen
+    hold_out: Literal["dyad", "none"] = "dyad"  # "dyad": a pair is scored by the fits without it
     draws: int = Field(default=0, ge=0, le=5000)  # resampled sets of scores
     universe: bool = True  # false: fit only, and score one's own rows with `doe score`
     project: bool = False  # let `years` run past the data, on forecast capabilities

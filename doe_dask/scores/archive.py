@@ -257,7 +257,7 @@ def _documents(run: Run, extras: dict[str, str], methods: str) -> dict[str, str]
     manifest, sides = run.manifest, Sides(directed=True)
     notices = [
         *([layout.SIMULATED_NOTICE] if manifest.simulated else []),
-        descriptions.hold_out_notice(run),
+        run.manifest.hold_out_notice,
     ]
     readme = _README.format(
         id=run.scores_id,

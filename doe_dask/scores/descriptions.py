@@ -48,7 +48,7 @@ class Written:
             "out": files.out,
             "codebook": files.codebook,
             "scores_id": run.scores_id,
-            "hold_out": hold_out_notice(run),
+            "hold_out": run.manifest.hold_out_notice,
             "sides": "as each state's strength" if wanted.by_state else str(sides),
             "simulated": run.manifest.simulated,
             "relevance": str(relevance or ""),
@@ -56,23 +56,6 @@ class Written:
             + ([strength_notice(run)] if wanted.strength or wanted.by_state else []),
             "draws": list(files.paths.values()),
         }
-
-
-def hold_out_notice(run: Run) -> str:
-    """One sentence on whether a pair's scores know the outcomes of its own events."""
-    if run.job.seen == "past":
-        return "Past only: each year's scores come from events that had ended before that year."
-    if run.manifest.shared_year_curve:
-        return (
-            "Held out: a pair's own events reach its scores only through one smooth curve of the "
-            "year, which all pairs share."
-        )
-    if run.job.seen == "other_pairs":
-        return "Held out: each pair's scores come from models that saw none of that pair's events."
-    return (
-        "NOT held out: the models saw each pair's own events, so its scores partly contain "
-        "their outcomes."
-    )
 
 
 def short_description(run: Run, sides: Sides | None) -> str:
@@ -120,7 +103,7 @@ def codebook(
         *([SIMULATED_NOTICE, ""] if manifest.simulated else []),
         f"Dispute Outcome Expectations scores, {sides}.",
         f"Id of these scores: {run.scores_id}",
-        *wrapped([hold_out_notice(run), *scope]),
+        *wrapped([run.manifest.hold_out_notice, *scope]),
         "",
         "Columns (flags are 1 for yes and 0 for no)",
         *(f"  {name:{width}}  {label}" for name, label in labels.items()),
@@ -152,7 +135,7 @@ def _dropped(run: Run) -> list[str]:
     if not run.has_table(TableName.FAILURES):
         return []
     return [
-        f"The candidate {name} was dropped wherever it could not fit the data, as happened in "
+        f"The candidate {name} was dropped wherever it could not be fitted, as happened in "
         f"{failures['fits'].sum():,} fit(s) ({failures['error'].iloc[0]})."
         for name, failures in run.table(TableName.FAILURES).groupby("candidate", sort=False)
     ]

@@ -190,6 +190,25 @@ class Manifest(BaseModel):
         return self.model_copy(update={"parts": self.parts | {part: None}, "status": "running"})
 
     @property
+    def hold_out_notice(self) -> str:
+        """One sentence on whether a pair's scores know the outcomes of its own events."""
+        if self.job.seen == "past":
+            return "Past only: each year's scores come from events that had ended before that year."
+        if self.shared_year_curve:
+            return (
+                "Held out: a pair's own events reach its scores only through one smooth curve of "
+                "the year, which all pairs share."
+            )
+        if self.job.seen == "other_pairs":
+            return (
+                "Held out: each pair's scores come from models that saw none of that pair's events."
+            )
+        return (
+            "NOT held out: the models saw each pair's own events, so its scores partly contain "
+            "their outcomes."
+        )
+
+    @property
     def all_inputs(self) -> list[Source]:
         return [*self.inputs, *(s for part in self.parts for s in self.origin(part).inputs)]
 

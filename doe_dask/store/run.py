@@ -25,11 +25,6 @@ from doe_dask.store.manifest import Manifest
 from doe_dask.store.score_files import parquet_frame
 from doe_dask.store.strengths import Strengths
 
-_SEEN = {
-    "other_pairs": "other pairs' events only",
-    "past": "earlier events only",
-    "all": "all events, each pair's own included",
-}
 MAX_DRAWN_ROWS = 50_000_000  # some 2.5 GB
 
 
@@ -61,11 +56,11 @@ class Run:
             facts = {
                 "Scores": f"{self.scores_id}, {self.years[0]} to {self.years[-1]}",
                 "Outcomes": ", ".join(self.manifest.outcomes.classes),
-                "Models saw": _SEEN[self.job.seen],
+                "Holding out": self.manifest.hold_out_notice,
                 "Candidates": ", ".join(self.job.candidates),
                 "Draws": str(draws_held(self)),
             }
-        names = ", ".join(source.release or source.name for source in self.manifest.inputs)
+        names = ", ".join(dict.fromkeys(s.release or s.name for s in self.manifest.inputs))
         facts["Data"] = layout.SIMULATED_NOTICE if self.manifest.simulated else names
         rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
         return f"<table><caption>{escape(repr(self))}</caption>{rows}</table>"

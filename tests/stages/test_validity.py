@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from statsmodels.api import OLS
 
 from doe_dask import InputError, check_job, score_table
+from doe_dask.cli.summaries import run_summary
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import event_dyads
+from doe_dask.scores.descriptions import codebook, methods_paragraph
 from tests.stages.conftest import ALGORITHMS
 
 KEYS = ["ccode_a", "ccode_b", "year"]
@@ -246,3 +248,9 @@ def test_a_first_stage_that_sees_states_and_later_disputes_is_named(staged_job):
 def test_even_a_line_through_later_disputes_is_named(staged_job, change):
     overrides = {"candidates.period_and_pair": change}
     assert check_job(staged_job, overrides=overrides)["singling_out_states"] == ["period_and_pair"]
+
+
+def test_whatever_describes_the_scores_says_that_they_share_the_curve(staged_run):
+    texts = codebook(staged_run, "directed", {}, []), methods_paragraph(staged_run)
+    for text in (*texts, run_summary(staged_run), staged_run._repr_html_()):
+        assert "smooth curve of the year" in " ".join(text.split())

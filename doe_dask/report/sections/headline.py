@@ -9,7 +9,6 @@ from doe_dask.report.reading import (
     model_label,
     read_parquet,
 )
-from doe_dask.scores.descriptions import hold_out_notice
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -96,15 +95,16 @@ def _what_the_scores_saw(run: Run) -> Block:
     if not has_scores(run):
         why = "" if run.job.scoring.universe else ", because the job says scoring.universe = false"
         return f"This page holds no scores{why}."
+    notice = run.manifest.hold_out_notice
     if past_only := run.job.past_only:
         return (
-            f"{hold_out_notice(run)} The models were refitted every {past_only.refit} years, and "
+            f"{notice} The models were refitted every {past_only.refit} years, and "
             "years with too little history have no score."
         )
     if run.job.seen == "other_pairs":
-        return hold_out_notice(run)
+        return notice
     return Caution(
-        f"{hold_out_notice(run)} They can mislead in a model of anything that goes with those "
+        f"{notice} They can mislead in a model of anything that goes with those "
         "outcomes, such as the use of force or the kind of settlement."
     )
 
