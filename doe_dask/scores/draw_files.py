@@ -18,7 +18,7 @@ from doe_dask.data.tables.locations import display_name, ending, reaching, read_
 from doe_dask.data.tables.output import ENDINGS, arrow_table, check_names, stata_name, write_stata
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.store.columns import ScoreColumn
-from doe_dask.store.draws import draws_held
+from doe_dask.store.draws import draws_held, require_draw
 from doe_dask.store.run import Run
 
 DRAW = ScoreColumn("draw", "int32", "Number of this resampled set of scores")
@@ -30,13 +30,8 @@ def count_draws(run: Run, draws: bool | int) -> int:
     """True stands for all that the run has, and a number for its first so many."""
     if not draws:
         return 0
-    if not (held := draws_held(run)):
-        remedy = (
-            "Ask for an archive made with --draws."
-            if run.archived and run.job.scoring.draws
-            else "Run its job again with --set scoring.draws=20."
-        )
-        raise InputError(f"{run.store} holds no draws. {remedy}")
+    require_draw(run, 1)
+    held = draws_held(run)
     if draws is not True and not 1 <= draws <= held:
         raise InputError(f"{run.store} has {held} draws: ask for 1 to {held}, not {draws}.")
     return held if draws is True else draws

@@ -17,6 +17,7 @@ from doe_dask.scores.probes import TOLERANCE, drawn_at, drift, drift_from_result
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.columns import IF_DECIDED, if_decided
+from doe_dask.store.draws import draws_held, how_to_get_draws
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -110,10 +111,9 @@ def why_no_errors(run: Run) -> list[str]:
     """A sentence, if the run's outcomes have winners and yet its cases get no standard errors."""
     if layout.DRAW_MODELS in run.files or not run.manifest.outcomes.has_winner:
         return []
-    lack = "What-ifs and coalitions have no standard errors, since this run"
-    if run.job.scoring.draws and run.job.scoring.universe:
-        return [f"{lack} did not keep its draws' models. Run its job again to get them."]
-    return [f"{lack} has no draws. Run its job with --set scoring.draws=20 to get them."]
+    lack = "did not keep its draws' models" if draws_held(run) else "has no draws"
+    why = f"What-ifs and coalitions have no standard errors, since this run {lack}."
+    return [f"{why} {how_to_get_draws(run)}"]
 
 
 def lifetime(run: Run, ccode: int) -> str:

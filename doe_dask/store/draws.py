@@ -88,9 +88,18 @@ def draws_held(run: Results) -> int:
     return run.manifest.job.scoring.draws if f"{DRAWS}/draw/.zarray" in run.files else 0
 
 
+def how_to_get_draws(run: Results) -> str:
+    scoring = run.manifest.job.scoring
+    if run.manifest.archived and scoring.draws:
+        return "Ask for an archive made with --draws."
+    lacking = {"draws=20": not scoring.draws, "universe=true": not scoring.universe}
+    settings = " ".join(f"--set scoring.{key}" for key in lacking if lacking[key])
+    return f"Run its job again with {settings or 'another --out'}."
+
+
 def require_draw(run: Results, draw: int) -> None:
     if not (held := draws_held(run)):
-        raise InputError(f"{run.store} holds no draws. Run its job with scoring.draws = 20.")
+        raise InputError(f"{run.store} holds no draws. {how_to_get_draws(run)}")
     if not 1 <= draw <= held:
         raise InputError(f"{run.store} has the draws 1 to {held}, and not {draw}.")
 

@@ -18,7 +18,7 @@ from doe_dask.cli import app
 from doe_dask.cli.summaries import run_summary
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.scores.what_if import StoredModels
+from doe_dask.scores.what_if import StoredModels, why_no_errors
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import explained, explained_share, rate_states, strength_notice
 
@@ -136,7 +136,7 @@ def test_an_archive_keeps_the_strengths_and_their_errors(staged_run, tmp_path, d
     if draws:
         pd.testing.assert_frame_equal(archive.strengths(2), staged_run.strengths(2))
     else:
-        with pytest.raises(InputError, match="holds no draws"):
+        with pytest.raises(InputError, match="Ask for an archive"):
             archive.strengths(2)
 
 
@@ -297,6 +297,11 @@ def test_without_the_draws_models_the_change_has_no_error_and_that_is_said(stage
     said = CliRunner().invoke(app, ["show", "RUN", "1+3", "2", "--year", "1980"]).stdout
     assert "did not keep its draws' models" in said
     assert " change_if_decided" in said and "se_" not in said
+
+
+def test_a_run_without_a_universe_is_told_what_would_give_it_errors(run_cheaply):
+    [why] = why_no_errors(run_cheaply({"scoring.universe": False, "scoring.draws": 2}))
+    assert why.endswith("again with --set scoring.universe=true.")
 
 
 def test_a_draws_model_is_checked_when_it_is_loaded(staged_run, monkeypatch):
