@@ -53,17 +53,29 @@ def _takers_of_weights(estimator: Any) -> list[str]:
     return keywords if _takers_of_weights(estimator[-1]) else []
 
 
+def _takes_gaps(estimator: Any) -> bool:
+    """A pipeline's tags do not tell of its imputer."""
+    imputes = any(key.endswith("__missing_values") for key in estimator.get_params())
+    return imputes or get_tags(estimator).input_tags.allow_nan
+
+
 class _Untouched(Learner):
     """Hands X to `estimator` as it came, so that a pipeline can pick its columns by name."""
 
-    def __init__(self, estimator: Any = None) -> None:
+    def __init__(self, estimator: Any = None, labels: tuple[Any, ...] = ()) -> None:
         self.estimator = estimator
+        self.labels = labels
 
     def _accepted(self) -> dict[str, Any]:
         return {"skip_check_array": True}
 
     def _fit(self, X: Any, y: Ints, sample_weight: Floats | None = None) -> None:
         model = clone(self.estimator)
+        # It is given codes, which some classifiers need, but the user weighs classes by label.
+        for key, given in model.get_params().items():
+            if key.endswith("class_weight") and isinstance(given, dict):
+                by_code = [given.get(self.labels[code], 1) for code in self.classes_]
+                model.set_params(**{key: dict(enumerate(by_code))})
         if not hasattr(model, "predict_proba"):
             model = CalibratedClassifierCV(model, ensemble=False)
         keywords = [] if sample_weight is None else _takers_of_weights(model)
@@ -78,6 +90,7 @@ class _Given(Candidate):
     """A candidate that is an object, and not a name. `algorithm` is what the user calls it."""
 
     estimator: Any = None
+    labels: tuple[Any, ...] = ()
 
     def on(self, terms: object) -> Self:
         return self
@@ -92,7 +105,7 @@ class _Given(Candidate):
         estimator, params = clone(self.estimator), self.estimator.get_params()
         unseeded = [key for key in params if key.endswith("random_state") and params[key] is None]
         estimator.set_params(**dict.fromkeys(unseeded, seed))
-        return estimator if isinstance(estimator, Learner) else _Untouched(estimator)
+        return estimator if isinstance(estimator, Learner) else _Untouched(estimator, self.labels)
 
 
 class SuperLearner(ClassifierMixin, BaseEstimator):
@@ -176,9 +189,9 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, theirs = super().__sklearn_tags__(), list(map(get_tags, self._named().values()))
-        for accepted in ("allow_nan", "sparse"):
-            setattr(tags.input_tags, accepted, all(getattr(t.input_tags, accepted) for t in theirs))
+        tags, theirs = super().__sklearn_tags__(), self._named().values()
+        tags.input_tags.allow_nan = all(map(_takes_gaps, theirs))
+        tags.input_tags.sparse = all(get_tags(each).input_tags.sparse for each in theirs)
         return tags
 
     def _accepted(self, X: Any) -> Any:
@@ -201,19 +214,20 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
             )
             if weighted and not _takers_of_weights(estimator):
                 raise TypeError(f"the candidate {name} does not take sample_weight")
-            candidates[name] = _Given(name, "", grid=grid[0] if grid else {}, estimator=estimator)
+            given = {"estimator": estimator, "labels": tuple(self.classes_)}
+            candidates[name] = _Given(name, "", grid=grid[0] if grid else {}, **given)
         return Library(candidates, {"": ()})
 
     def _own_folds(self, X: Any, y: Ints, groups: Ints | None) -> Ints:
-        folds, pairs = (
-            np.zeros(len(y), int),
-            list(check_cv(self.cv, y, classifier=True).split(X, y, groups)),
-        )
+        folds = np.zeros(len(y), int)
+        pairs = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
         for fold, (_, held_out) in enumerate(pairs):
             folds[held_out] = fold
         once = np.array_equal(np.sort(np.concatenate([rows for _, rows in pairs])), range(len(y)))
         whole = all(len(training) + len(held_out) == len(y) for training, held_out in pairs)
         require(once and whole, "cv", "a division of the rows into folds", self.cv)
+        together = groups is None or len(set(zip(groups, folds, strict=True))) == len(set(groups))
+        require(together, "cv", "a splitter that keeps groups whole, such as GroupKFold", self.cv)
         return folds
 
     def _on_client(self, function: Any, calls: Iterable[tuple[Any, ...]]) -> list[Any]:
@@ -229,10 +243,7 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
         """The rows of each of the `groups` share a fold. Weights count in every fit and loss."""
         require_count("folds", self.folds, least=2)
         require_count("inner_folds", self.inner_folds, least=2)
-        library, labels = (
-            self._library(weighted=sample_weight is not None),
-            validate_data(self, y=y),
-        )
+        labels = validate_data(self, y=y)
         X = validate_data(self, self._accepted(X), skip_check_array=True)
         check_consistent_length(X, labels, sample_weight, groups)
         check_classification_targets(labels)
@@ -259,10 +270,8 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
             weights=weights,
             folds=None if self.cv is None else self._own_folds(X, codes, ids),
         )
-        plan, run = (
-            Plan((), 0, sample, rows, library),
-            starmap if self.client is None else self._on_client,
-        )
+        plan = Plan((), 0, sample, rows, self._library(weighted=weights is not None))
+        run = starmap if self.client is None else self._on_client
         fitted, learners = fit_in_memory(plan, lambda _: X, run, keeps_folds=False)
         [stack], fits = fitted.stacks.values(), fitted.fits
         self.failures_ = {name: fit.error for name in fits for fit in fits[name] if fit.error}

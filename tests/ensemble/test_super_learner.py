@@ -9,10 +9,12 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GridSearchCV,
+    GroupKFold,
     PredefinedSplit,
     TimeSeriesSplit,
     cross_val_predict,
@@ -83,6 +85,18 @@ def test_groups_share_a_fold():
     model = SuperLearner([("shares", DummyClassifier()), ("memory", KNeighborsClassifier(1))])
     assert model.set_params(random_state=0).fit(twins, y).weights_["memory"] > 0.9
     assert model.fit(twins, y, groups=groups.astype(str)).weights_["memory"] < 0.3
+    assert model.set_params(cv=GroupKFold(3)).fit(twins, y, groups=groups).weights_["memory"] < 0.3
+    with pytest.raises(ValueError, match="keeps groups whole"), pytest.warns(match="is ignored"):
+        model.set_params(cv=3).fit(twins, y, groups=groups)
+
+
+@pytest.mark.parametrize("labels", [(1, 2, 3), ("a", "b", "c")])
+def test_class_weights_go_by_the_users_labels(labels):
+    y = np.array(labels)[Y]
+    alone = make_pipeline(StandardScaler(), LogisticRegression(class_weight={labels[0]: 9}))
+    inside = SuperLearner([("logit", alone)], folds=2).fit(X[:, :2], y)
+    expected = alone.fit(X[:, :2], y).predict_proba(X[:, :2])
+    np.testing.assert_allclose(inside.predict_proba(X[:, :2]), expected, atol=1e-5)
 
 
 def test_weights_count_in_the_losses_and_in_tuning():
@@ -189,6 +203,8 @@ def test_fails_when_every_candidate_does():
 def test_gaps_are_accepted_if_every_candidate_accepts_them():
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
     model = SuperLearner([("tree", DecisionTreeClassifier(max_depth=3))], folds=3, random_state=0)
+    assert model.fit(gappy, Y).score(gappy, Y) > 0.9
+    model.set_params(tree=make_pipeline(SimpleImputer(), GaussianNB()))
     assert model.fit(gappy, Y).score(gappy, Y) > 0.9
     with pytest.raises(ValueError, match="NaN"):
         SuperLearner(CANDIDATES, folds=3).fit(gappy, Y)
