@@ -8,7 +8,7 @@ from typing import Any
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import digest, sha256
-from doe_dask.common.messages import RunError
+from doe_dask.common.messages import InputError, RunError
 from doe_dask.data.study import Outcomes, Study
 from doe_dask.ensemble.candidates import Candidate, Library, code_digest
 from doe_dask.ensemble.cases import CaseScorer
@@ -62,7 +62,10 @@ def _fit(store: Store, spec: _FitSpec) -> Output:
             if abs(copy.predict_proba(rows) - learner.predict_proba(rows)).max() > TOLERANCE:
                 raise ValueError("its stored copy gives other predictions")
     except (TypeError, ValueError, AttributeError) as error:
-        return Output(Fit(error=f"it cannot be stored without pickling: {error}"), failed=True)
+        # If it were only dropped, the draws and evaluations, which store nothing, would use it.
+        raise InputError(
+            f"{spec.candidate.algorithm} cannot be stored without pickling: {error}. Leave it out."
+        ) from error
     name = sha256(content)[:32]
     return Output(replace(fit, learner=name), {learner_path(name): content})
 

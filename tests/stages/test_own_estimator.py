@@ -13,6 +13,14 @@ class Mine(GaussianNB):
     def predict_proba(self, X):
         return super().predict_proba(X) * SHARE + (1 - SHARE) / 3
 """
+UNSTORABLE = """
+from sklearn.naive_bayes import GaussianNB
+
+class Mine(GaussianNB):
+    def fit(self, X, y):
+        self.rule_ = lambda X: X
+        return super().fit(X, y)
+"""
 JOB = """
 imputations = 1
 folds = 3
@@ -55,3 +63,11 @@ def test_a_users_own_module_is_trusted_by_name_and_never_stale(tmp_path, client,
     after = run.scores(directed=True)
     halved = 1 / 3 + (before["pr_win_a"] - 1 / 3) / 2
     assert after["pr_win_a"].to_numpy() == pytest.approx(halved)
+
+
+def test_a_classifier_that_cannot_be_stored_stops_the_run(run_cheaply, tmp_path, monkeypatch):
+    (tmp_path / "my_closure.py").write_text(UNSTORABLE)
+    monkeypatch.syspath_prepend(tmp_path)
+    mine = {"algorithm": "my_closure.Mine", "features": ["components"]}
+    with pytest.raises(InputError, match="Mine cannot be stored"):
+        run_cheaply({"candidates.mine": mine, "imputations": 1})
