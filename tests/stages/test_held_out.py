@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from doe_dask import InputError, evaluate_job, measure_importance
+from doe_dask import InputError, evaluate_job, measure_importance, run_job
+from doe_dask.store.layout import TableName
 
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b"]
 NESTED = {"evaluation": {"folds": 3, "repeats": 1, "first_year": 1970, "block": 10}}
@@ -109,3 +110,27 @@ def test_without_the_year_the_default_models_still_learn_from_capabilities(
     run = run_cheaply(job | {"folds": 2}, measure_importance, staged_job)
     assert run.table("importance_failures.csv").empty
     assert run.table("importance.csv")["loss_increase"].item() < 0.01
+
+
+def test_the_shared_curve_reaches_no_leaderboard_and_no_evaluation(
+    run_cheaply, with_events, demo_study, staged_job
+):
+    outcomes, job = demo_study.events["outcome"].to_numpy(), {"imputations": 1, "folds": 2}
+    job |= {"scoring.draws": 0, "scoring.universe": False, "evaluation.schemes": ["dyad"]}
+    job |= {"evaluation.folds": 2, "evaluation.repeats": 1}
+    # Reversed, so that it stays among the contests.
+    row, flipped = np.flatnonzero(outcomes == 0)[0], outcomes.copy()
+    flipped[row] = 2
+    tables = {
+        run_job: ["out_of_fold.parquet"],
+        evaluate_job: ["evaluation_predictions.parquet", "evaluation_contest_predictions.parquet"],
+    }
+    for command, names in tables.items():
+        runs = [run_cheaply(job | with_events(y), command, staged_job) for y in (outcomes, flipped)]
+        if command is run_job:
+            event = runs[0].table(TableName.EVENTS)["event"][row]
+        for name in names:
+            before, after = (run.table(name) for run in runs)
+            same = before.filter(like="pr_").fillna(0).eq(after.filter(like="pr_").fillna(0))
+            own = before["contest" if "contest" in name else "event"] == event
+            assert own.any() and same[own].all(axis=None) and not same.all(axis=None)
