@@ -1,0 +1,4 @@
+library(testthat)
+library(doedask)
+
+test_check("doedask")
