@@ -8,6 +8,10 @@ The peer checks nothing and derives nothing: it joins the finished columns to th
     python -m benchmarks.merging RUN PYTHON
 
 The everyday commands, beside those of version 0.2.0, which is installed for PYTHON and made RUN.
+
+    python -m benchmarks.merging RUN --r RSCRIPT
+
+Two lags and the draws for 40,000 rows, by the R package that RSCRIPT has installed, beside Python.
 """
 
 import contextlib
@@ -49,12 +53,16 @@ def compare(run):
         return len(scores), ours, time.process_time() - start
 
 
-def everyday(run, folder):
-    """For each piece of work: its command in this version, and in 0.2.0."""
+def study_rows(run):
     rng = np.random.default_rng(0)
     rows = run.scores(directed=False).query("ccode_a < ccode_b").sample(40_000, random_state=rng)
     rows = rows[KEYS].assign(**{f"x{k}": rng.normal(size=len(rows)) for k in range(5)})
-    rows["y"] = rng.binomial(1, 0.05, len(rows))
+    return rows.assign(y=rng.binomial(1, 0.05, len(rows)))
+
+
+def everyday(run, folder):
+    """For each piece of work: its command in this version, and in 0.2.0."""
+    rows = study_rows(run)
     large, small, store = f"{folder}/large.csv", f"{folder}/small.csv", str(run.store)
     rows.to_csv(large, index=False)
     rows[:100].to_csv(small, index=False)
@@ -87,9 +95,42 @@ def against_release(run, python):
         return seconds, Path(folder, "draws.parquet").stat().st_size / 1e6
 
 
+# The model is only two means, so that the time is that of getting the scores and each draw to it.
+IN_R = """
+run <- commandArgs(TRUE)[1]
+data <- doedask::add_doe(read.csv(commandArgs(TRUE)[2]), run, directed = FALSE, lags = c(0, 5))
+fit <- function(d) colMeans(d[c("pr_win_a_if_decided", "pr_win_a_if_decided_lag5")], na.rm = TRUE)
+doedask::doe_pool(data, run, fit, coef = identity, vcov = function(m) diag(2))
+"""
+IN_PYTHON = """
+import sys, doe_dask, pandas as pd
+run = doe_dask.open_run(sys.argv[1])
+data = doe_dask.add_scores(run, pd.read_csv(sys.argv[2]), directed=False, lags=[0, 5])
+fit = lambda d: (d[["pr_win_a_if_decided", "pr_win_a_if_decided_lag5"]].mean(), [1, 1])
+doe_dask.pool(run, data, fit)
+"""
+
+
+def against_r(run, rscript):
+    """The CPU seconds of R with the commands that it calls, of Python, and of `doe merge`."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = everyday(run, folder)["two lags and the draws, 40,000 rows"][0]
+        inputs, script = (str(run.store), f"{folder}/large.csv"), Path(folder, "pool.R")
+        script.write_text(IN_R)
+        return [
+            measured(rscript, script, *inputs).cpu_seconds,
+            measured(sys.executable, "-c", IN_PYTHON, *inputs).cpu_seconds,
+            measured(sys.executable, *command).cpu_seconds,
+        ]
+
+
 if __name__ == "__main__":
     opened = doe_dask.open_run(sys.argv[1])
-    if sys.argv[2:]:
+    if sys.argv[2:3] == ["--r"]:
+        in_r, *peers = against_r(opened, sys.argv[3])
+        for name, peer in zip(("add_scores and pool", "merge --draws-file"), peers, strict=True):
+            print(f"R: {in_r:.1f} CPU s, {in_r / peer:.2f} times the {peer:.1f} of {name}")
+    elif sys.argv[2:]:
         seconds, size = against_release(opened, sys.argv[2])
         for work, (ours, theirs) in seconds.items():
             print(f"{work}: {ours:.1f} CPU s, {ours / theirs:.2f} of {theirs:.1f}")
