@@ -21,6 +21,7 @@ from doe_dask.data.tables import read_table
 from doe_dask.data.tables.table import has_dyad_columns
 from doe_dask.scores.draw_files import count_draws
 from doe_dask.scores.merge import Addition, Request
+from doe_dask.scores.recognition import made_earlier
 from doe_dask.store.run import Run, open_run
 
 WORTH_A_CLUSTER_SECONDS = 20  # starting worker processes takes several
@@ -228,16 +229,31 @@ def pool(
         request = replace(request, by_state=True)
     new = Addition(run, table, request, reuse=True)
     drawn, frame = list(new.drawn), new.added_to(frame)
-    estimates, errors = _estimated(fit(frame.copy()))
-    refits = []
+    labels = {str(label): label for label in frame}
+
+    def refit(columns: dict[str, Any]) -> tuple[pd.Series, pd.Series]:
+        data = frame.copy()
+        for header, values in columns.items():
+            data[labels.get(header, header)] = values
+        return _estimated(fit(data))
+
+    def uses(header: str) -> bool:
+        """Whatever `fit` does inside, it uses a column if moving its rows changes the estimates."""
+        own = frame[labels[header]]
+        moved = own.where(own.isna(), np.roll(own.ffill().bfill(), 1))
+        return not refit({header: moved})[0].equals(estimates)
+
+    (estimates, errors), refits = refit({}), []
+    if stale := [header for header in new.held.stale() if header in labels and uses(header)]:
+        raise InputError(f"{made_earlier(stale)} Compute them inside `fit` or its formula.")
     for number in range(1, count + 1):
-        refits.append(_estimated(fit(frame.assign(**new.draw(number, drawn))))[0])
+        refits.append(refit(new.draw(number, drawn))[0])
         if (
             not refits[-1].index.equals(estimates.index)
             or (refits[-1].isna() > estimates.isna()).any()
         ):
             raise InputError(f"On draw {number}, the model does not estimate the same terms.")
-    if all(refit.equals(estimates) for refit in refits):
+    if all(map(estimates.equals, refits)):
         raise InputError(
             f"No draw changed the estimates. `fit` must use the frame that it is given, and one of "
             f"{', '.join(drawn)}."

@@ -19,7 +19,7 @@ from doe_dask.compare.specification import Specification
 from doe_dask.data.tables import Table, read_table
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
-from doe_dask.scores.recognition import recognise
+from doe_dask.scores.recognition import made_earlier, recognise
 from doe_dask.scores.sides import Sides, Term, is_drawn, shifts_of
 from doe_dask.store.draws import draws_held
 from doe_dask.store.run import Run
@@ -72,6 +72,8 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
     own = sorted(used - set(variables.scores))
     needed = draws or not _uses(formulas["doe"], filter(is_drawn, variables.scores))
     held = recognise(table, own if needed else [], lookup, "give --draws 0" if draws else None)
+    if draws and (stale := held.stale()):
+        raise InputError(f"{made_earlier(stale)} Write the term in the formula, or give --draws 0.")
     drawn = [*filter(is_drawn, variables.scores), *held.columns]
     if not _uses(formulas["doe"], drawn):
         offered = ", ".join(variables.offered)

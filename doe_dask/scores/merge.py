@@ -4,7 +4,8 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from dataclasses import replace as changed
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from doe_dask.scores import matching
 from doe_dask.scores.descriptions import Written, codebook, short_description
 from doe_dask.scores.draw_files import DRAW, ROW, DrawFiles, count_draws, write_frames
 from doe_dask.scores.matching import Unmatched
-from doe_dask.scores.recognition import Held, recognise
+from doe_dask.scores.recognition import Held, made_earlier, recognise
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import (
     WHICH_DIRECTION,
@@ -76,7 +77,7 @@ class Request(Wanted):
 class Addition:
     """
     The columns that a table is to get, for all its rows, under the names that they will have.
-    With `reuse`, one that the table has already is neither added nor refused.
+    With `reuse`, one that the table has already is not added, nor refused if it is the same.
     """
 
     def __init__(self, run: Run, table: Table, request: Request, *, reuse: bool = False) -> None:
@@ -107,7 +108,11 @@ class Addition:
         ids = np.where(dyads.complete, matching.pair_ids(dyads, directed=sides.directed), np.nan)
         if not request.by_state and not _has(table, request.prefix + DYAD.name, ids):
             added[DYAD.name], labels[DYAD.name] = pd.array(ids, dtype="Int32"), DYAD.label
-        new = [name for name in labels if not (reuse and table.find(request.prefix + name))]
+        had = [name for name in labels if reuse and table.find(request.prefix + name)]
+        for name in filter(is_drawn, had):
+            differs = np.abs(table.numbers(request.prefix + name) - added[name].to_numpy()) > 1e-3
+            table.refuse(differs, request.prefix + name, f"is not this run's ({sides}); drop it")
+        new = [name for name in labels if name not in had]
         self.names, renamings = _new_names(table, new, request.prefix)
         self.frame = added[new].rename(columns=self.names)
         self.labels = {written: labels[name] for name, written in self.names.items()}
@@ -130,7 +135,7 @@ class Addition:
                     self.run, self.table, self.request.keys, self.request.codes
                 )
                 if any(np.array_equal(lookup.a, side) for side in (pairs.a, pairs.b)):
-                    lookup = replace(lookup, a=pairs.a, b=pairs.b)
+                    lookup = changed(lookup, a=pairs.a, b=pairs.b)
         return recognise(self.table, self.table.frame.columns, lookup, "do without draws")
 
     @property
@@ -323,6 +328,8 @@ def merge_scores(
             added[row], labels[row] = numbers, ROW.label
     files.check_size(len(rows), len(drawn) + 2 if files.long else rows.frame.shape[1] + len(labels))
     on_draws = files.describe(drawn, [n for n in new.drawn if n not in drawn] if drawn else [], row)
+    if files.paths and (stale := new.held.stale()):  # they would be copied into each draw's file
+        raise InputError(f"{made_earlier(stale)} Drop them, and compute them again in each draw.")
     with outputs:
         with outputs.file(files.out) as file:
             file_notes = write_extended(file, rows, added, labels, files.out)
@@ -338,7 +345,8 @@ def merge_scores(
             shared = added.drop(columns=[new.names[n] for n in new.names if n.startswith(SPREADS)])
             for number, path in files.paths.items():
                 values = new.draw(number, drawn)
-                theirs = _with_columns(rows, {h: values.pop(h) for h in new.held.columns})
+                old = {header: values.pop(header) for header in new.held.columns}
+                theirs = changed(rows, frame=rows.frame.assign(**old))
                 ours = shared.assign(**values, **{number_name: np.int32(number)})
                 with outputs.file(path) as file:
                     write_extended(file, theirs, ours, {name: labels[name] for name in ours}, path)
@@ -370,10 +378,6 @@ def merge_scores(
         row_column=row,
         on_draws=on_draws,
     )
-
-
-def _with_columns(table: Table, columns: dict[str, Floats]) -> Table:
-    return replace(table, frame=table.frame.assign(**columns))
 
 
 def _narrow(new: Addition, asked: Sequence[str]) -> list[str]:

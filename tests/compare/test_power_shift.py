@@ -70,10 +70,63 @@ def test_compare_draws_both_years(compare, drawn_run, merged, spread, path):
 
 
 def test_compare_says_which_columns_it_drew(compare, drawn_run, merged):
-    table = only(merged, odd=merged[P] * merged["x"], then=merged["pr_win_a_lag2"])
+    table = only(merged, odd=merged["x"] ** 2, then=merged["pr_win_a_lag2"])
     got = compare("y ~ x", "y ~ odd + then + strength_min", table, drawn_run, directed=True)
     assert got.drawn == ["then", "strength_min"]
     assert "of then, strength_min. Every other column is taken as known" in errors_note(got)
+
+
+MADE_EARLIER = {
+    "square": lambda d: d[P] ** 2,
+    "parity": lambda d: (d[P] - 0.5).abs() ** 3,
+    "log": lambda d: np.log(d[P]).astype("f4"),
+    "threshold": lambda d: (d[P] > 0.6).astype(int),
+    "whole percent": lambda d: (100 * d[P]).round(),
+    "with a dummy": lambda d: (1 - d[P]) * (d["x"] > 0),
+    "with a number": lambda d: d[P] * d["x"],
+    "log ratio of years": lambda d: np.log(d[P] / d[f"{P}_lag2"]),
+    "a lag with slips": lambda d: d.groupby(KEYS[:2])[P].shift(1).where(d.index % 10 > 0, d[P]),
+}
+
+
+@pytest.mark.parametrize("how", MADE_EARLIER)
+def test_a_column_made_from_the_scores_never_stays_fixed(compare, drawn_run, merged, tmp_path, how):
+    table = merged.assign(made=MADE_EARLIER[how])
+    for attempt in (
+        lambda: compare("y ~ x", f"y ~ {P} + made", table, drawn_run, directed=False),
+        lambda: pool(drawn_run, table, lambda data: fit(data, f"y ~ {P} + made")),
+        lambda: merge_scores(drawn_run, table, tmp_path / "out.csv", scores=False, draws=True),
+    ):
+        with pytest.raises(InputError, match="made follow from the scores"):
+            attempt()
+
+
+def test_pool_minds_only_the_columns_that_the_model_uses(drawn_run, merged, spread):
+    got = pool(drawn_run, merged.assign(unused=merged[P] ** 2), fit)
+    np.testing.assert_allclose(got["se_draws"], spread, rtol=1e-6)
+
+
+def test_pool_draws_a_column_whose_label_is_no_text(drawn_run, merged, spread):
+    table = merged.rename(columns={f"{P}_lag2": 2})
+    got = pool(drawn_run, table, lambda data: fit(data.rename(columns={2: f"{P}_lag2"})))
+    np.testing.assert_allclose(got["se_draws"], spread, rtol=1e-6)
+
+
+def test_pool_does_not_mix_directed_scores_with_undirected_ones(drawn_run, mine):
+    with pytest.raises(InputError, match=r"is not this run's \(directed"):
+        pool(
+            drawn_run, add_scores(drawn_run, mine, directed=False), fit, directed=True, lags=[0, 2]
+        )
+
+
+def test_a_shift_between_two_lags_is_drawn(compare, drawn_run, mine):
+    table = add_scores(drawn_run, mine, directed=False, lags=[1, 3])
+    table = table.assign(change=table[f"{P}_lag1"] - table[f"{P}_lag3"])
+    got, wanted = (
+        compare("y ~ x", f"y ~ {term}", table, drawn_run, directed=False).coefficients["se_draws"]
+        for term in ("change", f"I(lag({P}, 1) - lag({P}, 3))")
+    )
+    np.testing.assert_allclose(got, wanted)
 
 
 def test_each_model_may_have_old_scores_of_its_own(compare, drawn_run, merged):
