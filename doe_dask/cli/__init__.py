@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from doe_dask.cli import compare_command, exchange, jobs, results, submit
+from doe_dask.cli import exchange, jobs, results, submit
 from doe_dask.cli.surroundings import (
     ForgivingStream,
     address_space_cap,
@@ -31,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (jobs, results, exchange, compare_command, submit):
+for commands in (jobs, results, exchange, submit):
     app.add_typer(commands.app)
 
 

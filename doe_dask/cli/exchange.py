@@ -1,14 +1,25 @@
-"""`doe export`, `doe merge` and `doe archive`."""
+"""The commands that bring scores to a study: `doe export`, `merge`, `compare` and `archive`."""
 
 import json
 import re
+import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import AsJson, Codes, Data, Directed, Overwrite, RunFolder, Scores
+from doe_dask.cli.options import (
+    AsJson,
+    Cluster,
+    Codes,
+    Data,
+    Directed,
+    Overwrite,
+    RunFolder,
+    Scores,
+    Workers,
+)
 from doe_dask.common.messages import InputError, without_credentials
 
 if TYPE_CHECKING:
@@ -24,11 +35,13 @@ RowOrder = Annotated[
 ]
 Lag = Annotated[
     list[int] | None,
-    Option(metavar="K", help="Give year t the scores of t - K, as NAME_lagK; may be repeated."),
+    Option("--lag", metavar="K", help="Give year t the scores of t - K, as NAME_lagK; repeatable."),
 ]
 Lead = Annotated[
     list[int] | None,
-    Option(metavar="K", help="Give year t the scores of t + K, as NAME_leadK; may be repeated."),
+    Option(
+        "--lead", metavar="K", help="Give year t the scores of t + K, as NAME_leadK; repeatable."
+    ),
 ]
 ByState = Annotated[bool, Option("--states", help="A state-year a row, with its strength.")]
 Strength = Annotated[bool, Option("--strength", help="Add strength_a, _b, _min and _max.")]
@@ -50,23 +63,30 @@ Relevant = Annotated[
 ]
 
 
-def number_or_column(text: str | None) -> float | str | None:
+def _number_or_column(text: str) -> float | str:
     try:
-        return None if text is None else float(text)
+        return float(text)
     except ValueError:
         return text
 
 
-def _year_range(text: str | None) -> range | None:
-    if text is None:
-        return None
+def _year_range(text: str) -> range:
     if not (found := re.fullmatch(r"(\d{4})(?:[-:](\d{4}))?", text.strip())):
         raise InputError(f"--years takes a year or a range such as 1946-2000, not {text!r}.")
     return range(int(found[1]), int(found[2] or found[1]) + 1)
 
 
-def _draws(draws: bool, first_draws: int | None) -> bool | int:
-    return draws if first_draws is None else first_draws
+def _given(context: typer.Context, *but: str) -> dict[str, Any]:
+    """What the user gave. The options have the names of the Python functions' parameters."""
+    given = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in context.params.items()
+        if name not in but and context.get_parameter_source(name).name != "DEFAULT"  # type: ignore[union-attr]
+    }
+    if "first_draws" in given:
+        given["draws"] = given.pop("first_draws")
+    parsers = {"years": _year_range, "initiator_probability": _number_or_column}
+    return given | {name: parse(given[name]) for name, parse in parsers.items() if name in given}
 
 
 def _written(done: "Written") -> list[str]:
@@ -93,6 +113,7 @@ def _print_files(done: "Written", draws_file: str = "") -> None:
 
 @app.command()
 def export(
+    context: typer.Context,
     run: Scores,
     out: OutFile,
     directed: Directed = True,
@@ -101,9 +122,9 @@ def export(
         Option(metavar="P", help="Undirected: the chance that A initiates; by default 0.5."),
     ] = None,
     years: Years = None,
-    state: Annotated[
+    states: Annotated[
         list[str] | None,
-        Option(help="Only pairs with this state (code, abbreviation or name); may be repeated."),
+        Option("--state", help="Only pairs with this state (code, letters or name); repeatable."),
     ] = None,
     layout: Annotated[
         str, Option(metavar="doe2|doe1", help="doe1 has VictoryA, Stalemate and VictoryB.")
@@ -119,23 +140,7 @@ def export(
     replace: Overwrite = False,
 ) -> None:
     """Write the scores as one CSV, Stata or Parquet file, with a codebook."""
-    done = doe_dask.export_scores(
-        run,
-        out,
-        directed=directed,
-        initiator_probability=initiator_probability,
-        years=_year_range(years),
-        states=state or (),
-        layout=layout,
-        by_state=by_state,
-        details=details,
-        strength=strength,
-        capabilities=capabilities,
-        draws=_draws(draws, first_draws),
-        relevant=relevant,
-        data=data,
-        replace=replace,
-    )
+    done = doe_dask.export_scores(**_given(context))
     if done.states:
         print(f"Only rows with {' or '.join(done.states)}.")
     print(f"{done.rows:,} rows from {done.first_year} to {done.last_year}, {done.sides}.")
@@ -145,12 +150,13 @@ def export(
 
 @app.command()
 def merge(
+    context: typer.Context,
     run: Scores,
     table: Annotated[str, Argument(metavar="TABLE", help="Your file, a dyad-year a row.")],
     out: OutFile,
     directed: RowOrder = None,
-    lag: Lag = None,
-    lead: Lead = None,
+    lags: Lag = None,
+    leads: Lead = None,
     initiator_probability: Initiator = None,
     ccode_a: KeyA = None,
     ccode_b: KeyB = None,
@@ -181,33 +187,7 @@ def merge(
     as_json: AsJson = False,
 ) -> None:
     """Add scores to a copy of your dyad-year table, or strengths to one of state-years."""
-    done = doe_dask.merge_scores(
-        run,
-        table,
-        out,
-        directed=directed,
-        lag=lag or (),
-        leads=lead or (),
-        ccode=ccode,
-        scores=scores,
-        draws_file=draws_file,
-        draws_of=draws_of or (),
-        initiator_probability=number_or_column(initiator_probability),
-        ccode_a=ccode_a,
-        ccode_b=ccode_b,
-        year=year,
-        codes=codes,
-        derived=derived,
-        by_state=by_state,
-        details=details,
-        strength=strength,
-        capabilities=capabilities,
-        draws=_draws(draws, first_draws),
-        relevant=relevant,
-        data=data,
-        replace=replace,
-        prefix=prefix,
-    )
+    done = doe_dask.merge_scores(**_given(context, "as_json"))
     if as_json:
         named = ("columns", "labels", "rows", "matched", "scores_id", "keys")
         record = {
@@ -242,6 +222,7 @@ def _merged(done: "Merged") -> list[str]:
 
 @app.command()
 def archive(
+    context: typer.Context,
     run: RunFolder,
     out: Annotated[str, Option(metavar="FILE.zip", help="The archive to write.")],
     draws: Annotated[bool, Option("--draws", help="Put the draws in too.")] = False,
@@ -253,8 +234,8 @@ def archive(
         str | None, Option(metavar="TABLE", help="That file gets this table's keys, and no more.")
     ] = None,
     directed: RowOrder = None,
-    lag: Lag = None,
-    lead: Lead = None,
+    lags: Lag = None,
+    leads: Lead = None,
     strength: Strength = False,
     by_state: ByState = False,
     initiator_probability: Initiator = None,
@@ -265,30 +246,114 @@ def archive(
     replace: Overwrite = False,
 ) -> None:
     """Pack the scores into one zip to deposit or share. It holds no data and no model."""
-    options: dict[str, Any] = {
-        "directed": directed,
-        "lags": lag,
-        "leads": lead,
-        "strength": strength or None,
-        "by_state": by_state or None,
-        "initiator_probability": number_or_column(initiator_probability),
-        "ccode_a": ccode_a,
-        "ccode_b": ccode_b,
-        "year": year,
-        "codes": codes,
-    }
-    done = doe_dask.archive_scores(
-        run,
-        out,
-        draws=draws,
-        scores=scores,
-        years=_year_range(years),
-        rows=rows,
-        replace=replace,
-        **{key: value for key, value in options.items() if value is not None},
-    )
+    done = doe_dask.archive_scores(**_given(context))
     print(done.methods)
     print(
         f"Wrote {without_credentials(done.out)}: scores {done.scores_id} and {done.draws} draws, "
         f"{done.size / 1e6:,.1f} MB."
     )
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    run: Scores,
+    table: Annotated[
+        str, Argument(metavar="TABLE", help="Your dyad-year file, or a .toml file of studies.")
+    ],
+    directed: RowOrder = None,
+    model: Annotated[
+        str | None, _text("NAME", "logit (the default), probit, mlogit, oprobit or hetprobit.")
+    ] = None,
+    cinc: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + log(capratio)'.")] = None,
+    doe: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + pr_win_a + pr_win_b'.")] = None,
+    where: Annotated[str | None, _text("CONDITION", "Only rows such as 'year >= 1946'.")] = None,
+    cluster_by: Annotated[
+        str | None, _text("COLUMN", "Cluster the standard errors by this; by default by dyad.")
+    ] = None,
+    lag: Lag = None,
+    lead: Lead = None,
+    initiator_probability: Initiator = None,
+    codes: Codes = None,
+    ccode_a: KeyA = None,
+    ccode_b: KeyB = None,
+    year: KeyYear = None,
+    folds: Annotated[
+        int | None, _text("N", "Folds of the cross-validation; by default 10.")
+    ] = None,
+    repeats: Annotated[int | None, _text("N", "Times it is repeated; by default 10.")] = None,
+    seed: Annotated[int | None, _text("N", "The seed of the folds; by default 0.")] = None,
+    random_folds: Annotated[
+        bool, Option("--random-folds", help="Split a cluster's rows among folds, as in the paper.")
+    ] = False,
+    draws: Annotated[
+        int | None, _text("N", "Draws of the scores in the standard errors; by default all.")
+    ] = None,
+    against: Annotated[str | None, _text("SCORE", "The score on the figure's axis.")] = None,
+    out: Annotated[
+        list[str] | None,
+        _text(
+            "FILE", "Write tables (.txt, .csv, .tex) or the figure (.png, .pdf, .svg); repeatable."
+        ),
+    ] = None,
+    replace: Overwrite = False,
+    as_json: AsJson = False,
+    cluster: Cluster = "local",
+    workers: Workers = None,
+) -> None:
+    """Does my model fit better with DOE scores than with CINC?"""
+    given = _given(context, "run", "table", "out", "replace", "as_json", "cluster", "workers")
+    several = table.lower().endswith(".toml")
+    _check_options(given, several)
+    _check_outputs(table, given, out or [], replace)
+    results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
+    _show(results, several, as_json)
+    if out:
+        written = doe_dask.write_comparisons(results, out, replace=replace)
+        print(without_credentials(f"Wrote {', '.join(written)}"), file=sys.stderr)
+
+
+def _check_options(given: dict[str, Any], several: bool) -> None:
+    if several and given:
+        raise InputError(f"With a file of studies, set {', '.join(given)} in that file.")
+    if not several:
+        from doe_dask.scores.sides import WHICH_DIRECTION
+
+        if "directed" not in given:
+            raise InputError(WHICH_DIRECTION)
+        if not {"cinc", "doe"} <= set(given):
+            raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
+
+
+def _check_outputs(table: str, given: dict[str, Any], outs: list[str], replace: bool) -> None:
+    from doe_dask.compare.fit_tables import plan_outputs
+    from doe_dask.compare.specification import read_studies, specify
+
+    studies = [specify({"table": table} | given)] if given else read_studies(table)
+    if outs:
+        plan_outputs(outs, studies, replace=replace)
+
+
+def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:
+    from doe_dask.cli.progress import shown_progress
+
+    with shown_progress() as listener:
+        if given:
+            return [doe_dask.compare_models(run, table, **given, **cluster, listener=listener)]
+        return doe_dask.compare_studies(run, table, **cluster, listener=listener)
+
+
+def _show(results: list[Any], several: bool, as_json: bool) -> None:
+    from doe_dask.compare import estimate_tables, fit_tables
+
+    if as_json:
+        records = [fit_tables.as_record(result) for result in results]
+        print(json.dumps(records if several else records[0], indent=2))
+        return
+    if not several:
+        print(estimate_tables.details(results[0]))
+    print(fit_tables.as_text(results), end="")

@@ -11,8 +11,7 @@ from scipy.linalg import block_diag
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.compare.expressions import Expression
-from doe_dask.compare.formulas import INTERCEPT, Formula, Regressor
+from doe_dask.compare.formulas import INTERCEPT, Expression, Formula, Regressor
 from doe_dask.compare.names import ColumnValues
 from doe_dask.compare.regressions import Problem, independent
 

@@ -12,6 +12,7 @@ import pandas as pd
 from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.compare import estimate_tables
 from doe_dask.compare.comparison import Comparison
+from doe_dask.compare.figure import FIGURE_ENDINGS, draw_curves
 from doe_dask.compare.specification import Specification
 from doe_dask.compare.typesetting import inert, latex_note, latex_row
 from doe_dask.data.tables.destination import Outputs, check_ending
@@ -140,7 +141,7 @@ def plan_outputs(outs: Collection[str], studies: list[Specification], *, replace
     """Refuses what `write_comparisons` would, and so can be asked before the work."""
     paths = []
     for out in outs:
-        check_ending(out, [*_FORMATS, *estimate_tables.FIGURE_ENDINGS])
+        check_ending(out, [*_FORMATS, *FIGURE_ENDINGS])
         paths.append(out)
         if ending(out) in _FORMATS:
             paths += [_beside(out, table) for table in _BESIDE]
@@ -194,5 +195,5 @@ def write_comparisons(
                     outputs.write_text(_beside(name, table), _estimates(results, table, kind))
             else:
                 with outputs.file(name) as file:
-                    estimate_tables.draw_curves([r for r in results if r.study.against], file, kind)
+                    draw_curves([r for r in results if r.study.against], file, kind)
     return outputs.names

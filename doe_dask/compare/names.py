@@ -9,7 +9,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats
 from doe_dask.common.messages import InputError, nearest
-from doe_dask.compare.expressions import Expression
+from doe_dask.compare.formulas import Expression
 from doe_dask.data.tables import Table, cells
 from doe_dask.scores.lookup import Lookup
 from doe_dask.scores.sides import CAPABILITIES, STRENGTHS, Term, is_drawn, score_columns

@@ -10,8 +10,7 @@ import pandas as pd
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError
 from doe_dask.compare.design import Design, make_design
-from doe_dask.compare.expressions import Expression, as_categories, tokens
-from doe_dask.compare.formulas import Formula
+from doe_dask.compare.formulas import Expression, Formula, as_categories, tokens
 from doe_dask.compare.margins import Margin, ScoreMoves, predictions
 from doe_dask.compare.names import ColumnValues, Evaluated, Variables
 from doe_dask.compare.regressions import ESTIMATORS
