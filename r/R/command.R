@@ -28,6 +28,13 @@ as_utf8 <- function(text) {
   iconv(enc2utf8(text), "UTF-8", "UTF-8", sub = "byte")
 }
 
+# Nor can it pass such text to a command. This lasts until the caller returns.
+local_utf8 <- function(caller = parent.frame()) {
+  if (!(before <- Sys.getlocale("LC_CTYPE")) %in% c("C", "POSIX")) return(invisible())
+  suppressWarnings(Sys.setlocale("LC_CTYPE", "C.UTF-8"))
+  do.call(on.exit, list(call("Sys.setlocale", "LC_CTYPE", before), add = TRUE), envir = caller)
+}
+
 read_lines <- function(path) readLines(path, warn = FALSE, encoding = "UTF-8")
 
 find_doe <- function() {
@@ -63,8 +70,8 @@ call_doe <- function(command, arguments, options) {
   files <- tempfile(c("out", "err"))
   on.exit(unlink(files))
   doe <- find_doe()
+  local_utf8()
   words <- shQuote(c(command, as_options(options), "--", as_utf8(arguments)))
-  if (.Platform$OS.type == "unix") Encoding(words) <- "unknown" # passed on untranslated
   before <- Sys.getenv("PYTHONUTF8")
   on.exit(if (nzchar(before)) Sys.setenv(PYTHONUTF8 = before) else Sys.unsetenv("PYTHONUTF8"), TRUE)
   Sys.setenv(PYTHONUTF8 = "1")
@@ -113,6 +120,7 @@ check_data <- function(data) {
 
 # What `doe merge --json` says of the data. Its files are written to `folder`.
 call_merge <- function(data, run, folder, options) {
+  local_utf8()
   dir.create(folder)
   table <- file.path(folder, "doedask-data.parquet")
   columns <- stats::setNames(lapply(data, plain), as_utf8(names(data)))

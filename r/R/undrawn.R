@@ -52,9 +52,9 @@ as_numbers <- function(column) {
   as.numeric(if (is.character(values)) factor(values) else values)
 }
 
-# The same values in another order, without touching the user's random numbers.
+# Values from other rows, some repeated so that means change too. R's random numbers are untouched.
 shuffled <- function(data, names) {
-  rows <- order(sin(seq_len(nrow(data)) * 1e3))
+  rows <- ceiling(nrow(data) * sin(seq_len(nrow(data)) * 1e3)^2)
   with_columns(data, lapply(unclass(data)[names], function(column) {
     if (is.null(dim(column))) column[rows] else column[rows, , drop = FALSE]
   }))

@@ -1,5 +1,8 @@
 test_that("each row gets the run's own scores, at every lag and lead", {
-  added <- quietly(add_doe(dyads, run, directed = TRUE, lags = c(0, 5), leads = 1))
+  expect_warning(
+    added <- quietly(add_doe(dyads, run, directed = TRUE, lags = c(0, 5), leads = 1)),
+    "Did you mean directed = FALSE"
+  )
   stored <- function(row, shift) {
     file <- file.path(run$location, "scores/directed", paste0(row$year + shift, ".parquet"))
     scores <- nanoparquet::read_parquet(file)
@@ -50,6 +53,14 @@ test_that("an archive gives the same, whatever the letters in its path and in th
     wanted <- doe_pool(scored, run, \(d) fit(onset ~ pr_win_a, data = d))
     expect_equal(unname(pooled$refits), unname(wanted$refits), tolerance = 1e-5)
   }
+})
+
+test_that("names with accents also work in the C locale", {
+  withr::local_locale(LC_CTYPE = "C")
+  year <- rawToChar(charToRaw("ann\u00e9e")) # unmarked, as read from a script
+  odd <- stats::setNames(dyads, replace(names(dyads), 3, year))
+  expect_equal(quietly(add_doe(odd, run, FALSE, year = year))$pr_win_a, scored$pr_win_a)
+  expect_identical(Sys.getlocale("LC_CTYPE"), "C")
 })
 
 test_that("state-years get the strengths that pairs get, and can be pooled", {

@@ -69,6 +69,12 @@ test_that("fixest agrees with glm, and takes fixed effects", {
   expect_equal(within$refits[, "pr_win_a"], dummies$refits[, "pr_win_a"])
 })
 
+test_that("a statistic with no formula is pooled over the scores that it uses", {
+  means <- \(d) colMeans(d[c("pr_win_b", "pr_win_b_lag5")], na.rm = TRUE)
+  found <- doe_pool(scored, run, means, vcov = \(m) diag(0, 2), coef = identity)
+  expect_true(all(errors(found) > 0))
+})
+
 test_that("a cluster that is NULL is an error", {
   none <- \(m) sandwich::vcovCL(m, cluster = m$data$pair)
   expect_error(doe_pool(scored, run, power_shift, none), "NULL", class = "doe_input_error")
