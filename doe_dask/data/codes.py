@@ -322,6 +322,7 @@ def refuse_other_system(
         or len(misfits[rival]) > uses["code"].nunique() / 2
         or not changed.any()
     ):
+        _refuse_no_system(table, columns, set(uses["code"]), own, option, states)
         return
     lines = ["The codes that only one of the two uses in their years:"]
     lines += [f"  {s}: {', '.join(sorted(m)[:_MOST_SHOWN]) or 'none'}" for s, m in marks.items()]
@@ -334,6 +335,31 @@ def refuse_other_system(
         when = f" in {use['year']}" if use["year"] else ""
         lines.append(f"  row {table.lines[use['row']]}: {use['code']}{when} is {meant}")
     raise _foreign(table, rival, codes, "\n".join(lines), option)
+
+
+def is_made_up(states: Iterable[int]) -> bool:
+    """Whether these are the states of another world, where COW's list tells nothing of a code."""
+    return len(set(states) - set(common_names())) > _FEW_STRAYS
+
+
+def _refuse_no_system(
+    table: Table,
+    columns: Sequence[StateColumn],
+    used: set[str],
+    codes: CodeSystem,
+    option: str,
+    states: Iterable[int],
+) -> None:
+    """Of a publisher's own numbers, a few are a state's by chance."""
+    known = {*meanings_in(codes), *meanings_in("gw")}  # theirs has the strays in COW's own files
+    unknown = sorted(filter(str.isdecimal, used - known), key=int)
+    if len(unknown) > max(_FEW_STRAYS, len(used) / 2) and not is_made_up(states):
+        raise InputError(
+            f"{table.name}: {len(unknown):,} of the {len(used):,} codes in "
+            f"{' and '.join(repr(column.header) for column in columns)} are not among "
+            f"{_SYSTEMS[codes].title} ({', '.join(unknown[:_MOST_SHOWN])}), so the others may "
+            f"match by chance. Name another column, or the right system with {option}."
+        )
 
 
 def _uses(columns: Sequence[StateColumn], years: Sequence[Ints | Floats]) -> pd.DataFrame:

@@ -10,12 +10,14 @@ from doe_dask.common.arrays import Bools
 from doe_dask.common.messages import InputError
 from doe_dask.data.codes import (
     StateColumn,
+    is_made_up,
     look_up,
     read_columns,
     refuse_other_system,
     state_column,
     state_columns,
 )
+from doe_dask.data.countries import common_names
 from doe_dask.data.exclusions import NO_YEAR, refuse_many, stateless_rows
 from doe_dask.data.tables import cells
 from doe_dask.data.tables.table import END, START, Table, plain
@@ -73,10 +75,20 @@ def keyed_rows(table: Table, spec: Covariates, panel: pd.DataFrame, place: str) 
     years = [np.nan_to_num(y, nan=n) for y, n in zip(years, (1, panel["year"].max()), strict=False)]
     refuse_other_system(table, states, years, spec.codes, option, panel["ccode"].unique())
     stateless = stateless_rows(table, states, spec.codes)
+    in_our_years = years[-1] >= panel["year"].min() if years else True
     for state in states:
-        refuse_absent(table, state.unknown, state.header, spec, place)
+        unknown = state.unknown | (_strangers(state, panel) & in_our_years)
+        refuse_absent(table, unknown, state.header, spec, place)
     keyed = keyed.without(stateless)
     return keyed if is_static(spec) else _with_years(keyed, spec, place)
+
+
+def _strangers(state: StateColumn, panel: pd.DataFrame) -> Bools:
+    """Any number is read as COW's, but in these rows neither COW nor the capabilities have it."""
+    states = panel["ccode"].unique()
+    known = {*states, *common_names()}
+    strange = [any(m.ccode not in known for m in meanings or ()) for meanings in state.meanings]
+    return np.array(strange)[state.cell] & (not is_made_up(states))
 
 
 def refuse_absent(
@@ -90,7 +102,9 @@ def refuse_absent(
     """In a table with `absent`, to leave a row out would be to say that it was never there."""
     if sparse := [name for name, column in spec.columns.items() if column.absent is not None]:
         result = f"would wrongly get {place}.columns.{sparse[0]}.absent"
-        table.refuse(rows, header, f"{problem} {result}. Correct the row, or delete it")
+        table.refuse(
+            rows, header, f"{problem} {result}. Correct or delete it, or check {place}.codes"
+        )
 
 
 def _without_headings(keyed: KeyedRows) -> KeyedRows:

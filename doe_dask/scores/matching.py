@@ -11,11 +11,11 @@ from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.codes import read_states, state_column, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.table import Table, has_dyad_columns
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.lookup import Lookup
-from doe_dask.scores.sides import Sides
+from doe_dask.scores.sides import FOR_STATES, Sides
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -72,10 +72,17 @@ def read_dyads(
             "a row for each. Use reshape long in Stata, or tidyr::pivot_longer in R."
         )
     codes = codes or ("cow" if run.manifest.simulated else None)
-    headers = (state_column(table, keys, codes),) if by_state else state_columns(table, keys, codes)
+    try:
+        headers = (
+            (state_column(table, keys, codes),) if by_state else state_columns(table, keys, codes)
+        )
+    except InputError as error:
+        if by_state or has_dyad_columns(table, keys):
+            raise
+        raise InputError(f"{error} {FOR_STATES}") from None
     year_header = table.column(keys.year or "year")
     year = np.nan_to_num(table.dates(year_header, gaps="(?s).*")[0]).astype(np.int64)
-    states = read_states(table, headers, year, codes)
+    states = read_states(table, headers, year, codes, states=run.table(TableName.STATES)["ccode"])
     a, b = states.ccodes[0], states.ccodes[-1]
     gaps = {
         "the year is missing, or is neither of four digits nor a date": year == 0,

@@ -27,6 +27,7 @@ from doe_dask.scores.matching import Unmatched
 from doe_dask.scores.recognition import Held, made_earlier, recognise
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import (
+    FOR_STATES,
     WHICH_DIRECTION,
     Sides,
     Term,
@@ -66,7 +67,7 @@ class Request(Wanted):
         if self.by_state and (self.initiator_probability is not None or self.relevant):
             raise InputError("An initiator and political relevance belong to pairs, not --states.")
         if self.directed is None and self.scores and not self.by_state:
-            raise InputError(WHICH_DIRECTION)
+            raise InputError(f"{WHICH_DIRECTION} {FOR_STATES}")
         return Sides(False if self.directed is None else self.directed, self.initiator_probability)
 
     @property

@@ -22,6 +22,7 @@ WHICH_DIRECTION = (
     "Say --directed (in Python, directed=True) if the first state of each row is the (would-be) "
     "initiator, and --undirected (directed=False) if not."
 )
+FOR_STATES = "To add strengths to a table with one state a row, use merge --states (by_state=True)."
 SIMULATED = ScoreColumn("simulated", "bool", layout.SIMULATED_NOTICE)
 
 

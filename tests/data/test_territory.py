@@ -320,3 +320,23 @@ def test_a_united_state_under_its_old_number_is_not_absent(old, united):
     assert of_pairs(join(text, *settings, codes="gw"), (2, united, 2000)) == [1]
     study = join(f"{text}2,{united},2000,3\n", *settings, codes="cow")
     assert of_pairs(study, (2, united, 2000)) == [3]
+
+
+@pytest.mark.parametrize("codes", [None, "cow", "gw", "polity", "iso-numeric"])
+def test_a_publishers_own_numbers_stop_whatever_is_declared(codes):
+    ids = range(1, 200)
+    with pytest.raises(InputError, match="of the 199 codes in 'ccode' are not among"):
+        join("ccode,year,v\n" + "".join(f"{k},2000,1\n" for k in ids), (2000, 2000), codes=codes)
+    with pytest.raises(InputError, match="may match by chance"):
+        merged("".join(f"{k},2,2000\n" for k in ids), codes)
+
+
+@pytest.mark.parametrize("codes", [None, "cow"])
+def test_a_number_that_is_no_states_never_leaves_a_state_absent(codes):
+    text = "ccode,year,v\n2,2000,1\n751,2000,1\n"
+    assert at(join(text, (2000, 2000), codes=codes), (2, 2000)) == [1]
+    with pytest.raises(InputError, match=r"row 3.*'751'.*would wrongly get"):
+        join(text, (2000, 2000), v={"absent": 0}, codes=codes)
+    # A state of COW's that these capabilities lack is no stranger.
+    study = join(text.replace("751", "20"), (2000, 2000), v={"absent": 0}, codes=codes)
+    assert at(study, (2, 2000), (750, 2000)) == [1, 0]

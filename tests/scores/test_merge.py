@@ -149,3 +149,10 @@ def test_the_command_wants_a_direction(demo_run, doe, tmp_path):
     assert refused.returncode == 2 and "--undirected" in refused.stderr
     assert "SIMULATED" in doe(*arguments, "--undirected").stdout
     np.testing.assert_array_equal(pd.read_stata(tmp_path / "out.dta")[SCORES], stored[SCORES])
+
+
+@pytest.mark.parametrize("directed", [None, True, False])
+def test_a_table_of_state_years_is_pointed_to_states(run, tmp_path, directed):
+    rows = pd.DataFrame({"ccode": [2], "year": [1995]})
+    with pytest.raises(InputError, match="use merge --states"):
+        merge_scores(run, rows, tmp_path / "out.csv", directed=directed)
