@@ -21,7 +21,7 @@ from doe_dask.store import layout, undirected
 from doe_dask.store.columns import IF_DECIDED, ScoreColumn, if_decided
 from doe_dask.store.draws import draws_by_year, draws_held, require_draw
 from doe_dask.store.files import FileIndex, Store, ZippedStore, matches
-from doe_dask.store.manifest import Manifest
+from doe_dask.store.manifest import SCORES, Manifest
 from doe_dask.store.score_files import parquet_frame
 from doe_dask.store.strengths import Strengths
 
@@ -32,9 +32,31 @@ def describe_file(content: bytes) -> tuple[int, str]:
     return len(content), sha256(content)
 
 
+def named_like_results(store: Store, part: str | None = None) -> set[str]:
+    """Those of one part, or of any."""
+
+    def maker(path: str) -> str:
+        return next((p for p in layout.OTHER_PARTS if path.startswith(f"tables/{p}")), SCORES)
+
+    return {
+        path
+        for folder, name in layout.RESULT_NAMES.items()
+        for path in store.sizes(folder)
+        if name.fullmatch(path.removeprefix(f"{folder}/")) and part in (None, maker(path))
+    }
+
+
+def encoded_index(index: FileIndex) -> bytes:
+    return json.dumps(index, sort_keys=True, indent=0).encode()
+
+
 def read_index(store: Store, manifest: Manifest, part: str) -> FileIndex | None:
+    """A lost list is made again from the files, if run.json's hash of it shows them unchanged."""
     content = store.read(layout.index_path(part))
-    return json.loads(content) if content and sha256(content) == manifest.parts[part] else None
+    if content and sha256(content) == manifest.parts[part]:
+        return json.loads(content)
+    index = {p: describe_file(store.read(p) or b"") for p in named_like_results(store, part)}
+    return index if sha256(encoded_index(index)) == manifest.parts[part] else None
 
 
 class Run:

@@ -1,7 +1,6 @@
 """Making one part of a run folder, or its drawings, while what is there stays whole."""
 
 import io
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,7 +18,14 @@ from doe_dask.store.claim import CLAIMS, Claim, blaming_the_folder, claimed
 from doe_dask.store.files import FileIndex, Store, ZippedStore
 from doe_dask.store.manifest import SCORES, Manifest
 from doe_dask.store.publishing import Publication, Staging, finish_interrupted
-from doe_dask.store.run import Run, describe_file, open_run, read_index
+from doe_dask.store.run import (
+    Run,
+    describe_file,
+    encoded_index,
+    named_like_results,
+    open_run,
+    read_index,
+)
 
 _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "Desktop.ini", "lost+found"}
 _DRAWINGS = layout.index_path("report")
@@ -74,32 +80,10 @@ class Draft(Run):
         return (self.staging if path in self._new else self.store).read(path)
 
 
-def _named_like_results(store: Store, part: str | None = None) -> set[str]:
-    """Those of one part, or of any."""
-
-    def maker(path: str) -> str:
-        return next((p for p in layout.OTHER_PARTS if path.startswith(f"tables/{p}")), SCORES)
-
-    return {
-        path
-        for folder, name in layout.RESULT_NAMES.items()
-        for path in store.sizes(folder)
-        if name.fullmatch(path.removeprefix(f"{folder}/")) and part in (None, maker(path))
-    }
-
-
-def _encoded(index: FileIndex) -> bytes:
-    return json.dumps(index, sort_keys=True, indent=0).encode()
-
-
 def _mended_index(store: Store, manifest: Manifest, part: str) -> FileIndex | None:
-    """A lost list is made again from the files, if run.json's hash of it shows them unchanged."""
-    if (index := read_index(store, manifest, part)) is not None:
-        return index
-    index = {p: describe_file(store.read(p) or b"") for p in _named_like_results(store, part)}
-    if sha256(_encoded(index)) != manifest.parts[part]:
-        return None
-    store.write(layout.index_path(part), _encoded(index))
+    index, path = read_index(store, manifest, part), layout.index_path(part)
+    if index is not None and sha256(store.read(path) or b"") != manifest.parts[part]:
+        store.write(path, encoded_index(index))
     return index
 
 
@@ -149,10 +133,13 @@ class RunWriter:
             )
         for part in sorted(self._indexes.keys() - self._lasting_parts()):
             if changes := upgrades(self.old, self.wanted, part, self.part):
+                state = "whole, and every command reads them"
+                if part in self._damaged:
+                    state = "damaged, and only that software or your backup can mend them"
                 raise InputError(
-                    f"other software made the {part} in {self.folder}: {'; '.join(changes)}. New "
-                    f"results may differ. Choose another --out to keep the old ones, or add "
-                    "--replace to discard them. Only that software can mend or extend them."
+                    f"other software made the {part} in {self.folder}: {'; '.join(changes)}. "
+                    f"Those results are {state}. New ones may differ, so choose another --out for "
+                    "them, or add --replace only if you mean to discard the old."
                 )
 
     def already_whole(self) -> Run | None:
@@ -174,8 +161,8 @@ class RunWriter:
         tidy = old and (old.format_version > 1 or all(old.parts.values()))
         lost = [part for part, index in self._indexes.items() if index is None]
         if old and tidy and (old.status == "complete" or not lost):
-            return {path for part in lost for path in _named_like_results(self.folder, part)}
-        return _named_like_results(self.folder).difference(*filter(None, self._indexes.values()))
+            return {path for part in lost for path in named_like_results(self.folder, part)}
+        return named_like_results(self.folder).difference(*filter(None, self._indexes.values()))
 
     def add(self, files: Mapping[str, bytes]) -> None:
         self.files |= _stage(self.store, files)
@@ -192,7 +179,7 @@ class RunWriter:
 
     def draft(self) -> Draft:
         self.files = {p: d for p, d in self.files.items() if not p.startswith(f"{layout.WORK}/")}
-        self.manifest.parts[self.part] = sha256(_encoded(self.files))
+        self.manifest.parts[self.part] = sha256(encoded_index(self.files))
         self.manifest.status = "complete"
         lasting: FileIndex = {}
         for part in self._lasting_parts():
@@ -206,7 +193,7 @@ class RunWriter:
         before, lasting = Drawings.read(self.folder, self.old), self._lasting_parts()
         charts = before.fan_charts if "forecast" in lasting else []
         records = Drawings(report=draft.report, fan_charts=charts).record()
-        records[layout.index_path(self.part)] = _encoded(self.files)
+        records[layout.index_path(self.part)] = encoded_index(self.files)
         outdated = {*records, *before.report, *before.fan_charts} - set(charts)
         unrecorded = {*self._unrecorded(), *before.guessed}
         for part in self._indexes.keys() - lasting:

@@ -143,7 +143,6 @@ def test_scores_deleted_during_the_run_are_noticed(bench, run_here, undisturbed)
         ("scores/directed/1993.parquet", alter, {"score": 1}),
         ("scores.zarr/.zmetadata", Path.unlink, {}),
         ("model/*.npz", cut_short, {}),
-        ("checksums/scores.json", cut_short, {}),
     ],
 )
 def test_a_damaged_run_is_refused_and_mended(

@@ -63,9 +63,22 @@ def test_a_rerun_keeps_an_earlier_versions_scores_and_mends_their_records(run, r
     before = run.scores(directed=True)
     if records_lost:
         shutil.rmtree(Path(run.store.url, "checksums"))
-    with pytest.raises(InputError, match=r"other software made .* add --replace"):
-        run_job(run.job, run.store.url)
     assert open_run(run.store.url).scores(directed=True).equals(before)
+    assert Path(run.store.url, "checksums").exists() != records_lost  # reading writes nothing
+    with pytest.raises(InputError, match=r"other software made .* are whole, and every command"):
+        run_job(run.job, run.store.url)
+    assert Path(run.store.url, "checksums/scores.json").exists()
+    assert open_run(run.store.url).scores(directed=True).equals(before)
+
+
+def test_lost_checksums_do_not_hide_a_changed_result(run):
+    shutil.rmtree(Path(run.store.url, "checksums"))
+    path = min(Path(run.store.url).glob("scores/directed/*.parquet"))
+    path.write_bytes(path.read_bytes()[::-1])
+    with pytest.raises(InputError, match="is damaged"):
+        open_run(run.store.url)
+    with pytest.raises(InputError, match="damaged, and only that software or your backup"):
+        run_job(run.job, run.store.url)
 
 
 @pytest.mark.parametrize("name", RECORDS)
