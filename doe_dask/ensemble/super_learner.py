@@ -113,8 +113,9 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
     The convex combination of classifiers that has the least out-of-fold log loss.
 
     After `fit`, `weights_` and `cv_loss_` go by name, and `failures_` names each candidate that
-    could not fit the data, with its error; each also gives a `FitFailedWarning`. A data frame
-    reaches the candidates as a data frame. `set_params` takes `NAME` and `NAME__setting`.
+    could not fit the data, with its error; each also gives a `FitFailedWarning`. If only a
+    constant model is left, `fit` raises a `ValueError`. A data frame reaches the candidates as a
+    data frame. `set_params` takes `NAME` and `NAME__setting`.
 
     Parameters
     ----------
@@ -275,6 +276,12 @@ class SuperLearner(ClassifierMixin, BaseEstimator):
         fitted, learners = fit_in_memory(plan, lambda _: X, run, keeps_folds=False)
         [stack], fits = fitted.stacks.values(), fitted.fits
         self.failures_ = {name: fit.error for name in fits for fit in fits[name] if fit.error}
+        left = (each for name, each in self._named().items() if name not in self.failures_)
+        if self.failures_ and all(isinstance(each, DummyClassifier) for each in left):
+            raise ValueError(
+                f"only a constant model could be fitted, since the others failed: {self.failures_}."
+                " If X has text, encode it first, as with pandas.get_dummies or a OneHotEncoder."
+            )
         for name, error in self.failures_.items():
             warnings.warn(f"the candidate {name} gets no weight: {error}", FitFailedWarning, 2)
         self.weights_ = {name: stack.weights.get(name, 0.0) for name in fits}

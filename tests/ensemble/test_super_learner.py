@@ -195,6 +195,12 @@ def test_a_failed_candidate_is_named_and_gets_no_weight():
     assert "n_neighbors" in model.failures_["broken"]
 
 
+def test_text_that_leaves_only_a_constant_model_is_refused():
+    frame = pd.DataFrame(X).add_prefix("x").assign(region=np.resize(["Asia", "Europe"], len(X)))
+    with pytest.raises(ValueError, match=r"only a constant model.*encode it first"):
+        SuperLearner(folds=2).fit(frame, Y)
+
+
 def test_fails_when_every_candidate_does():
     with pytest.raises(RunError, match=r"(?s)every candidate failed.*broken"):
         SuperLearner([BROKEN], folds=3).fit(X, Y)
