@@ -169,6 +169,11 @@ def run_summary(run: Run) -> str:
         body.append(
             f"Scores cover {run.years[0]} to {run.years[-1]}{draws}. Their id is {run.scores_id}."
         )
+    if prl["super_learner_corrected"] <= 0:
+        body.append(
+            "NO SKILL: the ensemble does not beat the null model, which gives every pair the same "
+            "chances. Do not rely on these scores. More events, as from more years, may help."
+        )
     return _summary(run, TableName.FAILURES, body)
 
 

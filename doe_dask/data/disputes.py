@@ -23,8 +23,8 @@ _POSITIONS = {code: DISPUTE_OUTCOMES.classes.index(name) for code, name in _CLAS
 
 def read_disputes(
     disputes: Table, participants: Table, panel: pd.DataFrame, data: Data
-) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The training events, sorted by dispute number, and the disputes left out by reason."""
+) -> tuple[pd.DataFrame, dict[str, int], list[str]]:
+    """The training events by dispute number, the disputes left out by reason, and any warning."""
     _require_same_disputes(disputes, participants)
     crowded = "more than one state on a side"
     if data.sample == "originators":
@@ -38,6 +38,7 @@ def read_disputes(
     states = sides["nunique"].to_numpy(float)
     events[["ccode_a", "ccode_b"]] = sides["first"].fillna(0).to_numpy(np.int64)
     unknown_side = events["event"].isin(members["event"][members["side"].isna()]).to_numpy()
+    years = events["year"].to_numpy()
     reasons = {
         "a participant's side is missing": unknown_side,
         "no state on one side": np.isnan(states).any(axis=1),
@@ -46,9 +47,12 @@ def read_disputes(
         "outcome is missing": events["outcome"].isna().to_numpy(),
         "outcome is not a victory, yield or stalemate": ~np.isin(events["outcome"], list(_CLASSES)),
         "hostility is missing or below data.min_hostility": ~events["hostile"].to_numpy(),
-        **year_reasons(events["year"].to_numpy(), panel, data.years),
+        **year_reasons(years, panel, data.years),
     }
     usable, left_out = leave_out(disputes.name, reasons)
+    in_any_year, _ = leave_out(disputes.name, reasons | year_reasons(years, panel, None))
+    decided = np.isin(events["outcome"], list(WINS))
+    notes = _sharp_cut(int((decided & usable).sum()), int((decided & in_any_year).sum()))
     events = events[usable].reset_index(drop=True)
     events["outcome"] = events["outcome"].map(_POSITIONS)
     require_two_classes(disputes.name, events["outcome"].to_numpy())
@@ -56,7 +60,16 @@ def read_disputes(
     year = members["event"].map(events.set_index("event")["year"])
     used = year.notna().to_numpy()
     require_capabilities(participants.where(used), "ccode", year[used].to_numpy(np.int64), panel)
-    return events[["event", "ccode_a", "ccode_b", "year", "end_year", "outcome"]], left_out
+    return events[["event", "ccode_a", "ccode_b", "year", "end_year", "outcome"]], left_out, notes
+
+
+def _sharp_cut(kept: int, decided: int) -> list[str]:
+    said = (
+        f"data.years keeps only {kept:,} of the {decided:,} decided disputes, from which the "
+        "models learn who wins. If a covariate's years set that limit, it may cost more than the "
+        "covariate adds."
+    )
+    return [said] if kept < decided / 2 else []
 
 
 def dispute_rows(table: Table, min_hostility: int) -> pd.DataFrame:

@@ -71,11 +71,12 @@ def _without_covariates(
         table = inputs.read(job.events.file)
         sources.append(releases.other_source("events", table, job.events))
         events, outcomes, left_out, notes = read_events(table, job.events, panel, job.data.years)
+        notes = [f"events: {note}" for note in notes]
     else:
         pair = tables["disputes"], tables["participants"]
         sources += releases.dispute_sources(*pair)
-        events, left_out = read_disputes(*pair, panel, job.data)
-        outcomes, notes = DISPUTE_OUTCOMES, []
+        events, left_out, notes = read_disputes(*pair, panel, job.data)
+        outcomes = DISPUTE_OUTCOMES
     naming = [table for role, table in tables.items() if role != "disputes"]
     if job.simulation:
         sources[: len(tables)] = [
@@ -93,7 +94,7 @@ def _without_covariates(
         states=name_states(panel["ccode"], naming),
         sources=tuple(sources),
         simulated=job.simulation is not None,
-        notes=tuple(f"events: {note}" for note in notes),
+        notes=tuple(notes),
         participants=tables.get("participants"),
         disputes=tables.get("disputes"),
     )

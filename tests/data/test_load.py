@@ -177,3 +177,10 @@ def test_the_simulated_world_follows_its_probabilities_and_not_cinc():
     ratio = np.log(a / b)[:, None]
     by_cinc = LogisticRegression().fit(ratio, events["outcome"]).predict_proba(ratio)
     assert log_loss(events["outcome"], truth) < 0.8 * log_loss(events["outcome"], by_cinc)
+
+
+def test_years_that_lose_most_decided_disputes_are_warned_of(data_dir):
+    names = "NMC-70-abridged.csv", *MID_5
+    [note] = load(names, data_dir, [1961, 2022]).notes
+    assert "only 54 of the 259 decided disputes" in note
+    assert not load(names, data_dir, [1850, 2022]).notes
