@@ -39,7 +39,8 @@ def show(
     print(_ORDER[directed])
     print(opened.manifest.hold_out_notice)
     if "change_if_decided" in scores:
-        change = "The change is from what the two sides' strongest members would get alone."
+        a, b = (side.split(" + ")[0] for side in scores.attrs["sides"])
+        change = f"The change is from {a} against {b}, the first-named members, alone."
         print(change, *why_no_errors(opened), sep="\n")
     has_errors = any(column.name.startswith("se_") for column in opened.columns)
     # Beside standard errors, the far smaller spread over imputations would only mislead.
@@ -119,6 +120,8 @@ def score(
     if opened.manifest.simulated:
         print(SIMULATED_NOTICE)
     print(_ORDER[directed], *why_no_errors(opened), sep="\n")
+    if result.layout.members > 1 and opened.manifest.outcomes.has_winner:
+        print("A coalition's change is from the two sides' first-named members alone.")
     for name, state in result.settled.items():
         print(f"{name!r} is taken for {state}.")
     for column, count in result.given.items():

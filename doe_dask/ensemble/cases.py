@@ -20,6 +20,8 @@ from doe_dask.learners.base import Learner
 _CINC = len(COMPONENTS)
 _SUMMED = slice(_CINC + 1)
 _PAIRS_AT_ONCE = 50_000  # fewer would call each fold's fits too often, and more take memory
+_SAMPLE = 400  # pairs a year, to find its stretch
+FLAT = 0.01  # log odds that vary less than this have no slope to mend
 
 DrawModel: TypeAlias = tuple[Model, dict[str, Learner]]  # with its learners, by name
 
@@ -38,18 +40,19 @@ class Cases:
     states: Floats  # (cases, sides, state variables)
     dyads: Floats  # (cases, dyadic covariates)
     partners: Ints  # (cases, sides, the most of any case): rows of the world, and then -1
+    first_named: Ints  # (cases, sides): the codes of the real pair, which changes are measured from
 
     @classmethod
     def of_states(cls, world: World, year: Ints, members: Ints) -> Self:
         """As the run has them. `members` is codes by (case, side), or (case, side, member)."""
         members = members.reshape(len(year), 2, members.shape[2] if members.ndim > 2 else 1)
-        rows = world.find(members, year[:, None, None])
+        rows, named = world.find(members, year[:, None, None]), members[..., 0]
         strength = np.where(rows >= 0, world.draws[:, rows, _CINC].mean(axis=0), -np.inf)
         order = np.lexsort((-members, -strength), axis=2)
         members, rows = (np.take_along_axis(values, order, axis=2) for values in (members, rows))
         states = np.full((len(year), 2, len(world.scales.states)), np.nan)
         dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
-        return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:])
+        return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:], named)
 
     @classmethod
     def of_sides(cls, world: World, year: Ints, a: Sequence[int], b: Sequence[int]) -> Self:
@@ -79,7 +82,7 @@ class Cases:
         given = ~np.isnan(self.states).all(axis=(1, 2)) | ~np.isnan(self.dyads).all(axis=1)
         return np.asarray(given | (self.partners >= 0).any(axis=(1, 2)))
 
-    def real(self) -> Self:
+    def alone(self) -> Self:
         """Each side's strongest member alone, with the run's own values."""
         states, dyads = (np.full_like(given, np.nan) for given in (self.states, self.dyads))
         return replace(self, states=states, dyads=dyads, partners=self.partners[..., :0])
@@ -89,7 +92,7 @@ class Cases:
 
     def turned_round(self) -> Self:
         """With B as the initiator. Values given for the pair hold in both orders."""
-        by_side = ("ccodes", "rows", "states", "partners")
+        by_side = ("ccodes", "rows", "states", "partners", "first_named")
         return replace(self, **{name: getattr(self, name)[:, ::-1] for name in by_side})
 
     def stored_dyads(self, world: World) -> Floats:
@@ -174,6 +177,10 @@ def log_mean_share(raw: Floats, totals: Floats) -> Floats:
     return np.log(np.maximum(shares.mean(axis=-1), 1e-12))
 
 
+def _of_mean_chance(log_odds: Floats) -> Floats:
+    return np.log(expit(log_odds).sum(axis=0) / expit(-log_odds).sum(axis=0))
+
+
 def who_wins(model: Model, load: LoadLearner, world: str) -> DrawModel:
     """As much of a draw's model as the errors of what-ifs need: the full fits on who wins."""
     members = tuple(m for m in model.members if m.fold == ALL_EVENTS and m.stage != DECIDED)
@@ -251,21 +258,40 @@ class CaseScorer:
                     log_odds[k, rows] = np.log(win_a / win_b)
         return log_odds
 
-    def wins(self, orders: Sequence[Cases], scores: Sequence[Floats] = ()) -> Floats:
+    def stretches(self, year: Ints) -> Floats:
+        """
+        The factor by which the stored draws of each of these years were stretched, so that their
+        mean varies between pairs as much as the scores do. A sample of the year's pairs gives it.
+        """
+        if not self.draws() or self.model.questions[-1].stage != WINNER:
+            return np.ones(len(year))
+        world, (years, at) = self.world.only(0), np.unique(year, return_inverse=True)
+        samples = [Cases.at_random(world, (y, y), _SAMPLE, np.random.default_rng(0)) for y in years]
+        in_year = np.repeat(years, [len(sample.year) for sample in samples])
+        cases = Cases.of_states(world, in_year, np.vstack([sample.ccodes for sample in samples]))
+        scorer, cases = replace(self, world=world), replace(cases, ccodes=0 * cases.ccodes)
+        wanted = np.log(np.divide(*chances(scorer.probabilities(cases), self.model.outcomes)))
+        both = np.c_[wanted, _of_mean_chance(scorer.drawn_log_odds(cases))]
+        wanted, drawn = np.transpose([both[in_year == y].std(axis=0) for y in years])
+        return np.divide(wanted, drawn, out=np.ones_like(drawn), where=drawn > FLAT)[at]
+
+    def wins(
+        self, orders: Sequence[Cases], scores: Sequence[Floats] = (), stretch: Floats | float = 1.0
+    ) -> Floats:
         """
         A's chance if one side wins, of shape (1 + draws, cases): the score, and then each draw's.
 
         `orders` has the cases, and for undirected chances also the cases turned round. `scores`
-        has their probabilities, if those are known. The draws are moved on the scale of log odds,
-        so that their mean is the score.
+        has their probabilities, if those are known. The draws' log odds are centred on the score,
+        and their distances from it are multiplied by `stretch`.
         """
         sums = np.zeros((2, 1 + len(self.draws()), len(orders[0].year)))
         for side, cases in enumerate(orders):
             probabilities = scores[side] if scores else self.probabilities(cases)
             win_a, win_b = chances(probabilities, self.model.outcomes)
             strays = np.vstack([np.zeros_like(win_a), self.drawn_log_odds(cases)])
-            strays[1:] -= strays.sum(axis=0) / max(len(strays) - 1, 1)
-            initiator = expit(np.log(win_a / win_b) + strays)
+            strays[1:] -= _of_mean_chance(strays[1:]) if len(strays) > 1 else 0
+            initiator = expit(np.log(win_a / win_b) + stretch * strays)
             sums[side] += (win_a + win_b) * initiator
             sums[1 - side] += (win_a + win_b) * (1 - initiator)
         return sums[0] / (sums[0] + sums[1])

@@ -137,7 +137,7 @@ def _hybrids(world: World, case: Cases, kept: Bools) -> tuple[World, Cases]:
     rest = share * (own[..., _CINC] - of_own) + (1 - share) * (copied[..., _CINC] - of_copied)
     values[..., _CINC] = of_hybrid + rest
 
-    cases = case[np.zeros(2 * len(kept), int)].real()
+    cases = case[np.zeros(2 * len(kept), int)].alone()
     imputers: Any = [
         [_AsForRealStates(world, draw, j) for j in range(len(world.dyad_columns))]
         for draw in range(len(real))

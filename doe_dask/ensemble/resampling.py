@@ -10,6 +10,7 @@ import numpy as np
 from doe_dask.common.arrays import Floats, Ints, RunningSpread, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.candidates import Library
+from doe_dask.ensemble.cases import FLAT
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.losses import FLOOR
 from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
@@ -20,7 +21,6 @@ from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 
 MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
-_FLAT = 0.01  # log odds that vary less than this have no slope to mend
 
 ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
 
@@ -85,7 +85,7 @@ def _centring_shifts(model: Model, scores: YearScores, means: Sequence[Floats]) 
         stretch, shift = np.ones_like(drawn), wanted - drawn
         if asking.stage == WINNER and shared.any():
             wanted, drawn = wanted[:, shared], drawn[:, shared]
-            slope = wanted.std() / drawn.std() if drawn.std() > _FLAT else 1.0
+            slope = wanted.std() / drawn.std() if drawn.std() > FLAT else 1.0
             stretch[:, shared], shift[:, shared] = slope, wanted.mean() - slope * drawn.mean()
         centrings.append(np.array([stretch, shift], np.float32))
     return centrings

@@ -11,7 +11,7 @@ import pandas as pd
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
 from doe_dask.data.states import state_label
-from doe_dask.data.study import Outcomes
+from doe_dask.data.study import Outcomes, dyad_keys
 from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel
 from doe_dask.scores.probes import TOLERANCE, drawn_at, drift, drift_from_results
 from doe_dask.store import layout
@@ -24,7 +24,7 @@ from doe_dask.store.run import Run
 _ADDED = {
     IF_DECIDED.name: IF_DECIDED.label,
     "se_win_a_if_decided": "Standard error of pr_win_a_if_decided, from the draws",
-    "change_if_decided": "pr_win_a_if_decided, less that of the real pair of states",
+    "change_if_decided": "pr_win_a_if_decided, less that of the two first-named states as they are",
     "se_change_if_decided": "Standard error of change_if_decided, from the draws",
 }
 
@@ -136,10 +136,16 @@ def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
 
 def _changes(scorer: CaseScorer, orders: list[Cases], scores: list[Floats]) -> dict[str, Floats]:
     """The change is empty for a row that has no real pair to be compared with."""
-    wins, is_pair = scorer.wins(orders, scores), (orders[0].rows >= 0).all(axis=1)
+    cases, stretch = orders[0], scorer.stretches(orders[0].year)
+    wins, is_pair = scorer.wins(orders, scores, stretch), (cases.rows >= 0).all(axis=1)
     change = np.where(is_pair, np.zeros_like(wins), np.nan)
-    if (rows := is_pair & orders[0].hypothetical).any():
-        change[:, rows] = wins[:, rows] - scorer.wins([cases[rows].real() for cases in orders])
+    if len(rows := np.flatnonzero(is_pair & cases.hypothetical)):
+        # Many what-ifs are usually about one real pair, which is scored once.
+        pairs = dyad_keys(cases.first_named[rows, 0], cases.first_named[rows, 1], cases.year[rows])
+        _, first, again = np.unique(pairs, return_index=True, return_inverse=True)
+        once = rows[first]
+        real = [Cases.of_states(scorer.world, o.year[once], o.first_named[once]) for o in orders]
+        change[:, rows] = wins[:, rows] - scorer.wins(real, stretch=stretch[once])[:, again]
     columns = {"change_if_decided": change[0]}
     if len(wins) > 1:
         columns["se_win_a_if_decided"] = wins[1:].std(axis=0, ddof=1)

@@ -276,12 +276,44 @@ def test_a_what_if_has_its_change_and_both_errors(staged_run, scored, directed):
     assert 0 < small["se_change_if_decided"].mean() < small["se_win_a_if_decided"].mean() / 4
 
 
-def test_a_coalitions_change_is_from_its_strongest_member(staged_run):
-    joined = show_dyad(staged_run, "1+3", 2, years=[1980]).iloc[0]
-    alone = show_dyad(staged_run, joined["ccode_a"], 2, years=[1980]).iloc[0]
-    change = joined["pr_win_a_if_decided"] - alone["pr_win_a_if_decided"]
-    assert joined["change_if_decided"] == pytest.approx(change)
-    assert min(change, joined["se_change_if_decided"], joined["se_win_a_if_decided"]) > 0
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_coalitions_change_is_from_its_first_named_member(staged_run, scored, directed):
+    options = {"years": [1980], "directed": directed}
+    rows = pd.DataFrame({"ccode_a": 2, "ccode_b": ["1+3", "3+1"], "year": 1980})
+    table = scored(staged_run, rows, directed=directed)
+    assert table["pr_win_a_if_decided"].nunique() == 1
+    assert table["change_if_decided"].nunique() == 2
+    for side, (_, row) in zip(rows["ccode_b"], table.iterrows(), strict=True):
+        joined, alone = (show_dyad(staged_run, 2, b, **options).iloc[0] for b in (side, side[0]))
+        change = joined["pr_win_a_if_decided"] - alone["pr_win_a_if_decided"]
+        for found in joined, row:
+            assert found["change_if_decided"] == pytest.approx(change, abs=1e-6)
+            assert min(-change, found["se_change_if_decided"], found["se_win_a_if_decided"]) > 0
+        command = ["show", str(staged_run.store), "2", side, "--year", "1980"]
+        said = CliRunner().invoke(app, command).stdout
+        assert f"({side[0]}), the first-named members" in said
+
+
+def test_the_draws_of_own_rows_are_stretched_as_the_stored_ones_are(staged_run, scored):
+    stored = staged_run.scores(directed=True, years=[1980])
+    held = staged_run.table("events.parquet")
+    free = ~np.isin(event_dyads(stored), event_dyads(held))
+    errors = scored(staged_run, stored[KEYS])["se_win_a_if_decided"]
+    ratio = (errors / stored["se_win_a_if_decided"])[free]
+    assert ratio.median() == pytest.approx(1, abs=0.03)
+    # A row's error does not depend on the other rows of its table.
+    rows = pd.concat([stored[KEYS].head(1), stored[KEYS].head(1).assign(year=1979)])
+    assert scored(staged_run, rows)["se_win_a_if_decided"].iloc[0] == pytest.approx(errors[0])
+
+
+@pytest.mark.parametrize("prl", [-0.016, 0.0, 0.1])
+def test_a_run_says_if_it_does_not_beat_the_null_model(staged_run, monkeypatch, prl):
+    board, table = staged_run.table("leaderboard.csv"), staged_run.table
+    board.loc[board["candidate"] == "super_learner_corrected", "prl"] = prl
+    monkeypatch.setattr(
+        staged_run, "table", lambda n: board if n == "leaderboard.csv" else table(n)
+    )
+    assert ("does not beat the null model" in run_summary(staged_run)) == (prl <= 0)
 
 
 def test_a_row_without_states_has_an_error_but_no_change(staged_run, scored):
