@@ -16,9 +16,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from doe_dask import open_run
+from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.model import full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
-from doe_dask.ensemble.year_scores import YearCells, score_year
+from doe_dask.ensemble.year_scores import YearCells, score_years
 from doe_dask.store.codec import unpack
 
 
@@ -27,17 +28,23 @@ def compare(run, years):
     load = cache(lambda name: unpack(run.read(f"model/{name}.npz")))
     model = load(json.loads(run.read("model/index.json"))[0]["model"])
     world = load(model.world)
-    score_year(model, load, world, run.years[0])  # loads the learners and their kernels
+    score_years(model, load, world, run.years[:1])  # loads the learners and their kernels
     first = YearCells(world, run.years[0])
     full_answers(model, load, first.pairs[:2])
     by_grid = by_row = difference = 0.0
     for year in years:
         start = time.process_time()
-        grid = score_year(model, load, world, year)[0].probabilities
+        grid = score_years(model, load, world, [year])[0][0].probabilities
         middle = time.process_time()
         cells = YearCells(world, year)
         answers = full_answers(model, load, cells.pairs)
-        hold_out(model, load, cells.pairs, cells.dyads, answers)
+        hold_out(
+            model,
+            load,
+            cells.pairs,
+            dyad_ids(*world.ccode[[cells.pairs.a, cells.pairs.b]]),
+            answers,
+        )
         means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
         rows = as_scores(model.questions, means)
         by_grid, by_row = by_grid + middle - start, by_row + time.process_time() - middle

@@ -23,7 +23,7 @@ import doe_dask
 from benchmarks.measuring import default_job, many_small_runs
 from doe_dask.data.load import read_panel
 from doe_dask.data.tables import read_table
-from doe_dask.ensemble.year_scores import score_year
+from doe_dask.ensemble.year_scores import score_years
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.job.input_schema import Data
 from doe_dask.job.schema import Scoring
@@ -75,7 +75,7 @@ def scores_on(run: Run, states: pd.DataFrame, year: int) -> pd.DataFrame:
         totals=yearly_totals(raw, years)[None],
         first_year=year,
     )
-    scores = score_year(model, load, world, year)[0]
+    scores = score_years(model, load, world, [year])[0][0]
     index = pd.MultiIndex.from_product([scores.ccode] * 2, names=PAIR)
     columns = [f"pr_{name}" for name in model.outcomes.classes]
     return pd.DataFrame(scores.probabilities.reshape(len(index), -1), index, columns)

@@ -36,7 +36,7 @@ def _stages(inputs: Inputs, eras: list[Era], spans: list[Span]) -> dict[str, tup
     }
     if spans and job.scoring.draws:
         writing = costs.DRAW_WRITING * sum(span.dyads for span in spans)
-        one = costs.draw_cost(job, study, library, spans) + writing
+        one = sum(costs.draw_costs(job, study, library, spans)) + writing
         stages["draw"] = job.scoring.draws, job.scoring.draws * one
     if eras[-1].last_year > (end := last_data_year(study)):
         history = build_history(study)

@@ -1,4 +1,4 @@
-"""The array types that the layers pass to one another, and two operations that several need."""
+"""The array types that the layers pass to one another, and the operations that several need."""
 
 from typing import Any, TypeAlias
 
@@ -13,6 +13,11 @@ Bools: TypeAlias = NDArray[np.bool_]
 def among(values: Ints, ordered: Ints) -> Bools:
     """`np.isin` for a sorted list, which on small arrays is many times as fast."""
     return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values)
+
+
+def by_class(*shape: int, dtype: Any = float) -> Floats:
+    """Zeros whose last axis, of classes, comes first in memory: NumPy is slow along a short one."""
+    return np.zeros((shape[-1], *shape[:-1]), dtype).transpose(*range(1, len(shape)), 0)
 
 
 class RunningSpread:

@@ -181,12 +181,12 @@ def _of_mean_chance(log_odds: Floats) -> Floats:
     return np.log(expit(log_odds).sum(axis=0) / expit(-log_odds).sum(axis=0))
 
 
-def who_wins(model: Model, load: LoadLearner, world: str) -> DrawModel:
+def who_wins(model: Model, learners: dict[str, Learner], world: str) -> DrawModel:
     """As much of a draw's model as the errors of what-ifs need: the full fits on who wins."""
     members = tuple(m for m in model.members if m.fold == ALL_EVENTS and m.stage != DECIDED)
     terms = {member.features: model.terms[member.features] for member in members}
-    learners = {member.learner: load(member.learner) for member in members}
-    return Model(model.outcomes, terms, members, None, world), learners
+    kept = {member.learner: learners[member.learner] for member in members}
+    return Model(model.outcomes, terms, members, None, world), kept
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from doe_dask.common.arrays import Floats, Ints, among
+from doe_dask.common.arrays import Floats, Ints, among, by_class
 from doe_dask.common.messages import RunError
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.plans import NO_ROWS, FittedPlan
@@ -130,17 +130,15 @@ def hold_out(
     for imputation, folds in enumerate(model.folds[:, np.searchsorted(model.dyads, dyads[rows])]):
         for fold in set(folds.tolist()):
             at = np.flatnonzero(folds == fold)
-            sums = {stage: np.zeros((len(at), q.n_answers)) for stage, q in questions.items()}
+            sums = {stage: by_class(len(at), q.n_answers) for stage, q in questions.items()}
             for member in model.by_fold[imputation, fold]:
                 learner = load(member.learner)
                 if member.year_of:
                     learner = learner.with_year_of(load(member.year_of))
-                predicted = learner.predict_rows(matrix(member.features)[at])
+                predicted = learner.predict_rows(matrix(member.features).take(at, axis=0))
                 sums[member.stage] += _weighted(member, questions[member.stage], predicted, learner)
             for answer, total in zip(answers, sums.values(), strict=True):
-                answer[imputation, rows[at]] = total
-    for answer in answers:
-        answer[:, rows] = _valid(answer[:, rows])
+                answer[imputation, rows[at]] = _valid(total)
     return answers
 
 
@@ -166,7 +164,7 @@ def full_answers(
     """
     questions = {asking.stage: asking for asking in model.questions}
     answers = {
-        stage: np.zeros((model.n_ensembles, len(pairs), asking.n_answers))
+        stage: by_class(model.n_ensembles, len(pairs), asking.n_answers)
         for stage, asking in questions.items()
     }
     complete = [member for m in range(model.n_ensembles) for member in model.by_fold[m, ALL_EVENTS]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.arrays import Floats, Ints, by_class
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.losses import FLOOR, off_the_bounds
 
@@ -67,7 +67,7 @@ def joint(questions: Sequence[Question], answers: Sequence[Floats]) -> Floats:
     if len(answers) == 1:
         return answers[0]
     decided, winner = answers
-    probabilities = np.empty((*decided.shape[:-1], 3), decided.dtype)
+    probabilities = by_class(*decided.shape[:-1], 3, dtype=decided.dtype)
     for k, who in enumerate(questions[1].answers):
         probabilities[..., k] = decided[..., 0] if who < 0 else decided[..., 1] * winner[..., who]
     return probabilities

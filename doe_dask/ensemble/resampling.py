@@ -1,6 +1,6 @@
 """Draws: the ensemble refitted on half of the dyads, and the spread of its scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
@@ -10,19 +10,19 @@ import numpy as np
 from doe_dask.common.arrays import Floats, Ints, RunningSpread, among
 from doe_dask.data.study import Outcomes
 from doe_dask.ensemble.candidates import Library
-from doe_dask.ensemble.cases import FLAT
+from doe_dask.ensemble.cases import FLAT, DrawModel
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.losses import FLOOR
-from doe_dask.ensemble.model import LoadLearner, Model, assemble, hold_out
+from doe_dask.ensemble.model import Model, assemble
 from doe_dask.ensemble.plans import EventSample, Plan, fit_in_memory
 from doe_dask.ensemble.questions import WINNER, Question, joint
-from doe_dask.ensemble.year_scores import YearCells, YearScores, cell_answers
+from doe_dask.ensemble.year_scores import YearScores, cell_answers, held_out_cells
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 
 MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
 
-ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_year` of each year
+ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_years` of a span
 
 
 def refit_on_half(
@@ -33,7 +33,7 @@ def refit_on_half(
     pairs: Pairs,
     *,
     holds_out: bool,
-) -> tuple[Model, LoadLearner]:
+) -> DrawModel:
     """
     The ensemble of these events, which are those of half of the dyads in `sample.groups`.
 
@@ -49,25 +49,26 @@ def refit_on_half(
     design = cache(lambda features: design_matrix(library.terms[features], pairs))
     fitted, learners = fit_in_memory(plan, design, keeps_folds=holds_out)
     model = assemble([fitted], sample.groups[rows] if holds_out else None, None, "")
-    return model, learners.__getitem__
+    return model, {name: learners[name] for name in model.learners}
 
 
-def uncentred_year(model: Model, load: LoadLearner, world: World, year: int) -> list[Floats]:
+def uncentred_years(draw: DrawModel, world: World, years: Sequence[int]) -> Iterator[list[Floats]]:
     """For each question, the log odds of its later answers to its first: (answers - 1, A, B)."""
-    cells = YearCells(replace(world, gaps=np.zeros_like(world.gaps)), year)
-    of_full_fits = cell_answers(model, load, cells)
-    logs = [
-        np.log(np.maximum(answers[0].T, FLOOR), dtype=np.float32)
-        for answers in hold_out(model, load, cells.pairs, cells.dyads, of_full_fits)
-    ]
-    return [(log[1:] - log[0])[:, cells.position[0]].astype(np.float16) for log in logs]
+    model, load = draw[0], draw[1].__getitem__
+    complete = replace(world, gaps=np.zeros_like(world.gaps))
+    for cells, held, of_folds in held_out_cells(model, load, complete, years):
+        answers, n = cell_answers(model, load, cells), len(cells.rows)
+        for answer, of_fold in zip(answers, of_folds, strict=True):
+            answer[:, held] = of_fold
+        logs = [np.log(np.maximum(answer[0].T, FLOOR), dtype=np.float32) for answer in answers]
+        yield [(log[1:] - log[0]).reshape(-1, n, n) for log in logs]
 
 
-def _shares(log_odds: Floats, centring: Floats | tuple[float, float] = (1.0, 0.0)) -> Floats:
-    stretch, shift = centring
-    odds = np.exp(log_odds.astype(np.float32) * stretch + shift)
-    first = 1 / (1 + odds.sum(axis=0, keepdims=True))
-    return np.concatenate([first, odds * first])
+def _shares(log_odds: Floats) -> Floats:
+    shares = np.ones((len(log_odds) + 1, *log_odds.shape[1:]), np.float32)
+    np.exp(log_odds, out=shares[1:])
+    shares *= 1 / sum(shares[1:], np.float32(1))
+    return shares
 
 
 def _centring_shifts(model: Model, scores: YearScores, means: Sequence[Floats]) -> list[Floats]:
@@ -103,8 +104,8 @@ def _mean_answers(draws: Sequence[ReadDraw]) -> list[list[Floats]]:
 
 def centred(questions: Sequence[Question], year: list[Floats], shifts: list[Floats]) -> Floats:
     """One draw's probabilities in one year, of shape (A, B, classes)."""
-    answers = [np.moveaxis(_shares(*pair), 0, -1) for pair in zip(year, shifts, strict=True)]
-    return joint(questions, answers)
+    moved = (odds * stretch + shift for odds, (stretch, shift) in zip(year, shifts, strict=True))
+    return joint(questions, [_shares(log_odds).transpose(1, 2, 0) for log_odds in moved])
 
 
 def _estimates(probabilities: Floats, outcomes: Outcomes) -> Floats:
@@ -114,7 +115,7 @@ def _estimates(probabilities: Floats, outcomes: Outcomes) -> Floats:
     """
     classes = outcomes.classes
     values = np.empty((2, len(classes) + outcomes.has_winner, *probabilities.shape[:2]), np.float32)
-    values[0, : len(classes)] = np.moveaxis(probabilities, -1, 0)
+    values[0, : len(classes)] = probabilities.transpose(2, 0, 1)
     for k, other in enumerate(outcomes.mirror):
         values[1, k] = (values[0, k] + values[0, other].T) / 2
     if outcomes.has_winner:

@@ -57,8 +57,8 @@ def over_all_classes(probabilities: Floats, learner: Learner, n_classes: int) ->
 
 def checked(probabilities: Floats) -> Floats:
     # NumPy sums slowly along so short an axis.
-    totals = sum(np.moveaxis(probabilities, -1, 0), np.zeros(probabilities.shape[:-1]))[..., None]
-    if not ((probabilities >= 0).all() and (np.abs(totals - 1) < 1e-4).all()):
+    totals = sum(probabilities[..., k, None] for k in range(probabilities.shape[-1]))
+    if not (probabilities.min(initial=0) >= 0 and np.all(np.abs(totals - 1) < 1e-4)):
         raise ValueError("its predictions are not probabilities")
     return probabilities / totals
 

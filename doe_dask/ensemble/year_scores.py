@@ -1,13 +1,13 @@
-"""One year's scores for every pair of states, from a few grids of its distinct cases."""
+"""Each year's scores for every pair of states, from a few grids of its distinct cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.data.study import Outcomes
+from doe_dask.common.arrays import Bools, Floats, Ints, by_class
+from doe_dask.data.study import CODE_LIMIT, Outcomes
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
 from doe_dask.ensemble.questions import as_scores
@@ -35,8 +35,7 @@ def _blocks(complete: Ints, incomplete: Ints, n_draws: int) -> list[tuple[_Side,
 class YearCells:
     """
     `pairs` lists the cells: those of the blocks, then further imputations of the dyads whose
-    only gap is dyadic. `position[draw, i, j]` is the cell that holds states i and j,
-    `reverse` gives the cell in which a cell's states change sides, and `dyads` who they are.
+    only gap is dyadic. `position[draw, i, j]` is the cell that holds states i and j.
     """
 
     def __init__(self, world: World, year: int) -> None:
@@ -64,11 +63,23 @@ class YearCells:
         self.pairs = world.pairs(self.rows[i], self.rows[j], draws)
 
         position = np.full((n_draws, n, n), -1)
-        position[draws, i, j] = np.arange(len(draws))
+        position.ravel()[(draws * n + i) * n + j] = np.arange(len(draws))
         self.position = np.where(position < 0, position[0], position)
-        self.reverse = self.position[draws, j, i]
         self.ccode = world.ccode[self.rows]
-        self.dyads = dyad_ids(self.ccode[i], self.ccode[j])
+
+    def reverse(self) -> Ints:
+        """For each cell, the one in which its states change sides."""
+        return self.position[
+            self.pairs.draw, self.pairs.b - self.rows[0], self.pairs.a - self.rows[0]
+        ]
+
+    def holding(self, dyads: Ints) -> Ints:
+        """The cells of these dyads."""
+        state = np.full(CODE_LIMIT, -1)
+        state[self.ccode] = np.arange(len(self.ccode))
+        sides = state[np.array(np.divmod(dyads, CODE_LIMIT))]
+        sides = sides[:, sides.min(axis=0) >= 0]
+        return np.unique(self.position[:, sides, sides[::-1]])
 
     @cached_property
     def side_pairs(self) -> Pairs:
@@ -89,7 +100,7 @@ class YearDesign:
         sides = np.array([term.side for term in terms] or [""])
         self.of_pair = np.flatnonzero(sides == "pair").tolist()
         self.pair_columns = design_matrix([terms[j] for j in self.of_pair], cells.pairs)
-        from_a, from_b = ~np.isin(sides, ["b", "pair"]), sides == "b"
+        from_a, from_b = (sides != "b") & (sides != "pair"), sides == "b"
         ends = np.cumsum([len(side.states) for block in cells.blocks for side in block])
         by_side = np.split(design_matrix(terms, cells.side_pairs), ends[:-1])
         self.grids = [
@@ -125,7 +136,7 @@ class YearDesign:
         """Shape (cells, the learner's classes)."""
         whole = learner.takes_pair_columns or not len(self.of_pair)
         grids, as_rows, matrix = self._with_pair_columns if whole else self._at_usual_values
-        probabilities = np.empty((len(self.cells.pairs), len(learner.classes_)))
+        probabilities = by_class(len(self.cells.pairs), len(learner.classes_))
         start = 0
         for grid in grids:
             block = learner.predict_grid(grid).reshape(-1, len(learner.classes_))
@@ -169,34 +180,62 @@ def cell_answers(model: Model, load: LoadLearner, cells: YearCells) -> list[Floa
     return full_answers(model, load, cells.pairs, lambda terms: YearDesign(terms, cells).predict)
 
 
+def held_out_cells(
+    model: Model, load: LoadLearner, world: World, years: Sequence[int]
+) -> Iterator[tuple[YearCells, Ints, list[Floats]]]:
+    """
+    Each year's cells, those of them that are held out, and the fold fits' answers for those.
+
+    The years are predicted together, since each fold has too few cells in one to repay a call.
+    """
+    every = [YearCells(world, year) for year in years]
+    held = [cells.holding(model.dyads) for cells in every]
+    parts = [cells.pairs[at] for cells, at in zip(every, held, strict=True)]
+    fields = ((part.a, part.b, part.draw, part.dyads) for part in parts)
+    pairs = Pairs(world, *map(np.concatenate, zip(*fields, strict=True)))
+    answers = [by_class(model.n_ensembles, len(pairs), q.n_answers) for q in model.questions]
+    hold_out(model, load, pairs, dyad_ids(world.ccode[pairs.a], world.ccode[pairs.b]), answers)
+    for cells, at, end in zip(every, held, np.cumsum([len(at) for at in held]), strict=True):
+        yield cells, at, [answer[:, end - len(at) : end] for answer in answers]
+
+
 def _variance(scores: Floats, cells: YearCells) -> Floats:
-    """Over ensembles and scoring imputations, from shape (ensembles, cells, classes) to a grid."""
-    within, means = scores.var(axis=0), scores.mean(axis=0)
-    return within[cells.position].mean(axis=0) + means[cells.position].var(axis=0)
+    """Over ensembles and scoring imputations, from shape (classes, ensembles, cells) to a grid."""
+    within, means = (v.take(cells.position, axis=1) for v in (scores.var(1), scores.mean(1)))
+    return np.moveaxis(within.mean(axis=1) + means.var(axis=1), 0, -1)
 
 
-def score_year(
-    model: Model, load: LoadLearner, world: World, year: int
-) -> tuple[YearScores, YearScores]:
+def score_years(
+    model: Model, load: LoadLearner, world: World, years: Sequence[int]
+) -> list[tuple[YearScores, YearScores]]:
     """Directed and undirected scores, with their spread over ensembles and imputations."""
-    cells, mirror = YearCells(world, year), list(model.outcomes.mirror)
+    return [_score_year(model, load, *year) for year in held_out_cells(model, load, world, years)]
+
+
+def _score_year(
+    model: Model, load: LoadLearner, cells: YearCells, held: Ints, of_folds: list[Floats]
+) -> tuple[YearScores, YearScores]:
+    world, mirror = cells.world, list(model.outcomes.mirror)
     answers = cell_answers(model, load, cells)
     # The spread is the full fits'. That of the fold fits would mark out the pairs with disputes.
-    scores = as_scores(model.questions, answers).astype(np.float32)  # as it is stored
-    hold_out(model, load, cells.pairs, cells.dyads, answers)
+    as_stored = [answer.astype(np.float32) for answer in answers]
+    scores = as_scores(model.questions, as_stored).transpose(2, 0, 1)
     # Each question is averaged before they are multiplied, or the first would tilt the second.
-    means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
+    means = [answer.mean(axis=0) for answer in answers]
+    for mean, answer in zip(means, of_folds, strict=True):
+        mean[held] = answer.mean(axis=0)
+    means = [np.moveaxis(m.T.take(cells.position, axis=1).mean(axis=1), 0, -1) for m in means]
     mean = as_scores(model.questions, means)
-    both_orders = (scores + scores.take(cells.reverse, axis=1).take(mirror, axis=2)) / 2
+    both_orders = (scores + scores.take(cells.reverse(), axis=2)[mirror]) / 2
 
     # A complete dyad has one score an ensemble, however many scoring imputations repeat it.
-    distinct = len(scores) * np.where(cells.imputed, len(cells.position), 1)[..., None]
+    distinct = model.n_ensembles * np.where(cells.imputed, len(cells.position), 1)[..., None]
     correction = np.where(distinct > 1, distinct / np.maximum(distinct - 1, 1), np.nan)
     either_order = np.fmin(correction, correction.transpose(1, 0, 2))
 
     ccode = cells.ccode
     assert model.support
-    distance = model.support.distances(world, cells.rows, cells.dyads[cells.position[0]])
+    distance = model.support.distances(world, cells.rows, dyad_ids(ccode[:, None], ccode))
     imputed = cells.imputed & (not world.projected)
     spread = np.sqrt(_variance(scores, cells) * correction)
     directed = YearScores(ccode, mean, spread, distance, imputed, world.projected)

@@ -104,8 +104,10 @@ def _column(term: Term, pairs: Pairs) -> Floats:
 def design_matrix(terms: Sequence[Term], pairs: Pairs) -> Floats:
     """Shape (pairs, terms). No terms give one column of zeros, since estimators need a column."""
     matrix = np.zeros((len(pairs), max(len(terms), 1)))
-    for j, term in enumerate(terms):
-        matrix[:, j] = _column(term, pairs) * (pairs.year if term.times_year else 1)
+    for j, term in enumerate(terms if len(pairs) else ()):
+        matrix[:, j] = (
+            _column(term, pairs) * pairs.year if term.times_year else _column(term, pairs)
+        )
     return matrix
 
 

@@ -1,6 +1,7 @@
 """The completed inputs: every state-year under each imputation, on the scale that models see."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.special import ndtr
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.data.study import CODE_LIMIT, COMPONENTS, DyadColumn, Study, Variable
 from doe_dask.impute.dyads import DyadImputer
-from doe_dask.impute.methods import impute_inputs
 from doe_dask.impute.panel import Panel
 
 THETAS = 2.0 ** np.arange(-10, 11)
@@ -63,7 +63,7 @@ class Scales:
             tuple(Scale.fit(column.variable, column.values) for column in study.dyad_covariates),
         )
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [scale.variable.name for scale in self.states]
 
@@ -116,12 +116,16 @@ class World:
             dyad_imputers=self.dyad_imputers[one],
         )
 
-    def imputed_anew(self, method: str, seed: int) -> Self:
-        """Under one fresh imputation."""
+    def panel(self) -> Panel:
+        """What was observed."""
         variables = tuple(scale.variable for scale in self.scales.states)
-        panel = Panel(self.ccode, self.year, np.where(self.gaps, np.nan, self.draws[0]), variables)
-        values, dyad_imputers = impute_inputs(panel, self.dyad_columns, method, seed)
-        return replace(self.only(0), draws=values[None], dyad_imputers=(dyad_imputers,))
+        return Panel(self.ccode, self.year, np.where(self.gaps, np.nan, self.draws[0]), variables)
+
+    def filled(self, fills: Floats, dyad_imputers: tuple[DyadImputer, ...]) -> Self:
+        """Under one other imputation, which has these values in the gaps."""
+        values = self.draws[:1].copy()
+        values[0, self.gaps] = fills
+        return replace(self.only(0), draws=values, dyad_imputers=(dyad_imputers,))
 
     def find(self, ccode: Ints, year: Ints) -> Ints:
         """The row of each state-year, or -1."""
@@ -164,7 +168,7 @@ class Pairs:
     def __getitem__(self, at: Ints | slice) -> "Pairs":
         return Pairs(self.world, self.a[at], self.b[at], self.draw[at], self.dyads[at])
 
-    @property
+    @cached_property
     def year(self) -> Ints:
         return self.world.year[self.a]
 

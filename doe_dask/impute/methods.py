@@ -53,9 +53,9 @@ def impute_panel(panel: Panel, method: str, seed: int) -> Floats:
 def impute_inputs(
     panel: Panel, dyad_columns: Sequence[DyadColumn], method: str, seed: int
 ) -> tuple[Floats, tuple[DyadImputer, ...]]:
-    """`impute_panel`, and what fills each dyadic covariate's gaps given that completed panel."""
+    """What `impute_panel` puts in the gaps, and what then fills each dyadic covariate's gaps."""
     completed = replace(panel, values=impute_panel(panel, method, seed))
-    return completed.values, tuple(
+    return completed.values[np.isnan(panel.values)], tuple(
         fit_dyad_imputer(column, completed, derive_seed(seed, column.variable.name))
         for column in dyad_columns
     )

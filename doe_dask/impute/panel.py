@@ -1,6 +1,7 @@
 """What an imputer sees: the panel, and one of its columns as a series for each state."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -42,15 +43,15 @@ class SeriesLayout:
         state = np.unique(ccode[order], return_inverse=True)[1]
         return cls(ccode[order], state, year[order].astype(np.int64)), order
 
-    @property
+    @cached_property
     def first(self) -> Bools:
         return np.diff(self.state, prepend=-1) > 0
 
-    @property
+    @cached_property
     def last(self) -> Bools:
         return np.roll(self.first, -1)
 
-    @property
+    @cached_property
     def elapsed(self) -> Ints:
         """Years since the row before: more than 1 after a break in statehood."""
         return np.where(self.first, 1, self.year - np.roll(self.year, 1))
@@ -90,5 +91,6 @@ class SeriesLayout:
 
 def standardise(values: Floats) -> Floats:
     """Columns with mean 0 and variance 1; a constant column becomes 0."""
+    values = np.asfortranarray(values)  # NumPy sums far faster along a column that is in one piece
     spread = values.std(axis=0)
     return (values - values.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)

@@ -8,6 +8,7 @@ that year. Its volatility depends on the same things.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -173,11 +174,11 @@ def _volatility(
 
 def _scale_shares(shocks: Floats, weight: Floats) -> Floats:
     """EM for a mixture of normals with fixed scales: heavy tails, but none beyond the data's."""
-    squares = (np.abs(shocks).clip(max=3 * SHOCK_SCALES[-1])[:, None] / SHOCK_SCALES) ** 2
-    density = np.exp(-0.5 * squares.clip(max=100)) / SHOCK_SCALES
+    squares = (np.abs(shocks).clip(max=3 * SHOCK_SCALES[-1]) / SHOCK_SCALES[:, None]) ** 2
+    density = np.exp(-0.5 * squares.clip(max=100)) / SHOCK_SCALES[:, None]
     shares = np.full(len(SHOCK_SCALES), 1 / len(SHOCK_SCALES))
     for _ in range(50):
-        shares *= (weight / (density @ shares)) @ density / weight.sum()
+        shares *= density @ (weight / (shares @ density)) / weight.sum()
     return shares / shares.sum()
 
 
@@ -342,6 +343,7 @@ def _keep_zeros(
     gaps, zero = Gaps.find(layout, column), column == 0
     rows = np.arange(len(column))
 
+    @cache
     def zero_at(offset: int) -> Bools:
         other = (rows + offset) % len(rows)
         return zero[other] & (layout.state[other] == layout.state)

@@ -113,11 +113,12 @@ class Contest(PeriodLogit):
         return self._basis(X) @ self.slopes_ + self._year_effect(self._year(X))
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
-        year = np.unique(grid.a * self._is_year(), axis=0)
-        if self.eras > 1 and (grid.of_pair or len(year) > 1 or grid.from_b[self._is_year()].any()):
+        is_year = self._is_year()
+        year, varies = grid.a[:1] * is_year, self.eras > 1 and np.ptp(self._year(grid.a))
+        if varies or (self.eras > 1 and (grid.of_pair or grid.from_b[is_year].any())):
             return super()._predict_grid(grid)
         # Every column adds its own effect, so a cell is A's part plus B's, less what both count.
-        parts = self._log_odds(np.vstack([grid.a, grid.b + year[0], year[0]]))
+        parts = self._log_odds(np.concatenate([grid.a, grid.b + year, year]))
         n_a = len(grid.a)
         log_odds = parts[:n_a, None] + (parts[n_a:-1] - parts[-1])
         slopes = self.slopes_.reshape(len(grid.from_b), self.pieces * self.eras, -1)

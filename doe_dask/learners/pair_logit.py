@@ -96,22 +96,28 @@ class PairLogit(PeriodLogit):
     def _refit_of(self, year: Ints) -> Ints:
         return np.maximum(np.searchsorted(self.refit_years_, year, "right") - 1, 0)
 
+    def _level(self, year: Ints) -> Floats:
+        return self.levels_.take(year - self.first_year_, axis=0, mode="clip")
+
     def _log_odds(self, X: Floats) -> Floats:
         year = self._year(X)
-        at = (year - self.first_year_).clip(0, len(self.levels_) - 1)
-        columns, slopes = self._basis(X) - self.levels_[at], self.slopes_[self._refit_of(year)]
+        columns = self._basis(X) - self._level(year)
+        slopes = self.slopes_.take(self._refit_of(year), axis=0)
         return np.einsum("nj,njk->nk", columns, slopes) + self._year_effect(year)
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
         (a, b), n_columns, year = self._twins().T, len(grid.from_b), self._year(grid.a)
         mixed = grid.from_b[a].any() or not grid.from_b[b].all()
-        if mixed or grid.from_b[self._is_year()].any() or np.ptp(year):
+        if mixed or grid.from_b @ self._is_year() or (year != year[0]).any():
             return super()._predict_grid(grid)
-        slopes, no_pair = self.slopes_[self._refit_of(year)[0]], grid.a[:1] * self._is_year()
-        line = slopes[:n_columns]
-        log_odds = (self._log_odds(no_pair) + (grid.a - no_pair) @ line)[:, None] + grid.b @ line
-        for i, j, slope in zip(a, b, slopes[n_columns:], strict=True):
-            log_odds += np.abs(grid.a[:, i, None] - grid.b[:, j])[..., None] * slope
+        slopes = self.slopes_[self._refit_of(year[0])]
+        line, level = slopes[:n_columns], self._level(year[0]) @ slopes
+        gaps = grid.a.T[a, :, None] - grid.b.T[b, None]
+        log_odds = (
+            np.abs(gaps, out=gaps).reshape(len(a), len(grid.a) * len(grid.b)).T @ slopes[n_columns:]
+        )
+        log_odds = log_odds.reshape(*grid.shape, -1) + grid.b @ line
+        log_odds += (grid.a @ line + self._year_effect(year[0]) - level)[:, None]
         for j, values in grid.of_pair.items():
             log_odds += values[..., None] * line[j]
         return probabilities_of(log_odds)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, log_expit
 
-from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Floats, Ints, by_class
 from doe_dask.learners.base import Learner, require
 
 _NEGLIGIBLE = 1e-4  # the variance of a wiggle in the year's effect, in any one year
@@ -64,7 +64,7 @@ class PeriodLogit(Learner):
         return np.setdiff1d(np.flatnonzero(~self._is_year()), self._twins())
 
     def _is_year(self) -> Bools:
-        return np.array([role == "y" for role in self.roles or "-" * self.n_features_in_])
+        return _is_year(self.roles or "-" * self.n_features_in_)
 
     def _year(self, X: Floats) -> Ints:
         """Zero if there is no such column."""
@@ -75,6 +75,11 @@ class PeriodLogit(Learner):
 
     def _predict(self, X: Floats) -> Floats:
         return probabilities_of(self._log_odds(X))
+
+
+@lru_cache(maxsize=64)
+def _is_year(roles: str) -> Bools:
+    return np.array([role == "y" for role in roles])
 
 
 @lru_cache(maxsize=64)
@@ -97,13 +102,12 @@ def with_ends(effects: Floats) -> Floats:
 
 
 def probabilities_of(log_odds: Floats) -> Floats:
-    probabilities = np.empty((*log_odds.shape[:-1], log_odds.shape[-1] + 1))
+    probabilities = by_class(*log_odds.shape[:-1], log_odds.shape[-1] + 1)
     remaining: Floats | float = 1.0
     for k in range(log_odds.shape[-1]):
         odds = np.exp(np.minimum(log_odds[..., k], 300))
-        probabilities[..., k] = stays = remaining / (1 + odds)
-        remaining = stays * odds
-    probabilities[..., -1] = remaining
+        stays = np.divide(remaining, 1 + odds, out=probabilities[..., k])
+        remaining = np.multiply(stays, odds, out=probabilities[..., k + 1])
     return probabilities
 
 

@@ -90,13 +90,20 @@ def scoring_cost(job: Job, study: Study, library: Library, span: Span) -> float:
     return by_dyad * span.dyads + by_year * len(span.years)
 
 
-def draw_cost(job: Job, study: Study, library: Library, spans: Sequence[Span]) -> float:
+def is_quick_to_score(library: Library, study: Study) -> bool:
+    return _cell_cost(library, study) < 5e-7
+
+
+def draw_costs(
+    job: Job, study: Study, library: Library, spans: Sequence[Span]
+) -> tuple[float, float]:
+    """To refit one draw, and to predict with it."""
     candidates, folds = list(library.candidates.values()), min(job.folds, MOST_FOLDS)
     rows = {span.era.name: len(span.era.training) for span in spans}.values()
     fitting = sum(plan_cost(job, library, candidates, n, folds) for n in rows)
     by_dyad = _cell_cost(library, study) + 2e-7 * (1 + len(study.dyad_covariates))
     scoring = sum(by_dyad * span.dyads + 0.003 * len(span.years) for span in spans)
-    return study_imputation_cost(study) + fitting + scoring
+    return study_imputation_cost(study) + fitting, scoring
 
 
 def checking_cost(job: Job, library: Library, events: int, what_ifs: int) -> float:

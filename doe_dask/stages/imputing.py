@@ -25,8 +25,7 @@ _Gappy = tuple[Panel, tuple[DyadColumn, ...]]
 
 def _impute(store: Store, inputs: str, method: str, seed: int) -> Output:
     panel, dyad_columns = fetch(store, inputs)
-    values, dyad_imputers = impute_inputs(panel, dyad_columns, method, seed)
-    return Output((values[np.isnan(panel.values)], dyad_imputers))
+    return Output(impute_inputs(panel, dyad_columns, method, seed))
 
 
 def _complete(

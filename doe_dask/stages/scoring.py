@@ -1,14 +1,16 @@
 """
 The stored models and their draws over the years. Workers write the stores.
 
-A draw is a task before the scores and another after them. The first refits the ensemble and leaves
-its log odds under work/. The tasks that score read those of all the draws, one at a time, and find
-the shifts that centre them. The second then writes the centred draw into draws.zarr. So a further
-draw refits nothing else, and no task holds two draws.
+A draw is refitted, and then leaves its log odds in files. The tasks that score read those of all
+the draws, one at a time, and find the shifts that centre them. A last task writes the centred draw
+into draws.zarr. So a further draw refits nothing else, and no task holds two draws.
+
+Log odds are bulky. If they are quick to predict, work/ keeps the refitted models, and the log odds
+are dropped with the staged files. Otherwise it keeps the log odds.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -25,12 +27,14 @@ from doe_dask.ensemble.eras import Era, Span, plan_spans
 from doe_dask.ensemble.folds import event_dyads, grouped_folds
 from doe_dask.ensemble.plans import EventSample, event_pairs
 from doe_dask.ensemble.questions import Question, chances
-from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_year, with_errors
-from doe_dask.ensemble.year_scores import score_year
+from doe_dask.ensemble.resampling import centred, refit_on_half, uncentred_years, with_errors
+from doe_dask.ensemble.year_scores import score_years
 from doe_dask.features.world import World
-from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.impute.dyads import DyadImputer
+from doe_dask.impute.methods import impute_inputs
+from doe_dask.runtime.tasks import Output, Result, Task, fetch, share
 from doe_dask.scores.probes import TOLERANCE, drawn_at
-from doe_dask.stages.costs import DRAW_WRITING, draw_cost, scoring_cost
+from doe_dask.stages.costs import DRAW_WRITING, draw_costs, is_quick_to_score, scoring_cost
 from doe_dask.stages.fitting import fetch_model, fetch_part, learner_path, learners_code, read_back
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
@@ -59,13 +63,12 @@ class _Draw(NamedTuple):
     models: dict[str, str]  # by era, the name of the model that it left among the learners
 
 
-def _log_odds_path(draw: str, first_year: int) -> str:
-    return f"work/draws/{draw}/{first_year}.npz"
-
-
 def read_log_odds(store: Store, draw: str, first_year: int) -> list[list[Floats]]:
-    """The `uncentred_year` of each year of the span that starts then."""
-    return unpack(read_back(store, _log_odds_path(draw, first_year)))
+    """The `uncentred_years` of the span that starts then."""
+    values, shapes = unpack(read_back(store, f"{draw}/{first_year}.npz"))
+    ends = np.cumsum(np.prod(shapes, axis=-1))
+    parts = iter(np.split(values.astype(np.float32), ends))
+    return [[next(parts).reshape(shape) for shape in year] for year in shapes]
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,11 @@ class _DrawSpec:
     world: str
     spans: tuple[tuple[str, str, tuple[int, ...]], ...]  # era, world and years
     seed: int
+    is_quick: bool  # to score
+
+    def folder(self, number: int) -> str:
+        """Of a draw's log odds."""
+        return f"{'' if self.is_quick else 'work/'}draws/{digest(self, number)}"
 
 
 def _packed(store: Store, draw: DrawModel, years: tuple[int, int]) -> bytes | None:
@@ -98,36 +106,58 @@ def _packed(store: Store, draw: DrawModel, years: tuple[int, int]) -> bytes | No
     return content if is_whole else None
 
 
+def _log_odds_files(
+    store: Store,
+    spec: _DrawSpec,
+    number: int,
+    imputation: tuple[Floats, tuple[DyadImputer, ...]],
+    models: dict[str, DrawModel],
+) -> dict[str, bytes]:
+    observed, files = fetch_part(store, spec.world).filled(*imputation), {}
+    for era, world_name, years in spec.spans:
+        # Past the data, a draw follows one of the forecast paths.
+        world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)
+        log_odds = list(uncentred_years(models[era], world, years))
+        values = np.concatenate([*chain(*log_odds)], axis=None, dtype=np.float16)
+        shapes = [[grid.shape for grid in year] for year in log_odds]
+        files[f"{spec.folder(number)}/{years[0]}.npz"] = pack((values, shapes))
+    return files
+
+
 def _refit(store: Store, spec: _DrawSpec, number: int) -> Output:
     a, b, y, ended, dyads, training = fetch(store, spec.events)
     sample = EventSample(spec.outcomes, y, ended, dyads, spec.folds, spec.inner_folds, spec.seed)
-    observed: World = fetch_part(store, spec.world)
-    observed = observed.imputed_anew(spec.imputer, derive_seed(spec.seed, "impute", "draw", number))
-    pairs, files = observed.pairs(a, b, np.zeros_like(a)), {}
+    world: World = fetch_part(store, spec.world)
+    seed = derive_seed(spec.seed, "impute", "draw", number)
+    imputation = impute_inputs(world.panel(), world.dyad_columns, spec.imputer, seed)
+    pairs = world.filled(*imputation).pairs(a, b, np.zeros_like(a))
     in_half = grouped_folds(dyads, 2, derive_seed(spec.seed, "halves", number)) == 0
-    name, fitted_era, kept = digest(spec, number), None, {}
+    models, kept, files = dict[str, DrawModel](), {}, {}
     keeps_models = spec.outcomes.has_winner and number <= DRAW_MODELS_KEPT
     for era, world_name, years in spec.spans:
-        if era != fitted_era:
-            fitted_era, half = era, training[era][in_half[training[era]]]
-            model, load = refit_on_half(
+        if era not in models:
+            half = training[era][in_half[training[era]]]
+            models[era] = refit_on_half(
                 ("draw", number, era), sample, half, spec.library, pairs, holds_out=spec.hold_out
             )
-            draw = who_wins(model, load, world_name)
+            draw = who_wins(*models[era], world_name)
             if keeps_models and (content := _packed(store, draw, (years[0], years[-1]))):
                 kept[era] = sha256(content)[:32]
                 files[learner_path(kept[era])] = content
-        # Past the data, a draw follows one of the forecast paths.
-        world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)
-        log_odds = [uncentred_year(model, load, world, year) for year in years]
-        files[_log_odds_path(name, years[0])] = pack(log_odds)
-    return Output((name, kept), files)
+    if spec.is_quick:
+        return Output(kept, files | {f"work/{spec.folder(number)}.npz": pack((imputation, models))})
+    return Output(kept, files | _log_odds_files(store, spec, number, imputation, models))
+
+
+def _predict(store: Store, spec: _DrawSpec, number: int) -> Output:
+    refit = unpack(read_back(store, f"work/{spec.folder(number)}.npz"))
+    return Output(files=_log_odds_files(store, spec, number, *refit))
 
 
 def refit_draws(
     session: Session, spans: Sequence[Span], worlds: Sequence[str], observed: tuple[str, World]
 ) -> dict[str, _Draw]:
-    """The draws, by name. `worlds` names each span's."""
+    """The draws, by the folder of their log odds. `worlds` names each span's."""
     job, study, (world_name, world) = session.job, session.study, observed
     if not job.scoring.draws:
         return {}
@@ -145,15 +175,26 @@ def refit_draws(
         world_name,
         tuple((s.era.name, name, s.years) for s, name in zip(spans, worlds, strict=True)),
         job.seed,
+        is_quick_to_score(session.library, study),
     )
-    cost, code = draw_cost(job, study, session.library, spans), learners_code(session.library)
-    tasks = [
-        Task(f"draw {number}", _refit, (spec, number), cost, "draw", code)
-        for number in range(1, job.scoring.draws + 1)
-    ]
-    done = session.runner.run("draw", tasks)
-    results = [done[task.key] for task in tasks]
-    return {r.value[0]: _Draw(digest(r.files), r.value[1]) for r in results}
+    code, numbers = learners_code(session.library), range(1, job.scoring.draws + 1)
+    fitting, predicting = draw_costs(job, study, session.library, spans)
+
+    def run(stage: str, function: Callable[..., Output], cost: float, *after: str) -> list[Result]:
+        tasks = [
+            Task(f"draw {n}", function, (spec, n), cost, "draw", (*code, *after[n - 1 : n]))
+            for n in numbers
+        ]
+        done = session.runner.run(stage, tasks)
+        return [done[task.key] for task in tasks]
+
+    results = refits = run("draw", _refit, fitting + predicting * (not spec.is_quick))
+    if spec.is_quick:
+        results = run("score draws", _predict, predicting, *(digest(r.files) for r in refits))
+    return {
+        spec.folder(number): _Draw(digest(result.files), refit.value)
+        for number, result, refit in zip(numbers, results, refits, strict=True)
+    }
 
 
 def _keep_models(
@@ -232,7 +273,7 @@ def _score(
     simulated: bool,
 ) -> Output:
     model, load, world = fetch_model(store, model_name)
-    scores, files, shifts_path = [score_year(model, load, world, year) for year in years], {}, ""
+    scores, files, shifts_path = score_years(model, load, world, years), {}, ""
     if draws:
         readers = [partial(read_log_odds, store, draw, years[0]) for draw in draws]
         scores, shifts = with_errors(model, scores, readers)

@@ -13,12 +13,7 @@ from doe_dask.data.study import Outcomes
 from doe_dask.store.columns import probability_columns
 from doe_dask.store.files import FileIndex, Store
 from doe_dask.store.manifest import Manifest
-from doe_dask.store.score_files import ZarrArray, compressed, zarr_group
-
-try:  # three times as quick, on the processors that it is built for
-    from isal.isal_zlib import decompressobj
-except ImportError:
-    from zlib import decompressobj  # type: ignore[assignment, unused-ignore]
+from doe_dask.store.score_files import ZarrArray, compressed, decompressed, zarr_group
 
 DRAWS = "draws.zarr"
 YEARS_A_CHUNK = 25
@@ -55,11 +50,12 @@ def draw_chunks(
     """
     grids = np.zeros((len(outcomes.classes), YEARS_A_CHUNK, len(ccodes), len(ccodes)), "<u2")
     for position, (ccode, probabilities) in enumerate(years):
-        steps = np.maximum(np.rint(probabilities * _STEPS), 1).astype("<u2")
-        steps[np.diag_indices(len(ccode))] = 0
-        cells = np.ix_(*2 * [np.searchsorted(ccodes, ccode)])
-        for k, grid in enumerate(grids):
-            grid[position][cells] = steps[..., k]
+        steps = np.rint(probabilities.transpose(2, 0, 1) * _STEPS).clip(1, _STEPS).astype("<u2")
+        steps[:, *np.diag_indices(len(ccode))] = 0
+        at = np.searchsorted(ccodes, ccode)
+        cells = (at[:, None] * len(ccodes) + at).ravel()
+        for grid, values in zip(grids[:, position], steps, strict=True):
+            grid.ravel()[cells] = values.ravel()
     return {
         _chunk_path(f"pr_{name}", draw, block): compressed(grid)
         for name, grid in zip(outcomes.classes, grids, strict=True)
@@ -80,7 +76,7 @@ def draws_metadata(
 
 
 def _read_chunk(run: Results, path: str, dtype: str, first_bytes: int = 0) -> Ints:
-    return np.frombuffer(decompressobj().decompress(run.read(path), first_bytes), dtype)
+    return np.frombuffer(decompressed(run.read(path), first_bytes), dtype)
 
 
 def draws_held(run: Results) -> int:

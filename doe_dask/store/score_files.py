@@ -1,7 +1,6 @@
 """A year's scores as the bytes of Parquet files and Zarr chunks."""
 
 import io
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,14 +13,21 @@ from doe_dask.common.arrays import Ints
 from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
+try:  # several times as quick, on the processors that it is built for
+    from isal import isal_zlib as zlib
+except ImportError:
+    import zlib  # type: ignore[no-redef, unused-ignore]
+
 # Zarr 2 with zlib is what every reader knows, R's included.
 COMPRESSOR: Any = {"id": "zlib", "level": 1}
 
 
 def compressed(chunk: np.ndarray) -> bytes:
-    """For zlib to read. Little repeats but runs, and to seek only those halves the time."""
-    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return compressor.compress(chunk.data) + compressor.flush()
+    return zlib.compress(chunk.data.cast("B"), COMPRESSOR["level"])
+
+
+def decompressed(content: bytes, first_bytes: int = 0) -> bytes:
+    return zlib.decompressobj().decompress(content, first_bytes)
 
 
 def parquet_bytes(
@@ -31,7 +37,9 @@ def parquet_bytes(
     if simulated:
         table = table.append_column("simulated", pa.array(np.ones(len(table), bool)))
     buffer = io.BytesIO()
-    pq.write_table(table, buffer, use_dictionary=[column.name for column in KEY_COLUMNS])
+    keys = [column.name for column in KEY_COLUMNS]
+    few_values = [*keys, *(name for name in table.column_names if name.startswith("se_"))]
+    pq.write_table(table, buffer, use_dictionary=few_values, write_statistics=keys)
     return buffer.getvalue()
 
 
@@ -51,10 +59,10 @@ def zarr_chunks(
 ) -> dict[str, bytes]:
     """One whole chunk a variable for the year at `position`, so that no two tasks share one."""
     i, j = (np.searchsorted(ccodes, rows[side]) for side in ("ccode_a", "ccode_b"))
-    chunks = {}
+    chunks, cells = {}, i * len(ccodes) + j
     for column in columns:
-        grid = np.full((len(ccodes), len(ccodes)), _fill(column), column.dtype)
-        grid[i, j] = rows[column.name]
+        grid = np.full(len(ccodes) ** 2, _fill(column), column.dtype)
+        grid[cells] = rows[column.name].to_numpy()
         chunks[f"{ZARR}/{column.name}/{position}.0.0"] = compressed(grid)
     return chunks
 

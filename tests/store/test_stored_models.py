@@ -16,7 +16,7 @@ import pytest
 from doe_dask import InputError, open_run, run_job, score_table
 from doe_dask.common.messages import RunError
 from doe_dask.ensemble import model
-from doe_dask.ensemble.year_scores import score_year
+from doe_dask.ensemble.year_scores import score_years
 from doe_dask.features.world import Pairs
 from doe_dask.learners.imported import Imported
 from doe_dask.learners.pair_logit import PairLogit
@@ -53,7 +53,7 @@ def test_whole_years_are_as_released(frozen, name):
     years = np.array(run.years[::-7])
     for rows, scorer in StoredModels(run).by_era(years):
         for year in years[rows].tolist():
-            directed, _ = score_year(scorer.model, scorer.load, scorer.world, year)
+            [(directed, _)] = score_years(scorer.model, scorer.load, scorer.world, [year])
             again = pd.DataFrame(directed.columns(scorer.model.outcomes, year)).filter(like="pr_")
             stored = run.scores(directed=True, years=[year])
             np.testing.assert_allclose(again, stored[list(again)], atol=1e-6)
