@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import re
 import time
 import zipfile
@@ -180,7 +181,8 @@ class Store:
 
     def remove_empty_folders(self, paths: Iterable[str]) -> None:
         """Those that held these files. Some readers take an empty folder for an empty data set."""
-        folders = {folder for path in paths for folder in PurePosixPath(path).parents[:-1]}
+        holders = {PurePosixPath(folder) for folder in {posixpath.dirname(path) for path in paths}}
+        folders = {folder for held in holders for folder in (held, *held.parents)[:-1]}
         for folder in sorted(folders, reverse=True) if self.local else ():
             with suppress(OSError):
                 os.rmdir(self._locate(str(folder)))

@@ -23,7 +23,8 @@ COMPRESSOR: Any = {"id": "zlib", "level": 1}
 
 
 def compressed(chunk: np.ndarray) -> bytes:
-    return zlib.compress(chunk.data.cast("B"), COMPRESSOR["level"])
+    """At ISA-L's levels 1 and 2, the bytes would now and then differ from one run to the next."""
+    return zlib.compress(chunk.data.cast("B"), 3)
 
 
 def decompressed(content: bytes, first_bytes: int = 0) -> bytes:
@@ -43,11 +44,12 @@ def parquet_bytes(
     return buffer.getvalue()
 
 
-def parquet_frame(content: bytes, **options: Any) -> pd.DataFrame:
+def parquet_frame(content: bytes, columns: list[str] | None = None) -> pd.DataFrame:
     """From a copy, since an Arrow thread that frees Python's memory at exit aborts the process."""
     copy = pa.BufferOutputStream()
     copy.write(content)
-    return pd.read_parquet(pa.BufferReader(copy.getvalue()), **options)
+    file = pq.ParquetFile(pa.BufferReader(copy.getvalue()), pre_buffer=False)
+    return file.read(columns, use_threads=False).to_pandas(use_threads=False)
 
 
 def _fill(column: ScoreColumn) -> Any:
