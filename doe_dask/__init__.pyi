@@ -13,7 +13,6 @@ from .api.running import replay_job as replay_job
 from .api.running import run_job as run_job
 from .api.running import screen_covariates as screen_covariates
 from .api.score import score_table as score_table
-from .api.score import show_dyad as show_dyad
 from .api.submitting import cancel_job as cancel_job
 from .api.submitting import job_logs as job_logs
 from .api.submitting import job_status as job_status
@@ -27,6 +26,7 @@ from .job.loading import load_job as load_job
 from .report import draw_report as draw_report
 from .scores.archive import archive_scores as archive_scores
 from .scores.export import export_scores as export_scores
+from .scores.lookup import show_dyad as show_dyad
 from .scores.merge import add_scores as add_scores
 from .scores.merge import merge_scores as merge_scores
 from .store.run import open_run as open_run

@@ -1,4 +1,4 @@
-"""A run's scores for one pair or coalition, or for the rows of the user's own table."""
+"""A run's scores for the rows of the user's own table."""
 
 import os
 import uuid
@@ -8,11 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from doe_dask.common.messages import InputError, Listener
-from doe_dask.data.states import find_state, state_label
 from doe_dask.data.tables.destination import Outputs, check_ending, join_parts
 from doe_dask.data.tables.locations import is_url
 from doe_dask.data.tables.output import ENDINGS
@@ -22,90 +20,7 @@ from doe_dask.runtime.partitions import PartitionedTable, transform_here
 from doe_dask.runtime.runner import in_memory_runner
 from doe_dask.scores import table_scoring as steps
 from doe_dask.scores.case_tables import Reading, key_columns
-from doe_dask.scores.what_if import coalition_scores, lifetime, with_if_decided
-from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run, open_run
-
-
-def _never_together(
-    run: Run, sides: Sequence[str], ccodes: Sequence[int], years: Sequence[int] | None
-) -> InputError:
-    """Of a coalition, it names only the members that are in none of the years, if some are so."""
-    when, first, last = " that was asked for" if years else "", run.years[0], run.years[-1]
-    if not (wanted := [year for year in years or run.years if year in run.years]):
-        asked = ", ".join(map(str, years or ()))
-        return InputError(f"{asked} is not a scored year; the run has {first} to {last}.")
-    problem = f"{sides[0]} and {sides[1]} are not both states in any scored year{when}"
-    if len(ccodes) > 2:
-        panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
-        # Projected years have the states of the data's last.
-        in_years = panel["year"].isin(np.minimum(wanted, panel["year"].max()))
-        absent = [ccode for ccode in ccodes if not (in_years & (panel["ccode"] == ccode)).any()]
-        named = " or ".join(state_label(states, ccode) for ccode in absent)
-        why = f"there is no {named}" if absent else "they are not all states at once"
-        problem = f"{sides[0]} cannot face {sides[1]}: {why} in any scored year{when}"
-        ccodes = absent or ccodes
-    # An archive does not say when its states existed.
-    lives = "" if run.archived else "".join(f" {lifetime(run, ccode)}." for ccode in ccodes)
-    return InputError(f"{problem}; the run has {first} to {last}.{lives}")
-
-
-def show_dyad(
-    run: str | Path | Run,
-    a: str | int,
-    b: str | int,
-    *,
-    directed: bool = True,
-    years: Sequence[int] | None = None,
-    trust: Sequence[str] = (),
-) -> pd.DataFrame:
-    """
-    The scores of one state against another.
-
-    Parameters
-    ----------
-    run : str, Path or Run
-        A run folder, or an archive.
-    a, b : str or int
-        COW codes, abbreviations or names. "USA+UKG" is a coalition, scored by the stored model on
-        its members' summed capabilities; its row has the code of its strongest member.
-    directed : bool
-        Whether `a` is the initiator.
-    years : sequence of int, optional
-        By default, all in which the states exist.
-    trust : sequence of str
-        As in `score_table`. Only a coalition needs the model.
-
-    Returns
-    -------
-    DataFrame
-        A row a year. `attrs["sides"]` has the names that `a` and `b` were taken for, and
-        `attrs["members"]` their codes.
-
-    Examples
-    --------
-    >>> doe_dask.show_dyad(run, 1, 2, years=[1990])["year"].tolist()
-    [1990]
-    """
-    run = open_run(run)
-    scored, states = run.years, run.table(TableName.STATES)
-    side_a, side_b = ([find_state(states, part) for part in str(s).split("+")] for s in (a, b))
-    for ccode in {code for code in side_a + side_b if (side_a + side_b).count(code) > 1}:
-        raise InputError(
-            f"'{a}' and '{b}' name the same state twice: {state_label(states, ccode)}."
-        )
-    if len(side_a + side_b) > 2:
-        wanted = scored if years is None else sorted(set(years) & set(scored))
-        frames = list(coalition_scores(run, side_a, side_b, wanted, directed=directed, trust=trust))
-    else:
-        pair = [("ccode_a", "==", side_a[0]), ("ccode_b", "==", side_b[0])]
-        frames = list(run.scores_by_year(directed=directed, years=years, filters=pair))
-    sides = tuple(" + ".join(state_label(states, c) for c in side) for side in (side_a, side_b))
-    if not (frames := [frame for frame in frames if len(frame)]):
-        raise _never_together(run, sides, side_a + side_b, years)
-    scores = with_if_decided(pd.concat(frames, ignore_index=True), run.manifest.outcomes)
-    scores.attrs["sides"], scores.attrs["members"] = sides, (side_a, side_b)
-    return scores
 
 
 @dataclass(frozen=True)

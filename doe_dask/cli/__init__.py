@@ -1,5 +1,7 @@
 """The `doe` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -63,6 +65,9 @@ def _stop(status: int, problem: object, *advice: str) -> NoReturn:
 
 
 def main() -> None:
+    # At Python's default, a sixth of the time of importing goes to searches for garbage.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # and there is another search at the exit
     # Slurm and Kubernetes end a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stderr = ForgivingStream(sys.stderr)

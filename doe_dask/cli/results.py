@@ -28,7 +28,6 @@ def show(
 ) -> None:
     """Print the scores of one pair of states."""
     from doe_dask.cli.summaries import text_table
-    from doe_dask.scores.what_if import why_no_errors
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     opened = doe_dask.open_run(run)
@@ -39,6 +38,8 @@ def show(
     print(_ORDER[directed])
     print(opened.manifest.hold_out_notice)
     if "change_if_decided" in scores:
+        from doe_dask.scores.what_if import why_no_errors
+
         a, b = (side.split(" + ")[0] for side in scores.attrs["sides"])
         change = f"The change is from {a} against {b}, the first-named members, alone."
         print(change, *why_no_errors(opened), sep="\n")

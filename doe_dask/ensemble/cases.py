@@ -1,7 +1,7 @@
 """The user's own rows: dyad-years whose inputs are given, or else looked up in the run."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from typing import Self, TypeAlias
 
@@ -47,7 +47,7 @@ class Cases:
         """As the run has them. `members` is codes by (case, side), or (case, side, member)."""
         members = members.reshape(len(year), 2, members.shape[2] if members.ndim > 2 else 1)
         rows, named = world.find(members, year[:, None, None]), members[..., 0]
-        strength = np.where(rows >= 0, world.draws[:, rows, _CINC].mean(axis=0), -np.inf)
+        strength = np.where(rows >= 0, world.draws[..., _CINC].mean(axis=0)[rows], -np.inf)
         order = np.lexsort((-members, -strength), axis=2)
         members, rows = (np.take_along_axis(values, order, axis=2) for values in (members, rows))
         states = np.full((len(year), 2, len(world.scales.states)), np.nan)
@@ -75,7 +75,7 @@ class Cases:
         return cls.of_states(world, world.year[rows[:, 0]], world.ccode[rows])
 
     def __getitem__(self, at: Ints | Bools) -> Self:
-        return type(self)(*(getattr(self, field.name)[at] for field in fields(self)))
+        return type(self)(*(getattr(self, part.name)[at] for part in fields(self)))
 
     @property
     def hypothetical(self) -> Bools:
@@ -103,7 +103,7 @@ class Cases:
 
     def _stored_states(self, world: World, cases: Ints | slice, draw: int) -> Floats:
         """On the transformed scale, with each coalition's capabilities summed."""
-        values, partners = world.draws[draw, self.rows[cases]], self.partners[cases]
+        values, partners = world.draws[draw].take(self.rows[cases], axis=0), self.partners[cases]
         if (joined := (partners >= 0).any(axis=2)).any():
             raw, others = world.scales.invert(values[joined]), partners[joined]
             added = world.scales.invert(world.draws[draw, others]) * (others >= 0)[..., None]
@@ -135,11 +135,9 @@ class Cases:
         return np.asarray(states.any(axis=(1, 2)) | dyads.any(axis=1))
 
     def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
-        rows, year = self.rows[cases], self.year[cases]
-        given, stored = (
-            world.scales.apply(self.states[cases]),
-            self._stored_states(world, cases, draw),
-        )
+        rows, year, given = self.rows[cases], self.year[cases], self.states[cases]
+        given = given if np.isnan(given).all() else world.scales.apply(given)
+        stored = self._stored_states(world, cases, draw)
         values = np.where(np.isnan(given), stored, given)
 
         # CINC is the mean share of the components, so it moves with any that the user has changed.
@@ -197,6 +195,7 @@ class CaseScorer:
     world: World
     load: LoadLearner
     draws: Callable[[], Sequence[DrawModel]] = tuple
+    _stretches: dict[int, float] = field(default_factory=dict, init=False)  # found so far
 
     @property
     def columns(self) -> list[str]:
@@ -265,7 +264,13 @@ class CaseScorer:
         """
         if not self.draws() or self.model.questions[-1].stage != WINNER:
             return np.ones(len(year))
-        world, (years, at) = self.world.only(0), np.unique(year, return_inverse=True)
+        years, at = np.unique(year, return_inverse=True)
+        if new := [y for y in years.tolist() if y not in self._stretches]:
+            self._stretches.update(zip(new, self._find_stretches(new), strict=True))
+        return np.array([self._stretches[y] for y in years])[at]
+
+    def _find_stretches(self, years: list[int]) -> Floats:
+        world = self.world.only(0)
         samples = [Cases.at_random(world, (y, y), _SAMPLE, np.random.default_rng(0)) for y in years]
         in_year = np.repeat(years, [len(sample.year) for sample in samples])
         cases = Cases.of_states(world, in_year, np.vstack([sample.ccodes for sample in samples]))
@@ -273,7 +278,7 @@ class CaseScorer:
         wanted = np.log(np.divide(*chances(scorer.probabilities(cases), self.model.outcomes)))
         both = np.c_[wanted, _of_mean_chance(scorer.drawn_log_odds(cases))]
         wanted, drawn = np.transpose([both[in_year == y].std(axis=0) for y in years])
-        return np.divide(wanted, drawn, out=np.ones_like(drawn), where=drawn > FLAT)[at]
+        return np.divide(wanted, drawn, out=np.ones_like(drawn), where=drawn > FLAT)
 
     def wins(
         self, orders: Sequence[Cases], scores: Sequence[Floats] = (), stretch: Floats | float = 1.0

@@ -15,7 +15,9 @@ _CELLS_AT_ONCE = 100_000  # so that they stay in the processor's cache
 
 
 def _coordinates(world: World, rows: Ints) -> Floats:
-    return np.c_[world.draws[:, rows, : len(COMPONENTS)].mean(axis=0), world.year[rows]]
+    return np.c_[
+        world.draws.take(rows, axis=1).mean(axis=0)[:, : len(COMPONENTS)], world.year[rows]
+    ]
 
 
 def _nearest(points: Floats, dyads: Ints, events: Floats, unseen: Ints) -> Floats:

@@ -52,7 +52,10 @@ class Contest(PeriodLogit):
         """Each column once for each piece, and each of those once for each era."""
         basis = X[:, :, None]
         if self.pieces > 1:
-            basis = basis.clip(self.edges_[:, :-1], self.edges_[:, 1:])
+            basis = X.repeat(self.pieces, axis=1)  # NumPy is slow along so short an axis as pieces
+            np.maximum(basis, self.edges_[:, :-1].ravel(), out=basis)
+            np.minimum(basis, self.edges_[:, 1:].ravel(), out=basis)
+            basis = basis.reshape(*X.shape, self.pieces)
         if self.eras > 1:
             year = self._year(X)
             nearness = np.column_stack([np.interp(year, self.knots_, e) for e in np.eye(self.eras)])

@@ -12,6 +12,7 @@ from doe_dask.learners.base import Learner, require
 
 _NEGLIGIBLE = 1e-4  # the variance of a wiggle in the year's effect, in any one year
 _INTERCEPT_SD = 3.0
+_ROWS_AT_ONCE = 4000  # so that they stay in the processor's cache
 
 
 class PeriodLogit(Learner):
@@ -74,7 +75,10 @@ class PeriodLogit(Learner):
         return self.year_effects_.take(year - self.first_year_ + 1, axis=0, mode="clip")
 
     def _predict(self, X: Floats) -> Floats:
-        return probabilities_of(self._log_odds(X))
+        blocks = (
+            X[start : start + _ROWS_AT_ONCE] for start in range(0, len(X) or 1, _ROWS_AT_ONCE)
+        )
+        return probabilities_of(np.concatenate([*map(self._log_odds, blocks)]))
 
 
 @lru_cache(maxsize=64)

@@ -76,7 +76,7 @@ def _packed_years(run: Run, kept: list[int]) -> Iterator[dict[str, Any]]:
     stored = ["ccode_a", "ccode_b", *(name for name in names if name != IF_DECIDED.name)]
     log_cinc = _log_cinc(run, kept)
     latest = np.zeros((len(states) * (len(states) - 1) // 2, len(names)), "<u2")
-    frames = run.scores_by_year(directed=False, columns=stored, use_threads=False)
+    frames = run.scores_by_year(directed=False, columns=stored)
     for year, frame in zip(run.years, frames, strict=True):
         if IF_DECIDED.name in names:
             frame[IF_DECIDED.name] = if_decided(frame)

@@ -23,7 +23,8 @@ from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Column, Keys
 from doe_dask.job.schema import Job
-from doe_dask.scores.what_if import StoredModels, lifetime
+from doe_dask.scores.lookup import lifetime
+from doe_dask.scores.what_if import StoredModels
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 

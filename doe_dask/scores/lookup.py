@@ -1,5 +1,5 @@
 """
-The one way from rows of keys to a run's numbers, for exports, merges, comparisons and draws.
+The one way from rows of keys to a run's numbers, for exports, merges, comparisons and one pair.
 
 All the lags and leads of all the rows are looked up together, so each file is read once, and all
 the years of a row come from the same draw.
@@ -8,6 +8,7 @@ the years of a row come from the same draw.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ import pandas as pd
 import pyarrow as pa
 
 from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
+from doe_dask.data.states import find_state, state_label
 from doe_dask.data.study import dyad_keys
 from doe_dask.scores import sides as terms
 from doe_dask.scores.sides import Sides, Term
-from doe_dask.store.columns import ScoreColumn
+from doe_dask.store.columns import ScoreColumn, with_if_decided
 from doe_dask.store.draws import draw_grids
 from doe_dask.store.layout import TableName
-from doe_dask.store.run import Run
+from doe_dask.store.run import Run, open_run
 
 
 def _positions(ordered: Ints, wanted: Ints) -> Ints:
@@ -163,3 +166,102 @@ class Lookup:
         known = pd.Index(dyad_keys(table["ccode"].to_numpy(), 0, table["year"].to_numpy()))
         values = np.append(table[source].to_numpy(float), np.nan)
         return [values[known.get_indexer(pd.Index(dyad_keys(side, 0, year)))] for side in (a, b)]
+
+
+def lifetime(run: Run, ccode: int) -> str:
+    """Such as "Germany (255) is a state in 1816-1945 and 1990-2022"."""
+    panel, states = (run.table(name) for name in (TableName.OBSERVED, TableName.STATES))
+    years = panel.loc[panel["ccode"] == ccode, "year"].sort_values()
+    spells = years.groupby((years.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
+    listed = " and ".join(f"{first}-{last}" for first, last in spells)
+    return f"{state_label(states, ccode)} is a state in {listed or 'no year of this run'}"
+
+
+def _never_together(
+    run: Run, sides: Sequence[str], ccodes: Sequence[int], years: Sequence[int] | None
+) -> InputError:
+    """Of a coalition, it names only the members that are in none of the years, if some are so."""
+    when, first, last = " that was asked for" if years else "", run.years[0], run.years[-1]
+    if not (wanted := [year for year in years or run.years if year in run.years]):
+        asked = ", ".join(map(str, years or ()))
+        return InputError(f"{asked} is not a scored year; the run has {first} to {last}.")
+    problem = f"{sides[0]} and {sides[1]} are not both states in any scored year{when}"
+    if len(ccodes) > 2:
+        panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
+        # Projected years have the states of the data's last.
+        in_years = panel["year"].isin(np.minimum(wanted, panel["year"].max()))
+        absent = [ccode for ccode in ccodes if not (in_years & (panel["ccode"] == ccode)).any()]
+        named = " or ".join(state_label(states, ccode) for ccode in absent)
+        why = f"there is no {named}" if absent else "they are not all states at once"
+        problem = f"{sides[0]} cannot face {sides[1]}: {why} in any scored year{when}"
+        ccodes = absent or ccodes
+    # An archive does not say when its states existed.
+    lives = "" if run.archived else "".join(f" {lifetime(run, ccode)}." for ccode in ccodes)
+    return InputError(f"{problem}; the run has {first} to {last}.{lives}")
+
+
+def _pair_rows(run: Run, a: int, b: int, years: Sequence[int], directed: bool) -> pd.DataFrame:
+    rows = []
+    for table in (run.year_table(year, None, directed=directed) for year in years):
+        is_pair = np.equal(table["ccode_a"], a) & np.equal(table["ccode_b"], b)
+        rows.append(table.take(np.flatnonzero(is_pair)))
+    return pa.concat_tables(rows).to_pandas()
+
+
+def show_dyad(
+    run: str | Path | Run,
+    a: str | int,
+    b: str | int,
+    *,
+    directed: bool = True,
+    years: Sequence[int] | None = None,
+    trust: Sequence[str] = (),
+) -> pd.DataFrame:
+    """
+    The scores of one state against another.
+
+    Parameters
+    ----------
+    run : str, Path or Run
+        A run folder, or an archive.
+    a, b : str or int
+        COW codes, abbreviations or names. "USA+UKG" is a coalition, scored by the stored model on
+        its members' summed capabilities; its row has the code of its strongest member.
+    directed : bool
+        Whether `a` is the initiator.
+    years : sequence of int, optional
+        By default, all in which the states exist.
+    trust : sequence of str
+        As in `score_table`. Only a coalition needs the model.
+
+    Returns
+    -------
+    DataFrame
+        A row a year. `attrs["sides"]` has the names that `a` and `b` were taken for, and
+        `attrs["members"]` their codes.
+
+    Examples
+    --------
+    >>> doe_dask.show_dyad(run, 1, 2, years=[1990])["year"].tolist()
+    [1990]
+    """
+    run = open_run(run)
+    scored, states = run.years, run.table(TableName.STATES)
+    side_a, side_b = ([find_state(states, part) for part in str(s).split("+")] for s in (a, b))
+    for ccode in {code for code in side_a + side_b if (side_a + side_b).count(code) > 1}:
+        raise InputError(
+            f"'{a}' and '{b}' name the same state twice: {state_label(states, ccode)}."
+        )
+    wanted = scored if years is None else sorted(set(years) & set(scored))
+    if len(side_a + side_b) > 2:
+        from doe_dask.scores.what_if import coalition_scores  # which imports scikit-learn
+
+        frames = list(coalition_scores(run, side_a, side_b, wanted, directed=directed, trust=trust))
+    else:
+        frames = [_pair_rows(run, side_a[0], side_b[0], wanted, directed)] if wanted else []
+    sides = tuple(" + ".join(state_label(states, c) for c in side) for side in (side_a, side_b))
+    if not (frames := [frame for frame in frames if len(frame)]):
+        raise _never_together(run, sides, side_a + side_b, years)
+    scores = with_if_decided(pd.concat(frames, ignore_index=True), run.manifest.outcomes)
+    scores.attrs["sides"], scores.attrs["members"] = sides, (side_a, side_b)
+    return scores

@@ -23,7 +23,8 @@ from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores.case_tables import CaseLayout, Reading, read_cases
-from doe_dask.scores.what_if import StoredModels, case_frame, case_labels, with_if_decided
+from doe_dask.scores.what_if import StoredModels, case_frame, case_labels
+from doe_dask.store.columns import with_if_decided
 from doe_dask.store.manifest import code_fingerprint, require_code
 from doe_dask.store.run import Run
 

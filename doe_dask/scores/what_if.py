@@ -10,15 +10,13 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
-from doe_dask.data.states import state_label
-from doe_dask.data.study import Outcomes, dyad_keys
+from doe_dask.data.study import dyad_keys
 from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel
 from doe_dask.scores.probes import TOLERANCE, drawn_at, drift, drift_from_results
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
-from doe_dask.store.columns import IF_DECIDED, if_decided
+from doe_dask.store.columns import IF_DECIDED
 from doe_dask.store.draws import draws_held, how_to_get_draws
-from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 _ADDED = {
@@ -86,14 +84,6 @@ class StoredModels:
                 yield rows, self._scorer(position)
 
 
-def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
-    """With that column after the other probabilities, if the outcomes have winners."""
-    if outcomes.has_winner:
-        after = max(j for j, name in enumerate(scores.columns) if name.startswith("pr_")) + 1
-        scores.insert(after, IF_DECIDED.name, if_decided(scores))
-    return scores
-
-
 def case_labels(run: Run, *, directed: bool) -> dict[str, str]:
     """
     The columns that a case gets. The draws' models say only who wins, so nothing else has a
@@ -114,15 +104,6 @@ def why_no_errors(run: Run) -> list[str]:
     lack = "did not keep its draws' models" if draws_held(run) else "has no draws"
     why = f"What-ifs and coalitions have no standard errors, since this run {lack}."
     return [f"{why} {how_to_get_draws(run)}"]
-
-
-def lifetime(run: Run, ccode: int) -> str:
-    """Such as "Germany (255) is a state in 1816-1945 and 1990-2022"."""
-    panel, states = (run.table(name) for name in (TableName.OBSERVED, TableName.STATES))
-    years = panel.loc[panel["ccode"] == ccode, "year"].sort_values()
-    spells = years.groupby((years.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
-    listed = " and ".join(f"{first}-{last}" for first, last in spells)
-    return f"{state_label(states, ccode)} is a state in {listed or 'no year of this run'}"
 
 
 def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:

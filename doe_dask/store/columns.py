@@ -38,6 +38,14 @@ def if_decided(scores: pd.DataFrame) -> pd.Series:
     return scores["pr_win_a"] / (scores["pr_win_a"] + scores["pr_win_b"])
 
 
+def with_if_decided(scores: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
+    """With that column after the other probabilities, if the outcomes have winners."""
+    if outcomes.has_winner:
+        after = max(j for j, name in enumerate(scores.columns) if name.startswith("pr_")) + 1
+        scores.insert(after, IF_DECIDED.name, if_decided(scores))
+    return scores
+
+
 def shown_classes(outcomes: Outcomes) -> list[str]:
     """The classes in the order of the columns: DOE 2.0 puts A's win first."""
     return list(_MEANINGS if set(outcomes.classes) == set(_MEANINGS) else outcomes.classes)

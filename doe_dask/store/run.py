@@ -191,7 +191,7 @@ class Run:
     def scores_by_year(
         self, *, directed: bool, years: Sequence[int] | None = None, **options: Any
     ) -> Iterator[pd.DataFrame]:
-        """The stored columns, a frame a year. `options` go to `pandas.read_parquet`."""
+        """The stored columns, a frame a year. `options` may be `columns` and `filters`."""
         for year in self._chosen(years):
             yield parquet_frame(self._year_file(year, directed), **options)
 

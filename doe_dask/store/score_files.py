@@ -44,12 +44,16 @@ def parquet_bytes(
     return buffer.getvalue()
 
 
-def parquet_frame(content: bytes, columns: list[str] | None = None) -> pd.DataFrame:
+def parquet_frame(
+    content: bytes, columns: list[str] | None = None, filters: Any = None
+) -> pd.DataFrame:
     """From a copy, since an Arrow thread that frees Python's memory at exit aborts the process."""
     copy = pa.BufferOutputStream()
     copy.write(content)
-    file = pq.ParquetFile(pa.BufferReader(copy.getvalue()), pre_buffer=False)
-    return file.read(columns, use_threads=False).to_pandas(use_threads=False)
+    source = pa.BufferReader(copy.getvalue())
+    if filters:
+        return pd.read_parquet(source, columns=columns, filters=filters)
+    return pq.ParquetFile(source, pre_buffer=False).read(columns, use_threads=False).to_pandas()
 
 
 def _fill(column: ScoreColumn) -> Any:
