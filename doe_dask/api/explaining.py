@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from doe_dask.api.score import show_dyad
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError, RunError
 from doe_dask.data.study import Variable
 from doe_dask.ensemble.cases import Cases
 from doe_dask.ensemble.effects import split_log_odds
 from doe_dask.features.world import CINC, World
+from doe_dask.scores.lookup import show_dyad
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store.run import Run, open_run
 

@@ -51,7 +51,7 @@ def draw_chunks(
     grids = np.zeros((len(outcomes.classes), YEARS_A_CHUNK, len(ccodes), len(ccodes)), "<u2")
     for position, (ccode, probabilities) in enumerate(years):
         steps = np.rint(probabilities.transpose(2, 0, 1) * _STEPS).clip(1, _STEPS).astype("<u2")
-        steps[:, *np.diag_indices(len(ccode))] = 0
+        steps[:, np.eye(len(ccode), dtype=bool)] = 0
         at = np.searchsorted(ccodes, ccode)
         cells = (at[:, None] * len(ccodes) + at).ravel()
         for grid, values in zip(grids[:, position], steps, strict=True):
