@@ -69,9 +69,8 @@ class YearCells:
 
     def reverse(self) -> Ints:
         """For each cell, the one in which its states change sides."""
-        return self.position[
-            self.pairs.draw, self.pairs.b - self.rows[0], self.pairs.a - self.rows[0]
-        ]
+        i, j = (rows - self.rows[0] for rows in (self.pairs.a, self.pairs.b))
+        return self.position[self.pairs.draw, j, i]
 
     def holding(self, dyads: Ints) -> Ints:
         """The cells of these dyads."""

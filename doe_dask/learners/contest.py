@@ -116,9 +116,10 @@ class Contest(PeriodLogit):
         return self._basis(X) @ self.slopes_ + self._year_effect(self._year(X))
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
-        is_year = self._is_year()
-        year, varies = grid.a[:1] * is_year, self.eras > 1 and np.ptp(self._year(grid.a))
-        if varies or (self.eras > 1 and (grid.of_pair or grid.from_b[is_year].any())):
+        year = grid.a[:1] * self._is_year()
+        if self.eras > 1 and (
+            grid.of_pair or np.ptp(self._year(grid.a)) or self._year(grid.b).any()
+        ):
             return super()._predict_grid(grid)
         # Every column adds its own effect, so a cell is A's part plus B's, less what both count.
         parts = self._log_odds(np.concatenate([grid.a, grid.b + year, year]))

@@ -1,5 +1,6 @@
 """Whether a dispute is decided: the year, and what earlier disputes taught about such pairs."""
 
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -112,11 +113,9 @@ class PairLogit(PeriodLogit):
             return super()._predict_grid(grid)
         slopes = self.slopes_[self._refit_of(year[0])]
         line, level = slopes[:n_columns], self._level(year[0]) @ slopes
-        gaps = grid.a.T[a, :, None] - grid.b.T[b, None]
-        log_odds = (
-            np.abs(gaps, out=gaps).reshape(len(a), len(grid.a) * len(grid.b)).T @ slopes[n_columns:]
-        )
-        log_odds = log_odds.reshape(*grid.shape, -1) + grid.b @ line
+        gaps = (grid.a.T[a, :, None] - grid.b.T[b, None]).reshape(len(a), prod(grid.shape))
+        of_gaps = np.abs(gaps, out=gaps).T @ slopes[n_columns:]
+        log_odds = of_gaps.reshape(*grid.shape, -1) + grid.b @ line
         log_odds += (grid.a @ line + self._year_effect(year[0]) - level)[:, None]
         for j, values in grid.of_pair.items():
             log_odds += values[..., None] * line[j]

@@ -181,6 +181,7 @@ def refit_draws(
     fitting, predicting = draw_costs(job, study, session.library, spans)
 
     def run(stage: str, function: Callable[..., Output], cost: float, *after: str) -> list[Result]:
+        """`after` names, for each draw, the files that its task reads."""
         tasks = [
             Task(f"draw {n}", function, (spec, n), cost, "draw", (*code, *after[n - 1 : n]))
             for n in numbers

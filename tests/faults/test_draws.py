@@ -48,3 +48,17 @@ def test_a_run_killed_among_its_draws_resumes(bench, finished, undisturbed, all_
     run_here(DRAWS)
     assert set(bench.computed()) == {"chunk", "write", "check"}
     assert_same_scores(finished, all_at_once)
+
+
+@pytest.mark.parametrize("is_quick", [True, False])
+def test_work_keeps_a_draws_log_odds_only_if_they_are_slow_to_predict(
+    bench, finished, all_at_once, run_here, monkeypatch, is_quick
+):
+    monkeypatch.setattr("doe_dask.stages.scoring.is_quick_to_score", lambda *_: is_quick)
+    run_here({"scoring.draws": 3})
+    assert len(list(finished.glob("work/draws/*/1990.npz"))) == (0 if is_quick else 3)
+    bench.computed()
+    run_here(DRAWS)
+    computed = bench.computed()
+    assert (computed["refit"], computed["predict"]) == (2, 5 if is_quick else 0)
+    assert_same_scores(finished, all_at_once)
