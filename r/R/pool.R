@@ -26,6 +26,7 @@ doe_pool <- function(data, run, fit, vcov = stats::vcov, coef = stats::coef, dra
   model <- fit(data)
   estimates <- estimates_of(coef(model))
   plain_variance <- variance_of(model, vcov, names(estimates))
+  check_clustered(data, model, vcov)
   formula <- tryCatch(stats::formula(model), error = function(e) NULL)
   # Whatever `fit` does inside, it uses a column if shuffling that column changes its estimates.
   uses <- function(names) {
@@ -101,7 +102,6 @@ variance_of <- function(model, vcov, terms) {
     refuse("`vcov` must give the matrix of the coefficients' variances and covariances.")
   }
   variance <- as.matrix(variance)
-  check_clustered(model, vcov, variance)
   unnamed <- is.null(rownames(variance)) && nrow(variance) == length(terms)
   at <- if (unnamed) seq_along(terms) else match(terms, rownames(variance))
   if (all(is.na(at))) refuse("`vcov` has none of the terms that `coef` has: ", listed(terms), ".")
@@ -109,10 +109,13 @@ variance_of <- function(model, vcov, terms) {
 }
 
 # A misspelt `d$column` is NULL, which sandwich and fixest both take for no clusters at all.
-check_clustered <- function(model, vcov, variance) {
+check_clustered <- function(data, model, vcov) {
   of_fixest <- inherits(model, "fixest")
   asked <- any(grepl("cluster|vcovCL", c(deparse(body(vcov)), if (of_fixest) names(model$call))))
-  if (!asked) return(invisible())
+  named <- intersect(c(all.names(body(vcov)), if (of_fixest) all.names(model$call$cluster)), names(data))
+  row_each <- any(vapply(unclass(data)[named], anyDuplicated, 0) == 0) # as in a cross-section
+  if (!asked || row_each) return(invisible())
+  variance <- as.matrix(vcov(model))
   is_same <- function(other) {
     tryCatch(isTRUE(all.equal(c(variance), c(other), tolerance = 1e-9)), error = function(e) FALSE)
   }

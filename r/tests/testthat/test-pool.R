@@ -81,6 +81,7 @@ test_that("a cluster that is NULL is an error", {
   expect_error(doe_pool(scored, run, \(d) lm(onset ~ pr_win_a, d), none), "NULL", class = "doe_input_error")
   fit <- \(d) fixest::feols(onset ~ pr_win_a | year, d, cluster = d$pair)
   expect_error(suppressMessages(doe_pool(scored, run, fit)), "NULL", class = "doe_input_error")
+  expect_no_error(doe_pool(scored[scored$year == 1999, ], run, power_shift, clustered, draws = 2))
   expect_error(doe_pool(scored, run, power_shift, NULL), "function", class = "doe_input_error")
 })
 
