@@ -78,7 +78,7 @@ def _year_range(text: str) -> range:
 
 def _given(context: typer.Context, *but: str) -> dict[str, Any]:
     """What the user gave. The options have the names of the Python functions' parameters."""
-    given = {
+    given: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in context.params.items()
         if name not in but and context.get_parameter_source(name).name != "DEFAULT"  # type: ignore[union-attr]

@@ -58,3 +58,8 @@ def without_credentials(text: str) -> str:
     # A password may hold any character, so all up to the last "@" before the query goes.
     text = re.sub(r"(?<=://)(?:[^/:]*:[^/]*|(?:(?!://)[^?\s])*)@", "", text)
     return re.sub(r"(://(?:(?!://)[^?\n])*)\?[^\s#\"']+", r"\1", text)
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last

@@ -33,7 +33,7 @@ class PairLogit(PeriodLogit):
     Without a column for the year, there is one fit to all the events.
     """
 
-    summary = "The year, and what earlier disputes showed of pairs so large and so evenly matched."
+    summary = "A logit of the year and of how large and even a pair is, by earlier disputes."
     price = Price(0.008, 0.05, 0.2)
     takes_end_years = True
     singles_out_states = False

@@ -31,11 +31,6 @@ PAPER = "Carroll and Kenkel (2016)"  # the working paper, whose numbering the ca
 SCHEMES = {"random": "Random folds", "dyad": "Folds by dyad", "forward": "Forward in time"}
 
 
-def listed(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 

@@ -137,7 +137,7 @@ def archive_scores(
             f"{run.store} is an archive already. Give the run folder that it came from."
         )
     check_ending(out, [".zip"])
-    outputs = Outputs([out], replace=replace)
+    outputs = Outputs([out], replace=replace, sources=[str(rows)] * isinstance(rows, str | Path))
     n_draws, methods = count_draws(run, bool(draws)), descriptions.methods_paragraph(run)
     with outputs, outputs.file(out) as file:
         extras, plain = {f"{DRAWS}/": f"{n_draws} resampled sets of scores"} if n_draws else {}, []

@@ -1,10 +1,12 @@
 """What is said of a run's scores wherever they go: how they were made and what the columns mean."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from doe_dask.common.messages import listed
+from doe_dask.features.terms import BUILT_IN
 from doe_dask.job.schema import Job
 from doe_dask.scores.draw_files import DrawFiles
 from doe_dask.scores.relevance import Relevance
@@ -19,6 +21,19 @@ _WIDTH = 100
 _IMPUTERS = {
     "state-space": "a state-space model of each state's own series",
     "bootstrap-em": "the bootstrap EM algorithm",
+}
+_LISTS = {
+    "columns": "the values of {}",
+    "shares": "each state's share of the world's total of {}",
+    "log_shares": "the logarithm of each state's share of the world's total of {}",
+    "differences": "the difference between the two states in {}",
+    "ratios": "the ratio between the two states in {}",
+}
+_SWITCHES = {
+    "capability_ratio": "the logarithm of the initiator's share of the two states' CINC scores",
+    "trend": "a curved trend over time that may break in 1945",
+    "year": "the year",
+    "year_interactions": "each other input times the year",
 }
 _STAGES = {"decided": " for whether a dispute is decided", "winner": " for who wins it"}
 
@@ -167,6 +182,7 @@ def methods_paragraph(run: Run) -> str:
         *([f"The covariates were {'; '.join(covariates)}."] if covariates else []),
         f"Missing values were imputed {times} by {_IMPUTERS[job.imputer]}.",
         _ensemble(run),
+        *_in_words(run),
         *_dropped(run),
         _training(run),
     ]
@@ -203,6 +219,56 @@ def _ensemble(run: Run) -> str:
         f"The scores are {model} an average of candidate models, weighted to minimise the log "
         f"loss in {job.folds}-fold cross-validation. The candidates were {'; '.join(fitted)}."
     )
+
+
+def algorithm_in_words(algorithm: str) -> str:
+    from doe_dask.learners.registry import learner_class  # scikit-learn is slow to import
+
+    if "." in algorithm:
+        return "A classifier that the job imports by this name."
+    return getattr(learner_class(algorithm), "summary", "")
+
+
+def features_in_words(name: str, job: Job) -> str:
+    declared = {**BUILT_IN, **job.features}[name]
+    covariates = [column for table in job.covariates.values() for column in table.columns]
+    groups = {"capabilities": ["the six capabilities"], "covariates": covariates, "cinc": ["CINC"]}
+    parts = []
+    for key, wording in _LISTS.items():
+        variables = [
+            word for given in getattr(declared, key) for word in groups.get(given, [given])
+        ]
+        if variables:
+            parts.append(wording.format(listed(variables)))
+    parts += [wording for key, wording in _SWITCHES.items() if getattr(declared, key)]
+    text = "; ".join(parts) or "no input at all"
+    if len(set(declared.sides)) == 1:
+        side = "initiator" if "a" in declared.sides else "target"
+        text += f". A state's own values enter for the {side} alone"
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _in_words(run: Run) -> Iterator[str]:
+    """What the candidates are, and what follows from that."""
+    job, alike = run.job, dict[tuple[str, str], list[str]]()
+    for name, candidate in job.candidates.items():
+        what, *inputs = (
+            f"{text[:1].lower()}{text[1:]}".rstrip(".").replace("; ", ", and ")
+            for text in (
+                algorithm_in_words(candidate.algorithm),
+                *(features_in_words(features, job) for features in candidate.features),
+            )
+        )
+        alike.setdefault((what, ", or else ".join(inputs)), []).append(name)
+    for (what, given), names in alike.items():
+        yield f"In {listed(names)}, the model is {what}, given {given}."
+    board = run.table(TableName.LEADERBOARD) if run.has_table(TableName.LEADERBOARD) else {}
+    if "weight_winner" in board:
+        entrants = board[(board["role"] == "candidate") & (board["stage"] != "decided")]
+        if entrants["monotone"].astype(bool).all():
+            yield "More of a capability never lowers a state's chance of winning a decided dispute."
+    if run.manifest.outcomes.has_winner:
+        yield f"Each state also gets one strength a year. {strength_notice(run)}"
 
 
 def _training(run: Run) -> str:

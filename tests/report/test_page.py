@@ -15,7 +15,7 @@ from doe_dask.report.plots import calibration_plot, row_plot, year_axis
 from doe_dask.report.plotting import choose_fonts, figure_files, house_style, to_figure
 from doe_dask.report.reading import class_labels
 from doe_dask.report.sections import evaluation
-from doe_dask.report.sections.candidates import features_in_words
+from doe_dask.scores.descriptions import features_in_words
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 pytestmark = pytest.mark.slow

@@ -167,6 +167,16 @@ def test_a_deposit_has_the_author_s_rows_and_none_of_her_data(run, dyads, tmp_pa
     assert b"hush" not in deposited(run, tmp_path / "a.zip", "scores.dta").read()
 
 
+def test_a_deposit_never_takes_the_place_of_the_author_s_table(run, dyads, tmp_path):
+    dyads.to_csv(
+        mine := tmp_path / "mine.zip",
+        index=False,
+        compression={"method": "zip", "archive_name": "mine.csv"},
+    )
+    with pytest.raises(InputError, match="is an input"):
+        archive_scores(run, mine, rows=mine, directed=False, replace=True)
+
+
 def test_another_program_can_tell_messages_warnings_and_errors_apart(run, doe, tmp_path):
     rows = run.scores(directed=True).query("ccode_a < ccode_b")[KEYS]
     rows.to_parquet(tmp_path / "in.parquet", index=False)

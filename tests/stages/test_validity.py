@@ -250,6 +250,17 @@ def test_even_a_line_through_later_disputes_is_named(staged_job, change):
     assert check_job(staged_job, overrides=overrides)["singling_out_states"] == ["period_and_pair"]
 
 
+def test_the_methods_paragraph_says_what_the_candidates_are(staged_run):
+    text = " ".join(methods_paragraph(staged_run).split())
+    facts = (
+        "the model is a contest in which",
+        "share of the world's total",
+        "never lowers",
+        "explain",
+    )
+    assert [fact for fact in facts if fact not in text] == []
+
+
 def test_whatever_describes_the_scores_says_that_they_share_the_curve(staged_run):
     texts = codebook(staged_run, "directed", {}, []), methods_paragraph(staged_run)
     for text in (*texts, run_summary(staged_run), staged_run._repr_html_()):

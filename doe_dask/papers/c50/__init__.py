@@ -170,7 +170,7 @@ class C50(Learner):
     As in R, rulesets and boosted models can give a class probability zero.
     """
 
-    summary = "Quinlan's C5.0 decision trees or rules, which may be boosted."
+    summary = "The decision trees or rules of Quinlan's C5.0, which may be boosted."
     price = Price(0.0009, 0.002, 0.06, "trials", ("trials",), growth=1.3)
 
     trials: Count = 1

@@ -2,58 +2,18 @@
 
 import pandas as pd
 
-from doe_dask.features.terms import BUILT_IN
-from doe_dask.job.schema import Job
-from doe_dask.learners.registry import learner_class
 from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plots import interval_plot
-from doe_dask.report.reading import PAPER, events_noun, failure_blocks, listed, model_label
+from doe_dask.report.reading import PAPER, events_noun, failure_blocks, model_label
+from doe_dask.scores.descriptions import algorithm_in_words, features_in_words
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
-_LISTS = {
-    "columns": "the values of {}",
-    "shares": "each state's share of the world's total of {}",
-    "log_shares": "the logarithm of each state's share of the world's total of {}",
-    "differences": "the difference between the two states in {}",
-    "ratios": "the ratio between the two states in {}",
-}
-_SWITCHES = {
-    "capability_ratio": "the logarithm of the initiator's share of the two states' CINC scores",
-    "trend": "a curved trend over time that may break in 1945",
-    "year": "the year",
-    "year_interactions": "each other input times the year",
-}
 MOST_ROWS = 25
 _KINDS = {
     "super_learner": "Optimistic: its weights were chosen on these predictions",
     "super_learner_corrected": "An approximate correction, not a held-out estimate",
 }
-
-
-def algorithm_in_words(algorithm: str) -> str:
-    if "." in algorithm:
-        return "A classifier that the job imports by this name."
-    return getattr(learner_class(algorithm), "summary", "")
-
-
-def features_in_words(name: str, job: Job) -> str:
-    declared = {**BUILT_IN, **job.features}[name]
-    covariates = [column for table in job.covariates.values() for column in table.columns]
-    groups = {"capabilities": ["the six capabilities"], "covariates": covariates, "cinc": ["CINC"]}
-    parts = []
-    for key, wording in _LISTS.items():
-        variables = [
-            word for given in getattr(declared, key) for word in groups.get(given, [given])
-        ]
-        if variables:
-            parts.append(wording.format(listed(variables)))
-    parts += [wording for key, wording in _SWITCHES.items() if getattr(declared, key)]
-    text = "; ".join(parts) or "no input at all"
-    if len(set(declared.sides)) == 1:
-        side = "initiator" if "a" in declared.sides else "target"
-        text += f". A state's own values enter for the {side} alone"
-    return f"{text[0].upper()}{text[1:]}."
 
 
 def _weight_columns(table: pd.DataFrame) -> dict[str, str]:

@@ -1,11 +1,11 @@
 """The first screen, for someone who was sent the page: what, from which data, and how good."""
 
+from doe_dask.common.messages import listed
 from doe_dask.report.blocks import Block, Caution, Section, Stat, Stats
 from doe_dask.report.reading import (
     SCHEMES,
     events_noun,
     has_scores,
-    listed,
     model_label,
     read_parquet,
 )

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from doe_dask.common.messages import listed
 from doe_dask.report.blocks import Block, Caution, Section, TableBlock, tabulate
-from doe_dask.report.reading import events_noun, listed, model_label
+from doe_dask.report.reading import events_noun, model_label
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import ENOUGH
