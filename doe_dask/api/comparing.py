@@ -16,7 +16,7 @@ from doe_dask.common.messages import InputError, Listener
 from doe_dask.compare.comparison import Comparison, Refit, compare
 from doe_dask.compare.estimates import with_draws
 from doe_dask.compare.sample import select_sample
-from doe_dask.compare.specification import Specification, read_studies, specify
+from doe_dask.compare.specification import read_studies, specify
 from doe_dask.data.tables import read_table
 from doe_dask.data.tables.table import has_dyad_columns
 from doe_dask.scores.draw_files import count_draws
@@ -161,17 +161,11 @@ def compare_studies(
     run, listed, listener = open_run(run), read_studies(str(studies)), listener or Listener()
     with _refitting(cluster, workers, listener) as refit:
         for study in listed:
-            with _naming(study):
+            try:
                 select_sample(run, study)  # and again below, so that memory holds one at a time
+            except InputError as error:
+                raise InputError(f"{study.title}: {error}") from None
         return [compare(run, study, refit, listener) for study in listed]
-
-
-@contextmanager
-def _naming(study: Specification) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{study.title}: {error}") from None
 
 
 def pool(

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -63,13 +64,6 @@ Relevant = Annotated[
 ]
 
 
-def _number_or_column(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
 def _year_range(text: str) -> range:
     if not (found := re.fullmatch(r"(\d{4})(?:[-:](\d{4}))?", text.strip())):
         raise InputError(f"--years takes a year or a range such as 1946-2000, not {text!r}.")
@@ -85,8 +79,9 @@ def _given(context: typer.Context, *but: str) -> dict[str, Any]:
     }
     if "first_draws" in given:
         given["draws"] = given.pop("first_draws")
-    parsers = {"years": _year_range, "initiator_probability": _number_or_column}
-    return given | {name: parse(given[name]) for name, parse in parsers.items() if name in given}
+    with suppress(KeyError, ValueError):  # it may name a column
+        given["initiator_probability"] = float(given["initiator_probability"])
+    return given | ({"years": _year_range(given["years"])} if "years" in given else {})
 
 
 def _written(done: "Written") -> list[str]:
@@ -306,54 +301,35 @@ def compare(
     workers: Workers = None,
 ) -> None:
     """Does my model fit better with DOE scores than with CINC?"""
-    given = _given(context, "run", "table", "out", "replace", "as_json", "cluster", "workers")
-    several = table.lower().endswith(".toml")
-    _check_options(given, several)
-    _check_outputs(table, given, out or [], replace)
-    results = _compared(run, table, given, {"cluster": cluster, "workers": workers})
-    _show(results, several, as_json)
-    if out:
-        written = doe_dask.write_comparisons(results, out, replace=replace)
-        print(without_credentials(f"Wrote {', '.join(written)}"), file=sys.stderr)
-
-
-def _check_options(given: dict[str, Any], several: bool) -> None:
-    if several and given:
-        raise InputError(f"With a file of studies, set {', '.join(given)} in that file.")
-    if not several:
-        from doe_dask.scores.sides import WHICH_DIRECTION
-
-        if "directed" not in given:
-            raise InputError(WHICH_DIRECTION)
-        if not {"cinc", "doe"} <= set(given):
-            raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
-
-
-def _check_outputs(table: str, given: dict[str, Any], outs: list[str], replace: bool) -> None:
-    from doe_dask.compare.fit_tables import plan_outputs
-    from doe_dask.compare.specification import read_studies, specify
-
-    studies = [specify({"table": table} | given)] if given else read_studies(table)
-    if outs:
-        plan_outputs(outs, studies, replace=replace)
-
-
-def _compared(run: str, table: str, given: dict[str, Any], cluster: dict[str, Any]) -> list[Any]:
     from doe_dask.cli.progress import shown_progress
+    from doe_dask.compare import estimate_tables, fit_tables, specification
+    from doe_dask.scores.sides import WHICH_DIRECTION
 
-    with shown_progress() as listener:
+    given = _given(context, "run", "table", "out", "replace", "as_json", "cluster", "workers")
+    if several := table.lower().endswith(".toml"):
         if given:
-            return [doe_dask.compare_models(run, table, **given, **cluster, listener=listener)]
-        return doe_dask.compare_studies(run, table, **cluster, listener=listener)
-
-
-def _show(results: list[Any], several: bool, as_json: bool) -> None:
-    from doe_dask.compare import estimate_tables, fit_tables
-
+            raise InputError(f"With a file of studies, set {', '.join(given)} in that file.")
+        studies = specification.read_studies(table)
+    elif directed is None:
+        raise InputError(WHICH_DIRECTION)
+    elif cinc is None or doe is None:
+        raise InputError("Give both formulas, as in --cinc 'y ~ ratio' --doe 'y ~ pr_win_a'.")
+    else:
+        studies = [specification.specify({"table": table} | given)]
+    if out:
+        fit_tables.plan_outputs(out, studies, replace=replace)
+    with shown_progress() as listener:
+        given |= {"cluster": cluster, "workers": workers, "listener": listener}
+        if several:
+            results = doe_dask.compare_studies(run, table, **given)
+        else:
+            results = [doe_dask.compare_models(run, table, **given)]
     if as_json:
         records = [fit_tables.as_record(result) for result in results]
         print(json.dumps(records if several else records[0], indent=2))
-        return
-    if not several:
-        print(estimate_tables.details(results[0]))
-    print(fit_tables.as_text(results), end="")
+    else:
+        details = "" if several else estimate_tables.details(results[0]) + "\n"
+        print(details + fit_tables.as_text(results), end="")
+    if out:
+        written = doe_dask.write_comparisons(results, out, replace=replace)
+        print(without_credentials(f"Wrote {', '.join(written)}"), file=sys.stderr)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
-from doe_dask.scores.descriptions import wrapped
+from doe_dask.scores.descriptions import wrap
 from doe_dask.store.columns import VARIABLES
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
@@ -278,6 +278,6 @@ def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
         text_table(table.rename(columns=str.capitalize)),
         *(["* Imputed or forecast, and shown as the mean of its copies."] if found.imputed else []),
         "",
-        *wrapped([f"A positive part favours A. {_reasons(found)}"]),
+        wrap(f"A positive part favours A. {_reasons(found)}"),
     ]
     return "\n".join(lines)

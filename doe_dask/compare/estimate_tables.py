@@ -11,7 +11,8 @@ import pandas as pd
 from doe_dask.compare.comparison import Comparison
 from doe_dask.compare.margins import MAX_LEVELS, PER_UNIT
 from doe_dask.compare.regressions import ESTIMATORS
-from doe_dask.compare.typesetting import Exhibit, RowGroup, inert, wrap
+from doe_dask.compare.typesetting import Exhibit, RowGroup, inert
+from doe_dask.scores.descriptions import wrap
 from doe_dask.store.layout import SIMULATED_NOTICE
 
 _MODELS = ("cinc", "doe")

@@ -1,7 +1,7 @@
 """
 The five estimators of the paper's appendix A.5: likelihoods, starts and predictions.
 
-Three have exact derivatives here: statsmodels has no heteroskedastic probit, differentiates its
+Four have exact derivatives here: statsmodels has no heteroskedastic probit, differentiates its
 ordered probit numerically, and takes longer to import than the default logit takes to refit.
 """
 
@@ -104,13 +104,6 @@ class Logit:
     def hessian(self, params: Floats) -> Floats:
         chance = expit(self.x @ params)
         return -_weighted(self.x, chance * (1 - chance), self.x)
-
-
-def _of_statsmodels(model: str, y: Ints | Floats, x: Floats) -> Likelihood:
-    from statsmodels.discrete import discrete_model
-
-    # Either check would take an SVD for every fold.
-    return getattr(discrete_model, model)(y, x, check_rank=False, hasconst=False)
 
 
 class OrderedProbit:
@@ -255,6 +248,18 @@ class Estimator:
     probabilities: Callable[[Floats], Floats]  # (classes, rows), from `Problem.indices`
 
 
+def _probit(problem: Problem) -> Likelihood:
+    """Without columns in `z`, it is the plain one."""
+    return HeteroskedasticProbit(problem.y, problem.x, problem.z)
+
+
+def _mlogit(problem: Problem) -> Likelihood:
+    from statsmodels.discrete.discrete_model import MNLogit
+
+    # Either check would take an SVD for every fold.
+    return MNLogit(np.eye(problem.classes)[problem.y], problem.x, check_rank=False, hasconst=False)
+
+
 def _intercepts(problem: Problem, values: Floats) -> Floats:
     params = np.zeros((len(values), problem.x.shape[1]))
     params[:, 0] = values * problem.intercept
@@ -289,20 +294,8 @@ ESTIMATORS = {
     "logit": Estimator(
         "logit", True, lambda p: Logit(p.y, p.x), _logit_start, _logit_probabilities
     ),
-    "probit": Estimator(
-        "probit",
-        True,
-        lambda p: _of_statsmodels("Probit", p.y, p.x),
-        _probit_start,
-        _probit_probabilities,
-    ),
-    "mlogit": Estimator(
-        "multinomial logit",
-        False,
-        lambda p: _of_statsmodels("MNLogit", np.eye(p.classes)[p.y], p.x),
-        _logit_start,
-        _logit_probabilities,
-    ),
+    "probit": Estimator("probit", True, _probit, _probit_start, _probit_probabilities),
+    "mlogit": Estimator("multinomial logit", False, _mlogit, _logit_start, _logit_probabilities),
     "oprobit": Estimator(
         "ordered probit",
         False,
@@ -313,7 +306,7 @@ ESTIMATORS = {
     "hetprobit": Estimator(
         "heteroskedastic probit",
         True,
-        lambda p: HeteroskedasticProbit(p.y, p.x, p.z),
+        _probit,
         _heteroskedastic_start,
         lambda indices: _probit_probabilities(indices[:1] / np.exp(indices[1:].sum(axis=0))),
     ),

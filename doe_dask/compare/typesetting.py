@@ -1,10 +1,10 @@
 """A table of formatted cells as plain text or LaTeX, and text made safe for a spreadsheet."""
 
 import re
-import textwrap
 from dataclasses import dataclass
 
-_WIDTH = 100
+from doe_dask.scores.descriptions import wrap
+
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -70,10 +70,6 @@ class Exhibit:
         return "\n".join(
             [*lines, r"\hline", r"\end{tabular}", latex_note(" ".join(self.notes)), ""]
         )
-
-
-def wrap(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def latex_text(text: str) -> str:

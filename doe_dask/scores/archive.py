@@ -25,7 +25,7 @@ from doe_dask.data.tables.locations import display_name, split_choices
 from doe_dask.data.tables.table import HALVES
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
-from doe_dask.scores.draw_files import count_draws
+from doe_dask.scores.draw_files import count_draws, packing
 from doe_dask.scores.export import export_scores
 from doe_dask.scores.matching import read_dyads
 from doe_dask.scores.merge import Request, merge_scores
@@ -220,16 +220,8 @@ def _results(run: Run, n_draws: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _small_parquet(frame: pd.DataFrame) -> bytes:
-    """Floats compress only when their bytes are regrouped by significance."""
-    floats = list(frame.select_dtypes("floating").columns)
-    buffer = io.BytesIO()
-    pq.write_table(
-        pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(),
-        buffer,
-        compression="zstd",
-        use_dictionary=[name for name in frame.columns if name not in floats],
-        use_byte_stream_split=floats,
-    )
+    buffer, table = io.BytesIO(), pa.Table.from_pandas(frame, preserve_index=False)
+    pq.write_table(table.replace_schema_metadata(), buffer, **packing(frame, small=True))
     return buffer.getvalue()
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from doe_dask.common.messages import listed
-from doe_dask.features.terms import BUILT_IN
 from doe_dask.job.schema import Job
 from doe_dask.scores.draw_files import DrawFiles
 from doe_dask.scores.relevance import Relevance
@@ -17,7 +16,6 @@ from doe_dask.store.manifest import citations
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import strength_notice
 
-_WIDTH = 100
 _IMPUTERS = {
     "state-space": "a state-space model of each state's own series",
     "bootstrap-em": "the bootstrap EM algorithm",
@@ -82,10 +80,9 @@ def short_description(run: Run, sides: Sides | None) -> str:
     return "; ".join(parts)
 
 
-def wrapped(paragraphs: Iterable[str], indent: str = "") -> list[str]:
-    options = {"break_long_words": False, "break_on_hyphens": False}
-    wrapper = textwrap.TextWrapper(_WIDTH, indent, 2 * indent, **options)  # type: ignore[arg-type]
-    return [wrapper.fill(paragraph) for paragraph in paragraphs]
+def wrap(text: str, indent: str = "") -> str:
+    indents = {"initial_indent": indent, "subsequent_indent": 2 * indent}
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
 
 
 def pair_order(sides: Sides) -> str:
@@ -118,7 +115,7 @@ def codebook(
         *([SIMULATED_NOTICE, ""] if manifest.simulated else []),
         f"Dispute Outcome Expectations scores, {sides}.",
         f"Id of these scores: {run.scores_id}",
-        *wrapped([run.manifest.hold_out_notice, *scope]),
+        *map(wrap, [run.manifest.hold_out_notice, *scope]),
         "",
         "Columns (flags are 1 for yes and 0 for no)",
         *(f"  {name:{width}}  {label}" for name, label in labels.items()),
@@ -126,11 +123,11 @@ def codebook(
         f"Made by doe-dask {manifest.versions['doe-dask']} with seed {job.seed} from",
         *(f"  {source.name}  SHA-256 {source.sha256}" for source in sources),
         *(["  a simulated world"] if manifest.simulated else []),
-        *wrapped([*_own_outcome(run), _ensemble(run), *_dropped(run), method]),
+        *map(wrap, [*_own_outcome(run), _ensemble(run), *_dropped(run), method]),
         *([] if job.past_only else ["The models were trained on earlier and later events alike."]),
         "",
         "Please cite",
-        *wrapped(citations(sources), "  "),
+        *(wrap(work, "  ") for work in citations(sources)),
     ]
     return "\n".join(lines) + "\n"
 
@@ -188,7 +185,7 @@ def methods_paragraph(run: Run) -> str:
     ]
     if draws := job.scoring.draws:
         sentences.append(f"Standard errors come from {draws} refits on resamples of whole dyads.")
-    return wrapped([" ".join(sentences)])[0] + "\n"
+    return wrap(" ".join(sentences)) + "\n"
 
 
 def _disputes(job: Job) -> str:
@@ -230,6 +227,8 @@ def algorithm_in_words(algorithm: str) -> str:
 
 
 def features_in_words(name: str, job: Job) -> str:
+    from doe_dask.features.terms import BUILT_IN  # it imports scikit-learn too
+
     declared = {**BUILT_IN, **job.features}[name]
     covariates = [column for table in job.covariates.values() for column in table.columns]
     groups = {"capabilities": ["the six capabilities"], "covariates": covariates, "cinc": ["CINC"]}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -116,6 +116,13 @@ class DrawFiles:
         return sentences if self.count else []
 
 
+def packing(frame: pd.DataFrame, *, small: bool) -> dict[str, Any]:
+    """For Parquet. Floats compress only when their bytes are regrouped, which old readers lack."""
+    floats = list(frame.select_dtypes("floating"))
+    options: dict[str, Any] = {"use_dictionary": [name for name in frame if name not in floats]}
+    return options | ({"compression": "zstd", "use_byte_stream_split": floats} if small else {})
+
+
 def write_frames(
     file: IO[bytes],
     out: str,
@@ -124,7 +131,7 @@ def write_frames(
     *,
     small: bool = False,
 ) -> None:
-    """Frames of numbers as one table. `small` packs Parquet in a way that old readers lack."""
+    """Frames of numbers as one table."""
     if ending(out) == ".dta":
         whole = pd.concat(frames, ignore_index=True)
         named = whole.rename(columns=stata_name)
@@ -135,15 +142,10 @@ def write_frames(
     schema = arrow_table(first[:0], labels.variables).schema.with_metadata(
         {"title": labels.dataset}
     )
-    floats = list(first.select_dtypes("floating"))
-    # Floats compress only when their bytes are regrouped by significance.
-    packing = {"compression": "zstd", "use_byte_stream_split": floats} if small else {}
     with (
         pyarrow.csv.CSVWriter(file, schema)
         if ending(out) == ".csv"
-        else pq.ParquetWriter(
-            file, schema, use_dictionary=[name for name in first if name not in floats], **packing
-        )
+        else pq.ParquetWriter(file, schema, **packing(first, small=small))
     ) as writer:
         for frame in chain([first], frames):
             writer.write_table(

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from doe_dask.common.arrays import Bools, Floats, Ints
+from doe_dask.common.arrays import Bools, Ints
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.codes import read_states, state_column, state_columns
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
@@ -42,9 +42,12 @@ class Dyads:
         return (self.a > 0) & (self.b > 0) & (self.year > 0)
 
     def lookup(self, run: Run, table: Table, sides: Sides, shifts: list[int]) -> Lookup:
-        return Lookup(
-            run, self.a, self.b, self.year, sides, _initiator_chances(table, sides), shifts
-        )
+        if isinstance(sides.initiator, str):
+            chances = table.numbers(sides.initiator)
+            table.refuse((chances < 0) | (chances > 1), sides.initiator, "is not a probability")
+        else:
+            chances = np.full(len(table), 0.5 if sides.initiator is None else sides.initiator)
+        return Lookup(run, self.a, self.b, self.year, sides, chances, shifts)
 
 
 @dataclass(frozen=True)
@@ -90,14 +93,6 @@ def read_dyads(
     }
     settled = states.settled if codes == "name" else {}
     return Dyads((*headers, year_header), a, b, year, gaps, settled)
-
-
-def _initiator_chances(table: Table, sides: Sides) -> Floats:
-    if not isinstance(sides.initiator, str):
-        return np.full(len(table), 0.5 if sides.initiator is None else sides.initiator)
-    chances = table.numbers(sides.initiator)
-    table.refuse((chances < 0) | (chances > 1), sides.initiator, "is not a probability")
-    return chances
 
 
 def explain_unmatched(

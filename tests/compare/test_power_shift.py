@@ -85,7 +85,9 @@ MADE_EARLIER = {
     "with a dummy": lambda d: (1 - d[P]) * (d["x"] > 0),
     "with a number": lambda d: d[P] * d["x"],
     "log ratio of years": lambda d: np.log(d[P] / d[f"{P}_lag2"]),
-    "a lag with slips": lambda d: d.groupby(KEYS[:2])[P].shift(1).where(d.index % 10 > 0, d[P]),
+    "a lag with slips": lambda d: (
+        d.groupby(KEYS[:2])[P].shift(1).where(d.index % 10 > 0).fillna(d[P])
+    ),
 }
 
 
