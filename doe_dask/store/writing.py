@@ -122,9 +122,11 @@ class RunWriter:
             return
         if keys := conflicts(self.old, self.wanted, self.part):
             shown = ", ".join(keys[:5]) + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
+            whole = self.old.status == "complete" and not self._damaged
+            state = " It is whole, and every command reads it." if whole else ""
             raise InputError(
-                f"{self.folder} holds another job, which differs in {shown}. Choose another --out, "
-                "or add --replace to discard its results; fits that still apply are reused."
+                f"{self.folder} holds another job, which differs in {shown}.{state} Choose another "
+                "--out, or add --replace to discard its results; fits that still apply are reused."
             )
         if SCORES in self.withdrawn_parts:
             raise InputError(

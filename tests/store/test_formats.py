@@ -67,6 +67,8 @@ def test_a_rerun_keeps_an_earlier_versions_scores_and_mends_their_records(run, r
     assert Path(run.store.url, "checksums").exists() != records_lost  # reading writes nothing
     with pytest.raises(InputError, match=r"other software made .* are whole, and every command"):
         run_job(run.job, run.store.url)
+    with pytest.raises(InputError, match=r"another job, .* It is whole"):
+        run_job(run.job, run.store.url, overrides={"seed": 99})
     assert Path(run.store.url, "checksums/scores.json").exists()
     assert open_run(run.store.url).scores(directed=True).equals(before)
 
