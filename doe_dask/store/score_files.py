@@ -8,15 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import isal_zlib as zlib  # quicker than Python's own
 
 from doe_dask.common.arrays import Ints
 from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
 from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
-
-try:  # several times as quick, on the processors that it is built for
-    from isal import isal_zlib as zlib
-except ImportError:
-    import zlib  # type: ignore[no-redef, unused-ignore]
 
 # Zarr 2 with zlib is what every reader knows, R's included.
 COMPRESSOR: Any = {"id": "zlib", "level": 1}
