@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
+from threading import Lock
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ _CINC = len(COMPONENTS)
 _SUMMED = slice(_CINC + 1)
 _PAIRS_AT_ONCE = 50_000  # fewer would call each fold's fits too often, and more take memory
 _SAMPLE = 400  # pairs a year, to find its stretch
+_FINDING = Lock()  # or each thread would find the same stretches
 FLAT = 0.01  # log odds that vary less than this have no slope to mend
 
 DrawModel: TypeAlias = tuple[Model, dict[str, Learner]]  # with its learners, by name
@@ -265,8 +267,9 @@ class CaseScorer:
         if not self.draws() or self.model.questions[-1].stage != WINNER:
             return np.ones(len(year))
         years, at = np.unique(year, return_inverse=True)
-        if new := [y for y in years.tolist() if y not in self._stretches]:
-            self._stretches.update(zip(new, self._find_stretches(new), strict=True))
+        with _FINDING:
+            if new := [y for y in years.tolist() if y not in self._stretches]:
+                self._stretches.update(zip(new, self._find_stretches(new), strict=True))
         return np.array([self._stretches[y] for y in years])[at]
 
     def _find_stretches(self, years: list[int]) -> Floats:

@@ -10,13 +10,13 @@ from doe_dask.ensemble.questions import WINNER
 from doe_dask.ensemble.resampling import MOST_FOLDS
 from doe_dask.job.schema import Job
 
-TASK_OVERHEAD = 0.012
-START_AND_REPORT = 12
-DRAW_WRITING = 1.5e-7  # for each dyad-year
+TASK_OVERHEAD = 0.003
+START_AND_REPORT = 13
+DRAW_WRITING = 1.1e-7  # for each dyad-year
 _ROWS, _FEATURES = 1400, 13  # at which the learners' prices hold
 _SHARE_WITH_WEIGHT = 0.6
 _SHARE_WITH_GAPS = 0.2
-_CALL = 6e-5  # what it costs a learner to predict anything at all
+_CALL = 3e-5  # what it costs a learner to predict anything at all
 
 
 def _count(candidate: Candidate) -> int:
@@ -46,7 +46,7 @@ def plan_cost(
 
 
 def imputation_cost(rows: int, variables: int, dyad_columns: Sequence[DyadColumn]) -> float:
-    return TASK_OVERHEAD + 4e-6 * rows * (variables - 3) + 0.4 * len(dyad_columns)
+    return TASK_OVERHEAD + 2.7e-6 * rows * (variables - 3) + 0.4 * len(dyad_columns)
 
 
 def study_imputation_cost(study: Study) -> float:
@@ -84,13 +84,14 @@ def scoring_cost(job: Job, study: Study, library: Library, span: Span) -> float:
     imputations = job.scoring.imputations or job.imputations
     repeats = job.scoring.paths if span.projected else 1 + _SHARE_WITH_GAPS * (imputations - 1)
     inputs = 2e-7 * len(study.dyad_covariates)
-    scoring = repeats * (job.imputations * (_cell_cost(library, study) + 1.5e-7) + inputs)
-    by_dyad = scoring + 2e-6 + 6e-10 * len(span.era.training) + 1.5e-7 * job.scoring.draws
+    scoring = repeats * (job.imputations * _cell_cost(library, study) + inputs)
+    by_dyad = scoring + 1e-6 + 2e-10 * len(span.era.training) + 6e-8 * job.scoring.draws
     by_year = 3 * TASK_OVERHEAD + _calls_cost(job, library, job.imputations, imputations + 2)
     return by_dyad * span.dyads + by_year * len(span.years)
 
 
 def is_quick_to_score(library: Library, study: Study) -> bool:
+    """Whether a draw's log odds are better predicted again than kept on the disk."""
     return _cell_cost(library, study) < 5e-7
 
 
@@ -101,8 +102,8 @@ def draw_costs(
     candidates, folds = list(library.candidates.values()), min(job.folds, MOST_FOLDS)
     rows = {span.era.name: len(span.era.training) for span in spans}.values()
     fitting = sum(plan_cost(job, library, candidates, n, folds) for n in rows)
-    by_dyad = _cell_cost(library, study) + 2e-7 * (1 + len(study.dyad_covariates))
-    scoring = sum(by_dyad * span.dyads + 0.003 * len(span.years) for span in spans)
+    by_dyad = _cell_cost(library, study) + 2e-7 * len(study.dyad_covariates)
+    scoring = sum(by_dyad * span.dyads + 5e-4 * len(span.years) for span in spans)
     return study_imputation_cost(study) + fitting, scoring
 
 
