@@ -1,8 +1,10 @@
 """The scores in a user's model: does it fit better than with CINC, and what are its errors?"""
 
+import logging
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,13 +16,13 @@ from threadpoolctl import threadpool_limits
 
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.compare.comparison import Comparison, Refit, compare
-from doe_dask.compare.estimates import with_draws
+from doe_dask.compare.estimates import lopsided_draws, with_draws
 from doe_dask.compare.sample import select_sample
 from doe_dask.compare.specification import read_studies, specify
 from doe_dask.data.tables import read_table
 from doe_dask.data.tables.table import has_dyad_columns
 from doe_dask.scores.draw_files import count_draws
-from doe_dask.scores.merge import Addition, Request
+from doe_dask.scores.merge import Addition, Request, made_later
 from doe_dask.scores.recognition import made_earlier
 from doe_dask.store.run import Run, open_run
 
@@ -174,6 +176,7 @@ def pool(
     fit: Callable[[pd.DataFrame], Any],
     *,
     draws: int | None = None,
+    fixed: str | Sequence[str] = (),
     **options: Any,
 ) -> pd.DataFrame:
     """
@@ -191,6 +194,9 @@ def pool(
         variable that you make from the scores.
     draws
         Use only the first so many.
+    fixed
+        Columns that you declare not to be made from the scores. Any other that the model uses is
+        refused if it came after the scores, or follows from them, and cannot be drawn.
     **options
         Those of `add_scores`. With `directed` or `by_state`, what `frame` lacks is added first.
 
@@ -198,7 +204,8 @@ def pool(
     -------
     DataFrame
         A row a term, with `estimate`, `se`, `z`, `p`, the 95% interval `low` to `high`, and the two
-        parts of the error, `se_plain` and `se_draws`. `attrs["drawn"]` lists the drawn columns.
+        parts of the error, `se_plain` and `se_draws`. `attrs["drawn"]` lists the drawn columns,
+        and `attrs["fixed"]` the others that the model uses, which are logged too.
 
     Examples
     --------
@@ -224,6 +231,9 @@ def pool(
     new = Addition(run, table, request, reuse=True)
     drawn, frame = list(new.drawn), new.added_to(frame)
     labels = {str(label): label for label in frame}
+    fixed = [fixed] if isinstance(fixed, str) else list(map(str, fixed))
+    if unknown := [header for header in fixed if header not in labels]:
+        raise InputError(f"`fixed` names {', '.join(unknown)}, which the frame does not have.")
 
     def refit(columns: dict[str, Any]) -> tuple[pd.Series, pd.Series]:
         data = frame.copy()
@@ -231,15 +241,26 @@ def pool(
             data[labels.get(header, header)] = values
         return _estimated(fit(data))
 
-    def uses(header: str) -> bool:
-        """Whatever `fit` does inside, it uses a column if moving its rows changes the estimates."""
-        own = frame[labels[header]]
-        moved = own.where(own.isna(), np.roll(own.ffill().bfill(), 1))
-        return not refit({header: moved})[0].equals(estimates)
+    def used(headers: list[str]) -> list[str]:
+        """Whatever `fit` does inside, it uses a column if shuffling it changes the estimates."""
+        moved = {header: _shuffled(frame[labels[header]]) for header in headers}
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            if np.allclose(refit(moved)[0], estimates, rtol=1e-10, atol=0, equal_nan=True):
+                return []
+        half = len(headers) // 2
+        return used(headers[:half]) + used(headers[half:]) if half else headers
 
     (estimates, errors), refits = refit({}), []
-    if stale := [header for header in new.held.stale() if header in labels and uses(header)]:
-        raise InputError(f"{made_earlier(stale)} Compute them inside `fit` or its formula.")
+    held = used([header for header in labels if header not in drawn])
+    doubted = [header for header in held if header not in fixed]
+    remedy = "Compute what depends on the scores inside `fit` or its formula. For what does not,"
+    if stale := [header for header in new.held.stale() if header in doubted]:
+        raise InputError(f"{made_earlier(stale)} {remedy} say fixed={stale}.")
+    if later := [header for header in made_later(frame, drawn) if header in doubted]:
+        raise InputError(
+            f"The model uses {', '.join(later)}, which came after the scores and may be made from "
+            f"them, but cannot be drawn with them. {remedy} say fixed={later}."
+        )
     for number in range(1, count + 1):
         refits.append(refit(new.draw(number, drawn))[0])
         if (
@@ -253,8 +274,19 @@ def pool(
             f"{', '.join(drawn)}."
         )
     pooled = with_draws(estimates, errors, np.std(refits, axis=0, ddof=1), count)
-    pooled.attrs = {"drawn": drawn, "draws": count, "scores_id": run.scores_id}
+    pooled.attrs = {"drawn": drawn, "fixed": held, "draws": count, "scores_id": run.scores_id}
+    if held:
+        logging.getLogger(__name__).warning("Held fixed over the draws: %s.", ", ".join(held))
+    for problem in lopsided_draws(errors, np.array(refits)):
+        warnings.warn(f"In this model, {problem}.", stacklevel=2)
     return pooled
+
+
+def _shuffled(column: pd.Series) -> Any:
+    """Values from other rows, some repeated so that means change too. Gaps stay where they are."""
+    rows, known = np.arange(len(column)), np.flatnonzero(column.notna())
+    rows[known] = np.random.default_rng(0).choice(known, len(known))
+    return column.array[rows]
 
 
 def _estimated(result: Any) -> tuple[pd.Series, pd.Series]:

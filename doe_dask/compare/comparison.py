@@ -260,5 +260,7 @@ def _problems(model: Estimates, losses: list[FoldLoss]) -> Iterator[str]:
     yield from model.fitted.problems
     for problem, count in Counter(loss.problem for loss in losses if loss.problem).items():
         yield f"{problem} in {count} of {len(losses)} training folds"
+    if model.draws:
+        yield from model.draw_problems()
     if model.failed_draws:
         yield f"no fit on {model.failed_draws} draw(s), whose spread the standard errors lack"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from doe_dask.common.arrays import Bools, Floats, Ints, RunningSpread
+from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.compare.design import Design
 from doe_dask.compare.margins import Margin, average, marginal_effects, moved_regressors
 from doe_dask.compare.names import ColumnValues
@@ -121,7 +121,7 @@ class Estimates:
                 self._add_margin("effects", "change", margin)
             for margin in regression.curve:
                 self._add_margin("curve", "at", margin)
-        self._spread = RunningSpread()
+        self._refits: list[Floats] = []
 
     def _add_coefficients(self) -> None:
         estimates, jacobian = self.regression.design.report(self.fitted.params)
@@ -160,7 +160,7 @@ class Estimates:
     @property
     def draws(self) -> int:
         """Those that entered the errors."""
-        return self._spread.count if self._spread.count > 1 else 0
+        return len(self._refits) if len(self._refits) > 1 else 0
 
     def add_draw(self, scores: dict[str, Floats]) -> None:
         """Fit again, on the same rows, with these values of the scores."""
@@ -171,7 +171,7 @@ class Estimates:
         if estimates is None:
             self.failed_draws += 1
         else:
-            self._spread.add(estimates)
+            self._refits.append(estimates)
 
     def _refit(self, design: Design, values: ColumnValues) -> Floats | None:
         if not all(np.isfinite(block).all() for block in design.problem.blocks):
@@ -190,9 +190,26 @@ class Estimates:
     def table(self, name: str, labels: list[str]) -> pd.DataFrame:
         """The rows of "coefficients", "effects" or "curve"."""
         rows = pd.DataFrame(self._rows)
-        spread = self._spread.deviation() if self.draws else np.zeros(len(rows))
+        spread = np.std(self._refits, axis=0, ddof=1) if self.draws else np.zeros(len(rows))
         errors = with_draws(rows["estimate"], rows["se_plain"], spread, self.draws)
         return rows.reindex(columns=labels).join(errors)[rows["table"] == name]
+
+    def draw_problems(self) -> list[str]:
+        errors = self.table("coefficients", ["term"]).set_index("term")["se_plain"]
+        return lopsided_draws(errors, np.array(self._refits)[:, : len(errors)])
+
+
+def lopsided_draws(se_plain: pd.Series, refits: Floats) -> list[str]:
+    """A warning if one draw gives most of a variance that adds over a tenth to a term's error."""
+    squares = (refits - refits.mean(axis=0)) ** 2
+    matters = np.hypot(se_plain, refits.std(axis=0, ddof=1)) > 1.1 * se_plain
+    terms = se_plain.index[matters & (2 * squares.max(axis=0) > squares.sum(axis=0))].unique()
+    warning = (
+        f"one of the {len(refits)} draws gives over half of the draws' variance for "
+        f"{', '.join(map(str, terms[:5]))}{', ...' * (len(terms) > 5)}, so the standard error is "
+        "unsteady: use more draws (scoring.draws in the job)"
+    )
+    return [warning] if len(terms) and len(refits) > 2 else []  # each of two gives just half
 
 
 def with_draws(

@@ -76,6 +76,11 @@ class Variables:
             if term.name in self.offered
             or (term.name in known and (not table.find(str(term)) or term.name in shifted))
         }
+        if lookup.run.archived and (cinc := sorted(t for t in terms if t.name in CAPABILITIES)):
+            raise InputError(
+                f"{lookup.run.store} is an archive, which has no CINC for "
+                f"{', '.join(map(str, cinc))}. Give the run folder, or use columns of your own."
+            )
         self.lookup = replace(lookup, shifts=sorted({term.shift for term in terms}) or [0])
         # Marginal effects move the scores together, so they need them all.
         self._names = [*self.offered, *{term.name for term in terms}.difference(self.offered)]

@@ -108,7 +108,9 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
         ours = variables.draw(number, rows) if variables.scores else {}
         return ours | {name: values[rows] for name, values in held.draw(number).items()}
 
-    unmatched = [f"Without scores in {table.name}, {cause}." for cause in causes]
+    causes = causes if "no scores" in left_out else []
+    unmatched = [f"Without scores in {table.name}, {c.rows:,}: {c.cause}." for c in causes]
+    examples = [f"Without scores in {table.name}: {'; '.join(c.examples)}." for c in causes]
     names = [f"{name!r} is taken for {state}." for name, state in dyads.settled.items()]
     shifts = {*lookup.shifts, *held.shifts}
     projected = np.isin([dyads.year[rows] - at for at in shifts], run.projected_years).any(axis=0)
@@ -126,9 +128,8 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
         sides=sides,
         left_out=left_out,
         projected_rows=int(projected.sum()),
-        reading_notes=[*table.notes, *names],
-        notes=matching.direction_warnings(dyads, sides)
-        + (unmatched if "no scores" in left_out else []),
+        reading_notes=[*table.notes, *names, *examples],
+        notes=matching.direction_warnings(dyads, sides) + unmatched,
     )
 
 

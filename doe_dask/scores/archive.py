@@ -29,7 +29,7 @@ from doe_dask.scores.draw_files import count_draws, packing
 from doe_dask.scores.export import export_scores
 from doe_dask.scores.matching import read_dyads
 from doe_dask.scores.merge import Request, merge_scores
-from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names
+from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names, probability_names
 from doe_dask.store import layout, undirected
 from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.draws import DRAWS
@@ -71,6 +71,11 @@ Without it, unzip the archive and read the scores in R:
 An undirected score is the mean of two directed ones of the same year:
 
 {averages}
+{pooling}"""
+_POOLING = """
+To check a pooled standard error, take the coefficient and its plain error from the model fitted to
+the study's scores. Refit it on each draw, joined by `row`, computing again whatever is made from
+the scores. The pooled error is sqrt(plain error^2 + the refitted coefficients' sample variance).
 """
 
 
@@ -107,7 +112,7 @@ def archive_scores(
     out : str or Path
         The file to write, ending in .zip.
     draws : bool
-        Put the draws in too.
+        Put the draws in too. With `rows`, those rows' draws also go in as one long file.
     scores : {"csv", "dta"}, optional
         Also put the scores in as one such file, for readers without doe-dask. It is CSV if only
         `years` or `rows` is given.
@@ -143,8 +148,12 @@ def archive_scores(
         extras, plain = {f"{DRAWS}/": f"{n_draws} resampled sets of scores"} if n_draws else {}, []
         if scores or options or years is not None or rows is not None:
             table = f"{outputs.scratch_folder()}/scores.{scores or 'csv'}"
-            extras[Path(table).name] = _write_plain(run, table, years, rows, options)
             plain = [Path(table), Path(f"{table}.codebook.txt")]
+            long = plain[0].with_stem("draws") if n_draws and rows is not None else None
+            extras[plain[0].name] = _write_plain(run, table, years, rows, long, options)
+            if long:
+                extras[long.name] = "the draws of the study's rows, by row and draw"
+                plain.append(long)
         with zipfile.ZipFile(file, "w") as zipped:
 
             def add(path: str, content: bytes) -> None:
@@ -169,7 +178,12 @@ def archive_scores(
 
 
 def _write_plain(
-    run: Run, out: str, years: Iterable[int] | None, rows: Any, options: dict[str, Any]
+    run: Run,
+    out: str,
+    years: Iterable[int] | None,
+    rows: Any,
+    long: Path | None,
+    options: dict[str, Any],
 ) -> str:
     """Returns the README's words for the file."""
     if options.get("capabilities") or options.get("relevant") == "flag":
@@ -181,7 +195,8 @@ def _write_plain(
         return f"the scores of {done.first_year} to {done.last_year}, with a codebook of their own"
     if years is not None:
         raise InputError("Give --years or --rows, not both.")
-    merge_scores(run, _keys_only(run, read_table(rows), Request(**options)), out, **options)
+    keys = _keys_only(run, read_table(rows), Request(**options))
+    merge_scores(run, keys, out, draws_file=long, **options)
     return "the scores of the study's rows, in their order, with a codebook of their own"
 
 
@@ -247,6 +262,7 @@ def _pin(name: str, version: str) -> str:
 
 def _documents(run: Run, extras: dict[str, str], methods: str) -> dict[str, str]:
     manifest, sides = run.manifest, Sides(directed=True)
+    mirrors = mirrored_names(manifest.outcomes)
     notices = [
         *([layout.SIMULATED_NOTICE] if manifest.simulated else []),
         run.manifest.hold_out_notice,
@@ -258,9 +274,10 @@ def _documents(run: Run, extras: dict[str, str], methods: str) -> dict[str, str]
         notices="\n".join(notices),
         extras="".join(f"  {name:16}  {what}\n" for name, what in extras.items()),
         averages="\n".join(
-            f"  ({name} of (A, B) + {mirror} of (B, A)) / 2"
-            for name, mirror in mirrored_names(manifest.outcomes).items()
+            f"  undirected {name} = ({name} of (A, B) + {mirrors[name]} of (B, A)) / 2"
+            for name in probability_names(manifest.outcomes)
         ),
+        pooling=_POOLING if extras.keys() & {"draws.csv", "draws.dta"} else "",
     )
     columns = [*KEY_COLUMNS, *run.columns, *([SIMULATED] if manifest.simulated else [])]
     labels = {column.name: column.label for column in columns}

@@ -34,6 +34,7 @@ _SWITCHES = {
     "year_interactions": "each other input times the year",
 }
 _STAGES = {"decided": " for whether a dispute is decided", "winner": " for who wins it"}
+_STRENGTH_HAS_SEEN = "A strength is not held out: it draws on models that saw its state's disputes."
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,14 @@ class Written:
     ) -> dict[str, Any]:
         """The fields that do not depend on the rows."""
         remarks = [str(relevance)] if relevance else []
+        seen = [run.manifest.hold_out_notice]
+        if run.job.seen == "other_pairs" and (wanted.strength or wanted.by_state):
+            seen = [_STRENGTH_HAS_SEEN] if wanted.by_state else [*seen, _STRENGTH_HAS_SEEN]
         return {
             "out": files.out,
             "codebook": files.codebook,
             "scores_id": run.scores_id,
-            "hold_out": run.manifest.hold_out_notice,
+            "hold_out": " ".join(seen),
             "sides": "as each state's strength" if wanted.by_state else str(sides),
             "simulated": run.manifest.simulated,
             "relevance": str(relevance or ""),
@@ -103,6 +107,7 @@ def codebook(
     labels: dict[str, str],
     scope: Iterable[str],
     relevance: Relevance | None = None,
+    hold_out: str = "",
 ) -> str:
     """The text that goes with a file of scores. `scope` holds sentences on that file."""
     job, manifest, width = run.job, run.manifest, max(map(len, labels), default=0)
@@ -115,7 +120,7 @@ def codebook(
         *([SIMULATED_NOTICE, ""] if manifest.simulated else []),
         f"Dispute Outcome Expectations scores, {sides}.",
         f"Id of these scores: {run.scores_id}",
-        *map(wrap, [run.manifest.hold_out_notice, *scope]),
+        *map(wrap, [hold_out or manifest.hold_out_notice, *scope]),
         "",
         "Columns (flags are 1 for yes and 0 for no)",
         *(f"  {name:{width}}  {label}" for name, label in labels.items()),

@@ -204,7 +204,8 @@ def export_scores(
             [names.get(c.name, c.name) for c in columns if is_drawn(c.name)], []
         )
         outputs.write_text(
-            files.codebook, codebook(run, done.sides, labels, scope + done.remarks, relevance)
+            files.codebook,
+            codebook(run, done.sides, labels, scope + done.remarks, relevance, done.hold_out),
         )
     return done
 

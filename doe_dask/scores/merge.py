@@ -1,12 +1,14 @@
 """Adding scores to the user's dyad-year or state-year table."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from doe_dask.scores.matching import Unmatched
 from doe_dask.scores.recognition import Held, made_earlier, recognise
 from doe_dask.scores.relevance import RELEVANT, Choice, Relevance
 from doe_dask.scores.sides import (
+    CAPABILITIES,
     FOR_STATES,
     WHICH_DIRECTION,
     Sides,
@@ -43,6 +46,9 @@ from doe_dask.store.undirected import SPREADS
 DYAD = ScoreColumn(
     "dyad_cluster", "Int32", "Dyad, to cluster on: 10,000 x one COW code + the other"
 )
+_OWN = "doe_own"  # in a frame's `attrs`: the columns that it had before any scores
+_SCORE_NAME = re.compile(r"pr_(win|stalemate)|^strength(_(a|b|min|max))?(_(lag|lead)\d+)?$")
+_FACTS = (DYAD.name, RELEVANT.name, "imputed", "projected", "simulated", "cinc", *CAPABILITIES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,7 +245,17 @@ def add_scores(
     if not isinstance(frame, pd.DataFrame):
         raise InputError("add_scores takes a pandas data frame. For a file, use merge_scores.")
     request = Request(directed=directed, lags=lags, leads=leads, **options)
-    return Addition(open_run(run), read_table(frame), request).added_to(frame)
+    scored = Addition(open_run(run), read_table(frame), request).added_to(frame)
+    own = takewhile(lambda name: not _SCORE_NAME.search(name), map(str, frame))
+    scored.attrs = {_OWN: list(own)} | frame.attrs
+    return scored
+
+
+def made_later(frame: pd.DataFrame, scores: list[str]) -> list[str]:
+    """The user's columns that came after the scores, by our record or else by their place."""
+    names = list(map(str, frame))
+    own = frame.attrs.get(_OWN) or list(takewhile(lambda name: name not in scores, names))
+    return [n for n in names if n not in own and not Term.parse(n).name.endswith(_FACTS)]
 
 
 @dataclass(frozen=True)
@@ -356,9 +372,8 @@ def merge_scores(
             f"Added to {table.name}, where {'the state' if request.by_state else 'A'} is {states}."
         ]
         facts = Written.facts(run, request, request.sides, files, new.relevance)
-        text = codebook(
-            run, facts["sides"], labels, [*scope, *on_draws, *facts["remarks"]], new.relevance
-        )
+        scope += [*on_draws, *facts["remarks"]]
+        text = codebook(run, facts["sides"], labels, scope, new.relevance, facts["hold_out"])
         outputs.write_text(files.codebook, text)
     return Merged(
         **facts,

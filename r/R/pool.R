@@ -52,9 +52,23 @@ doe_pool <- function(data, run, fit, vcov = stats::vcov, coef = stats::coef, dra
       listed(drawn$columns), "."
     )
   }
+  warn_if_lopsided(refits, diag(plain_variance))
+  named <- intersect(names(data), c(fixed, all.vars(formula), all.vars(body(fit))))
   structure(class = "doe_pooled", list(
     estimates = estimates, plain_variance = plain_variance, refits = refits, model = model,
-    drawn = drawn$columns, fixed = setdiff(fixed, drawn$columns), scores_id = drawn$scores_id
+    drawn = drawn$columns, fixed = setdiff(named, c(drawn$columns, idle)), scores_id = drawn$scores_id
+  ))
+}
+
+# If one draw gives most of a variance that adds over a tenth to a term's error.
+warn_if_lopsided <- function(refits, plain) {
+  squares <- scale(refits, scale = FALSE)^2
+  matters <- sqrt(plain + apply(refits, 2, stats::var)) > 1.1 * sqrt(plain)
+  terms <- colnames(refits)[which(matters & 2 * apply(squares, 2, max) > colSums(squares))]
+  if (length(terms) && nrow(refits) > 2) warn(paste0( # each of two gives just half
+    "One of the ", nrow(refits), " draws gives over half of the draws' variance for ",
+    listed(utils::head(terms, 5)), if (length(terms) > 5) ", ...",
+    ", so the standard error is unsteady: use more draws (scoring.draws in the job)."
   ))
 }
 

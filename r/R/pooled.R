@@ -41,6 +41,8 @@ glance.doe_pooled <- function(x, ...) {
   )
 }
 
+summary.doe_pooled <- function(object, ...) object # which prints as its table
+
 print.doe_pooled <- function(x, digits = 3, ...) {
   table <- tidy.doe_pooled(x)
   figures <- as.matrix(table[c("estimate", "std.error", "se_plain", "se_draws", "statistic", "p.value")])
@@ -53,7 +55,7 @@ print.doe_pooled <- function(x, digits = 3, ...) {
   writeLines(c("", strwrap(exdent = 2, c(
     "Each error joins the model's own (plain) and the spread of its refits (draws).",
     paste0("Drawn: ", listed(x$drawn), "."),
-    if (length(x$fixed)) paste0("Declared fixed: ", listed(x$fixed), ".")
+    if (length(x$fixed)) paste0("Held fixed: ", listed(x$fixed), ".")
   ))))
   invisible(x)
 }

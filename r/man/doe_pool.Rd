@@ -5,6 +5,7 @@
 Fits your model to the scores, refits it on each of their draws, and adds the variance of the refits
 to the model's own. All the years of a row come from the same draw. Tests and intervals use Student's
 t with Satterthwaite's degrees of freedom, since a spread from few draws is itself uncertain.
+It warns if one draw gives over half of a variance that adds more than a tenth to a term's error.
 }
 \usage{
 doe_pool(data, run, fit, vcov = stats::vcov, coef = stats::coef, draws = NULL,
@@ -30,13 +31,15 @@ difference or absolute difference of two years or two sides. Compute anything el
 \code{fit} or its formula.
 
 Any other column that came after the scores stops the function with a \code{doe_undrawn_error} if the
-model uses it, unless it is the outcome, is a simple function of one or two earlier columns, or is
-named in \code{fixed}. So does an earlier column or an outcome that is a simple function of the
+model uses it, unless it is the outcome, rises or falls with an earlier column or with the sum,
+difference, product, ratio, minimum or maximum of two, or is named in \code{fixed}. So does an earlier column or an outcome that is a simple function of the
 scores. Without the attribute \code{doe}, the earlier columns are those to the left of the scores.
+An earlier column that you overwrite still counts as earlier, so read the printed list of those held
+fixed.
 }
 \value{
-An object of class \code{doe_pooled}, with methods for \code{print}, \code{coef}, \code{vcov},
-\code{confint} and \code{nobs}, and for broom's \code{tidy} and \code{glance}, which modelsummary
+An object of class \code{doe_pooled}, with methods for \code{print}, \code{summary}, \code{coef},
+\code{vcov}, \code{confint} and \code{nobs}, and for broom's \code{tidy} and \code{glance}, which modelsummary
 uses. \code{tidy} also gives the error's two parts, \code{se_plain} and \code{se_draws}. The elements
 \code{model}, \code{refits} and \code{drawn} are the model of the undrawn scores, the coefficients in
 each draw, and the names of the drawn columns.

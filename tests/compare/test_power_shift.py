@@ -1,12 +1,16 @@
 """A shift in power, by every path: each gives the errors of refits by hand, or is refused."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from doe_dask import InputError, add_scores, merge_scores, pool
+from doe_dask import InputError, add_scores, archive_scores, merge_scores, pool, write_comparisons
 from doe_dask.compare.estimate_tables import errors_note
+from doe_dask.compare.estimates import Estimates
+from doe_dask.compare.fit_tables import as_text
 from tests.scores.runs import make_run
 
 KEYS = ["ccode_a", "ccode_b", "year"]
@@ -101,6 +105,64 @@ def test_a_column_made_from_the_scores_never_stays_fixed(compare, drawn_run, mer
     ):
         with pytest.raises(InputError, match="made follow from the scores"):
             attempt()
+
+
+def volatility(data):
+    return (data[P] - data.groupby(KEYS[:2])[P].transform("mean")).abs()
+
+
+def test_pool_stops_at_any_column_that_came_after_the_scores(drawn_run, merged):
+    table = merged.assign(vol=volatility)
+    unrecorded = table.copy()
+    unrecorded.attrs = {}
+    again = add_scores(drawn_run, unrecorded, directed=False, leads=1)
+    for data in (table, table[["vol", *merged]], unrecorded, again):
+        with pytest.raises(InputError, match=r"uses vol, which came after.*fixed=\['vol'\]"):
+            pool(drawn_run, data, lambda d: fit(d.assign(z=d["vol"]), f"y ~ x + {P} + z"))
+
+
+def test_pool_lists_what_it_held_fixed_and_takes_the_user_s_word(drawn_run, merged, caplog):
+    table = merged.assign(x=volatility, made=merged[P] ** 2, side=pd.Categorical(merged["y"]))
+
+    def model(data):
+        return fit(data, f"y ~ x + {P} + made")
+
+    assert pool(drawn_run, table, model, fixed="made", draws=2).attrs["fixed"] == ["x", "y", "made"]
+    assert "Held fixed over the draws: x, y, made." in caplog.text
+    with pytest.raises(InputError, match="`fixed` names mad,"):
+        pool(drawn_run, table, model, fixed=["mad"])
+
+
+def test_pool_warns_of_one_draw_that_makes_most_of_an_error(drawn_run, merged):
+    seen = []
+    pool(drawn_run, merged, lambda d: (seen.append(d[P].iloc[0]) or seen[-1:], [1e9]))
+
+    def spike(data):
+        terms = pd.Series(float(data[P].iloc[0] == seen[-1]), ["wild", "swamped"])
+        return terms, [0.1, 10]
+
+    with pytest.warns(UserWarning, match="one of the 5 draws .* for wild, so .* more draws"):
+        pool(drawn_run, merged, spike)
+
+
+def test_compare_warns_of_one_draw_that_makes_most_of_an_error(compare, drawn_run, monkeypatch):
+    refit, jumps = Estimates._refit, iter([0, 0, 50, 0, 0])
+    monkeypatch.setattr(Estimates, "_refit", lambda *given: refit(*given) + next(jumps))
+    [warning] = compare("y ~ ratio", f"y ~ {P}", run=drawn_run).warnings
+    assert warning.startswith("DOE model, one of the 5 draws") and P in warning
+
+
+def test_an_archive_names_the_terms_that_it_lacks(compare, drawn_run, tmp_path):
+    archive = archive_scores(drawn_run, tmp_path / "a.zip").out
+    with pytest.raises(InputError, match=r"no CINC for cinc_share_max\. Give the run folder"):
+        compare("y ~ cinc_share_max", run=archive)
+
+
+def test_a_journal_s_table_names_no_rows(compare, rows, tmp_path):
+    got = compare(table=rows.assign(year=rows["year"].where(rows.index != rows.index[0], 1700)))
+    assert "1700)" in as_text([got])
+    for file in write_comparisons([got], tmp_path / "t.tex"):
+        assert "Without scores" in (text := Path(file).read_text()) and "1700)" not in text
 
 
 def test_pool_minds_only_the_columns_that_the_model_uses(drawn_run, merged, spread):

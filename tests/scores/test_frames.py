@@ -167,6 +167,32 @@ def test_a_deposit_has_the_author_s_rows_and_none_of_her_data(run, dyads, tmp_pa
     assert b"hush" not in deposited(run, tmp_path / "a.zip", "scores.dta").read()
 
 
+@pytest.mark.parametrize("kind", ["csv", "dta"])
+def test_a_deposit_alone_gives_the_pooled_error(run, dyads, tmp_path, kind):
+    path, read = tmp_path / "a.zip", pd.read_csv if kind == "csv" else pd.read_stata
+    archive_scores(run, path, draws=True, scores=kind, rows=dyads, directed=False)
+    scores, draws = (read(deposited(run, path, f"{name}.{kind}")) for name in ("scores", "draws"))
+    refits = scores[["row"]].merge(draws).groupby("draw")[P].mean()
+    pooled = doe_dask.pool(run, dyads, lambda d: ([d[P].mean()], [1e-3]), directed=False)
+    assert np.sqrt(1e-3**2 + refits.var()) == pytest.approx(pooled["se"][0], rel=1e-3)
+    readme = deposited(run, path, "README.txt").read().decode()
+    assert f"draws.{kind}" in readme and "The pooled error is" in readme
+    assert [line for line in readme.splitlines() if " = (" in line] == [
+        "  undirected pr_win_a = (pr_win_a of (A, B) + pr_win_b of (B, A)) / 2",
+        "  undirected pr_stalemate = (pr_stalemate of (A, B) + pr_stalemate of (B, A)) / 2",
+        "  undirected pr_win_b = (pr_win_b of (A, B) + pr_win_a of (B, A)) / 2",
+    ]
+
+
+def test_a_strength_is_not_said_to_be_held_out(run, dyads, tmp_path):
+    for done in (
+        merge_scores(run, dyads, tmp_path / "m.csv", by_state=True, ccode="ccode_a"),
+        export_scores(run, tmp_path / "e.csv", by_state=True),
+    ):
+        for text in (done.hold_out, Path(done.codebook).read_text()):
+            assert "A strength is not held out" in text and "Held out" not in text
+
+
 def test_a_deposit_never_takes_the_place_of_the_author_s_table(run, dyads, tmp_path):
     dyads.to_csv(
         mine := tmp_path / "mine.zip",

@@ -58,7 +58,7 @@ test_that("a later column is accepted if it follows from earlier ones, or is dec
   )
   fit <- \(d) lm(onset ~ pr_win_a + logged + both + late + joined + dyad, d)
   expect_error(doe_pool(data, run, fit), "uses joined,", class = "doe_undrawn_error")
-  expect_output(print(doe_pool(data, run, fit, fixed = "joined")), "Declared fixed: joined")
+  expect_output(print(doe_pool(data, run, fit, fixed = "joined")), "Held fixed: onset, logged, both, late, dyad, joined")
 })
 
 test_that("fixest agrees with glm, and takes fixed effects", {
@@ -102,4 +102,24 @@ test_that("the pooled errors reach the console, broom and modelsummary", {
   figures <- \(kind) as.numeric(gsub("[()<]", "", shown$m[shown$statistic == kind]))
   expect_equal(figures("std.error"), table$std.error, tolerance = 1e-5)
   expect_equal(figures("p.value"), table$p.value, tolerance = 1e-4)
+})
+
+test_that("the summary is the table, and lists an overwritten column as held fixed", {
+  data <- dplyr::mutate(scored, trade = abs(pr_win_a - ave(pr_win_a, dyad_cluster)))
+  found <- doe_pool(data, run, \(d) lm(onset ~ pr_win_a + trade, d), draws = 2)
+  expect_output(print(summary(found)), "Std. Error.*Held fixed: trade, onset")
+})
+
+test_that("one draw that makes most of an error is warned of", {
+  refits <- cbind(wild = c(7.6, seq(1.4, 3.3, length.out = 19)), even = 1:20)
+  expect_warning(doedask:::warn_if_lopsided(refits, c(0.07, 0.07)), "for wild, so", class = "doe_warning")
+  expect_no_warning(doedask:::warn_if_lopsided(refits, c(100, 0.07)))
+  first <- doe_pool(scored, run, \(d) c(p = d$pr_win_a[1]), \(m) diag(1), identity, draws = 4)$refits[1]
+  spike <- \(d) c(p = as.numeric(d$pr_win_a[1] == first))
+  expect_warning(doe_pool(scored, run, spike, \(m) diag(0, 1), identity, draws = 4), "One of the 4 draws")
+})
+
+test_that("a later dummy for a span of years must be declared, unlike one threshold", {
+  data <- transform(scored, span = year >= 1993 & year <= 1996)
+  expect_error(doe_pool(data, run, \(d) lm(onset ~ pr_win_a + span, d), draws = 2), "uses span,")
 })
