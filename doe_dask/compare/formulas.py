@@ -6,6 +6,7 @@ only placeholders.
 """
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -63,7 +64,7 @@ FUNCTIONS: dict[str, Any] = {
     "asinh": lambda x: np.arcsinh(x),
     "exp": lambda x: np.exp(x),
     "ifelse": lambda test, yes, no: _unless_missing(np.where(test != 0, yes, no), test),
-    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log": lambda x, base=math.e: np.log(x) / np.log(base),
     "log10": lambda x: np.log10(x),
     "log1p": lambda x: np.log1p(x),
     "log2": lambda x: np.log2(x),
