@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks import grid_scoring, replay, screening, standard_errors, tuning_pass, validity
+from doe_dask import run_job
+from tests.stages.conftest import ALGORITHMS, CHEAP
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
@@ -40,8 +42,10 @@ def test_a_replay_cannot_beat_its_own_sleep(client):
     assert 0 < efficiency <= 1
 
 
-def test_the_what_ifs_catch_the_demos_library(demo_run):
-    wrong, count = validity.wrong_way_what_ifs(demo_run, 200)
+def test_the_what_ifs_catch_a_library_that_is_not_monotone(demo_run, client, tmp_path):
+    assert validity.wrong_way_what_ifs(demo_run, 200) == (0, 200)
+    run = run_job(ALGORITHMS, tmp_path, overrides=CHEAP, cluster=client)
+    wrong, count = validity.wrong_way_what_ifs(run, 200)
     assert 0.1 * count < wrong < count
 
 

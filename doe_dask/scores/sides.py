@@ -162,7 +162,7 @@ class Wanted:
             columns = probability_columns(outcomes)
             columns += [IF_DECIDED] * (outcomes.has_winner and (merging or self.details))
             flags |= {"imputed"} if merging else set()
-            flags |= {n for n in stored if self.details and not n.startswith(("pr_", "projected"))}
+            flags |= {n for n in stored if self.details and not n.startswith("pr_")}
             # The spread of another average does not follow from what is stored.
             flags = {name for name in flags if not (sides.weighted and name.startswith(SPREADS))}
         of_pair = [*STRENGTHS] * self.strength + [*CAPABILITIES] * self.capabilities

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import stat
 from pathlib import Path
@@ -91,7 +92,10 @@ def test_a_job_beyond_its_partitions_limits_is_not_waited_for(slurm, bench):
     slurm.run("scontrol", "create", "PartitionName=short", "Nodes=ALL", "MaxTime=10")
     run = start(slurm, bench, DASK_JOBQUEUE__SLURM__QUEUE="short")
     run.ends_with(2)
-    assert "never start the workers: PartitionTimeLimit in the partition short" in run.output
+    # Slurm gives either reason, depending on whether its scheduler has seen the job yet.
+    assert re.search(
+        "never start the workers: Partition(TimeLimit|Config) in the partition short", run.output
+    )
     wait_for(lambda: not queue(slurm), "the queue to empty")
 
 

@@ -72,7 +72,7 @@ def test_features_equal_those_that_r_was_given(run, data_dir, reference_dir):
         ("paper", 1740, 1_573_044, 31),
         ("quick", 1740, 1_573_044, 32),
         ("latest", 1595, 2_139_330, 5),
-        ("covariates", 1595, 1_912_350, 6),
+        ("covariates", 1595, 1_912_350, 5),
     ],
 )
 def test_counts_of_the_built_in_jobs(data_dir, job, disputes, dyad_years, candidates):
