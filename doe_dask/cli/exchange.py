@@ -20,6 +20,7 @@ from doe_dask.cli.options import (
     RunFolder,
     Scores,
     Workers,
+    text_option,
 )
 from doe_dask.common.messages import InputError, without_credentials
 
@@ -249,10 +250,6 @@ def archive(
     )
 
 
-def _text(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help)
-
-
 @app.command()
 def compare(
     context: typer.Context,
@@ -262,13 +259,19 @@ def compare(
     ],
     directed: RowOrder = None,
     model: Annotated[
-        str | None, _text("NAME", "logit (the default), probit, mlogit, oprobit or hetprobit.")
+        str | None,
+        text_option("NAME", "logit (the default), probit, mlogit, oprobit or hetprobit."),
     ] = None,
-    cinc: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + log(capratio)'.")] = None,
-    doe: Annotated[str | None, _text("FORMULA", "Such as 'y ~ x + pr_win_a + pr_win_b'.")] = None,
-    where: Annotated[str | None, _text("CONDITION", "Only rows such as 'year >= 1946'.")] = None,
+    cinc: Annotated[str | None, text_option("FORMULA", "Such as 'y ~ x + log(capratio)'.")] = None,
+    doe: Annotated[
+        str | None, text_option("FORMULA", "Such as 'y ~ x + pr_win_a + pr_win_b'.")
+    ] = None,
+    where: Annotated[
+        str | None, text_option("CONDITION", "Only rows such as 'year >= 1946'.")
+    ] = None,
     cluster_by: Annotated[
-        str | None, _text("COLUMN", "Cluster the standard errors by this; by default by dyad.")
+        str | None,
+        text_option("COLUMN", "Cluster the standard errors by this; by default by dyad."),
     ] = None,
     lag: Lag = None,
     lead: Lead = None,
@@ -278,20 +281,20 @@ def compare(
     ccode_b: KeyB = None,
     year: KeyYear = None,
     folds: Annotated[
-        int | None, _text("N", "Folds of the cross-validation; by default 10.")
+        int | None, text_option("N", "Folds of the cross-validation; by default 10.")
     ] = None,
-    repeats: Annotated[int | None, _text("N", "Times it is repeated; by default 10.")] = None,
-    seed: Annotated[int | None, _text("N", "The seed of the folds; by default 0.")] = None,
+    repeats: Annotated[int | None, text_option("N", "Times it is repeated; by default 10.")] = None,
+    seed: Annotated[int | None, text_option("N", "The seed of the folds; by default 0.")] = None,
     random_folds: Annotated[
         bool, Option("--random-folds", help="Split a cluster's rows among folds, as in the paper.")
     ] = False,
     draws: Annotated[
-        int | None, _text("N", "Draws of the scores in the standard errors; by default all.")
+        int | None, text_option("N", "Draws of the scores in the standard errors; by default all.")
     ] = None,
-    against: Annotated[str | None, _text("SCORE", "The score on the figure's axis.")] = None,
+    against: Annotated[str | None, text_option("SCORE", "The score on the figure's axis.")] = None,
     out: Annotated[
         list[str] | None,
-        _text(
+        text_option(
             "FILE", "Write tables (.txt, .csv, .tex) or the figure (.png, .pdf, .svg); repeatable."
         ),
     ] = None,

@@ -41,3 +41,7 @@ def job_options(data: str | None, settings: list[str] | None) -> dict[str, Any]:
     from doe_dask.job.loading import parse_overrides
 
     return {"data": data, "overrides": parse_overrides(settings or [])}
+
+
+def text_option(metavar: str, meaning: str) -> Any:
+    return Option(metavar=metavar, help=meaning)

@@ -1,21 +1,17 @@
 """The commands for Kubernetes."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import doe_dask
-from doe_dask.cli.options import JobName, Replace, Settings
+from doe_dask.cli.options import JobName, Replace, Settings, text_option
 
 app = typer.Typer()
 Name = Annotated[str, Argument(metavar="NAME", help="The name that `doe submit` printed.")]
 Namespace = Annotated[str | None, Option(metavar="NS", help="By default, kubectl's.")]
-
-
-def _text(metavar: str, meaning: str) -> Any:
-    return Option(metavar=metavar, help=meaning)
 
 
 @app.command()
@@ -27,29 +23,31 @@ def submit(
         Argument(metavar="[-- OPTIONS]", help="Further options of --command.", show_default=False),
     ] = None,
     out: Annotated[
-        str | None, _text("RUN", "A URL, or a folder on the volume; by default runs/NAME.")
+        str | None, text_option("RUN", "A URL, or a folder on the volume; by default runs/NAME.")
     ] = None,
     data: Annotated[
-        str | None, _text("DIR", "A URL, or a folder on the volume; else files are downloaded.")
+        str | None,
+        text_option("DIR", "A URL, or a folder on the volume; else files are downloaded."),
     ] = None,
-    volume: Annotated[str | None, _text("CLAIM", "A ReadWriteMany volume claim.")] = None,
+    volume: Annotated[str | None, text_option("CLAIM", "A ReadWriteMany volume claim.")] = None,
     env_secret: Annotated[
-        str | None, _text("SECRET", "A Secret of environment variables, such as S3's keys.")
+        str | None, text_option("SECRET", "A Secret of environment variables, such as S3's keys.")
     ] = None,
     image: Annotated[
-        str | None, _text("TAG", "Built from cluster/Dockerfile; by default doe-dask:VERSION.")
+        str | None,
+        text_option("TAG", "Built from cluster/Dockerfile; by default doe-dask:VERSION."),
     ] = None,
-    workers: Annotated[int, _text("N", "Worker pods.")] = 4,
-    cpu: Annotated[int, _text("N", "Cores of each worker pod.")] = 1,
-    memory: Annotated[str, _text("SIZE", "Of each worker pod, and of the runner.")] = "4Gi",
+    workers: Annotated[int, text_option("N", "Worker pods.")] = 4,
+    cpu: Annotated[int, text_option("N", "Cores of each worker pod.")] = 1,
+    memory: Annotated[str, text_option("SIZE", "Of each worker pod, and of the runner.")] = "4Gi",
     namespace: Namespace = None,
-    name: Annotated[str | None, _text("TEXT", "By default doe-JOB.")] = None,
+    name: Annotated[str | None, text_option("TEXT", "By default doe-JOB.")] = None,
     command: Annotated[
-        str, _text("NAME", "run, evaluate, importance, forecast or screen.")
+        str, text_option("NAME", "run, evaluate, importance, forecast or screen.")
     ] = "run",
-    deadline: Annotated[float, _text("HOURS", "The job is stopped after so long.")] = 12,
+    deadline: Annotated[float, text_option("HOURS", "The job is stopped after so long.")] = 12,
     pod_patch: Annotated[
-        str | None, _text("FILE", "YAML to merge into every pod, such as tolerations.")
+        str | None, text_option("FILE", "YAML to merge into every pod, such as tolerations.")
     ] = None,
     wait: Annotated[
         bool, Option("--wait", help="Follow the job to its end, and exit with its status.")

@@ -84,9 +84,15 @@ def _best_setting(
 
 
 def _attempt(
-    learner: Learner, settings: Sequence[Setting], X: Any, cut: Cut, *options: int
+    learner: Learner,
+    settings: Sequence[Setting],
+    X: Any,
+    cut: Cut,
+    n_classes: int,
+    inner_folds: int,
+    seed: int,
 ) -> tuple[Fit, Learner]:
-    (n_classes, inner_folds, seed), known = options, _safe_indexing(X, cut.training)
+    known = _safe_indexing(X, cut.training)
     setting = _best_setting(learner, settings, known, cut, inner_folds, seed)
     about_rows = {
         "ended": cut.ended if learner.takes_end_years else None,
