@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from doe_dask.report.plots import Plot
 
 SHARE_BAR = "bar"  # a column format: a number from 0 to 1, with a bar of that length
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a section's numbers say. Any state but "neutral" is shown by a word and a mark."""
+
+    text: str
+    state: Literal["passed", "failed", "unclear", "neutral"] = "neutral"
+    word: str = ""  # in place of the state's own name
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Caution:
 class Bullets:
     title: str
     items: Sequence[str]
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,8 +55,9 @@ class Cell:
 class TableBlock:
     title: str
     headers: Sequence[str]
-    numeric: Sequence[bool]
+    roles: Sequence[str]  # of each column, as the classes "number", "name" and "main"
     rows: Sequence[Sequence[Cell]]
+    failed: Sequence[bool]  # of each row
     note: str = ""
     folded: bool = False  # shown when the reader asks, and without a number
 
@@ -80,7 +91,9 @@ class Explorer:
     years: Sequence[dict[str, Any]]
 
 
-Block: TypeAlias = str | Caution | Bullets | Stats | TableBlock | Chart | StateCharts | Explorer
+Block: TypeAlias = (
+    str | Finding | Caution | Bullets | Stats | TableBlock | Chart | StateCharts | Explorer
+)
 
 
 @dataclass(frozen=True)
@@ -103,12 +116,29 @@ def tabulate(
     columns: dict[str, tuple[str, str]],
     note: str = "",
     *,
+    name: Sequence[str] = (),
+    main: Sequence[str] = (),
+    failed: str = "",
     folded: bool = False,
 ) -> TableBlock:
-    """`columns` gives each column's header and format: ".3f", ",.0f", `SHARE_BAR`, "" for text."""
+    """
+    `columns` gives each column's header and format: ".3f", ",.0f", `SHARE_BAR`, "" for text.
+
+    `name` lists the columns that name a row (by default the first), and `main` those with its main
+    figure (the first other number). Where the table is too wide they stay side by side, and the
+    rest go beneath. `failed` is a column of `frame` that is true for the rows to mark as failed.
+    """
+    name = name or list(columns)[:1]
+    others = [key for key in columns if key not in name]
+    main = main or ([key for key in others if columns[key][1]] or others)[:1]
+    roles = [
+        " ".join(["number"] * bool(spec) + ["name"] * (key in name) + ["main"] * (key in main))
+        for key, (_, spec) in columns.items()
+    ]
     headers, specs = zip(*columns.values(), strict=True)
     rows = [
         [_cell(value, spec) for value, spec in zip(row, specs, strict=True)]
         for row in frame[list(columns)].itertuples(index=False)
     ]
-    return TableBlock(title, headers, [bool(spec) for spec in specs], rows, note, folded)
+    marked = frame[failed].eq(True).tolist() if failed else [False] * len(rows)
+    return TableBlock(title, headers, roles, rows, marked, note, folded)

@@ -10,6 +10,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from doe_dask.report import blocks
 from doe_dask.report.blocks import Section
@@ -51,10 +52,12 @@ def _as_json(value: Any) -> Any:
     """What the encoder does not know: a plot's parts, and arrays, which are cut to six digits."""
     if is_dataclass(value):
         return vars(value)
+    if isinstance(value, pd.DataFrame):
+        return {"headers": list(value), "columns": [column for _, column in value.items()]}
     if isinstance(value, np.generic):
         return value.item()
-    if (array := np.asarray(value)).dtype.kind == "i":
-        return array.tolist()
+    if (array := np.asarray(value)).dtype.kind != "f":
+        return np.where(pd.isna(array), np.array(None), array).tolist()
     return [float(f"{number:.6g}") if math.isfinite(number) else None for number in array.tolist()]
 
 

@@ -4,7 +4,7 @@ plotting.py for the files, and by assets/plot.js for the page.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,13 @@ CALIBRATION_NOTE = (
     "chances near 0 and 1; a bin in which the outcome never or always happened is drawn half a "
     "case short of that."
 )
+_BIN_HEADERS = {
+    "outcome": "Outcome",
+    "series": "Series",
+    "predicted": "Predicted chance",
+    "observed": "Observed share",
+    "events": "Cases",
+}
 _CHANCES = (0.5, 0.1, 0.9, 0.01, 0.99, 0.001, 0.999, 0.3, 0.7, 0.03, 0.97, 0.2, 0.8, 0.4, 0.6)
 
 
@@ -69,6 +76,9 @@ class Plot:
     # "rows": the ticks of y name rows. "equal": x and y have one scale.
     layout: Literal["plain", "rows", "equal"] = "plain"
     title: str = ""
+    note: str = ""  # under a saved figure, which has no caption to say what its marks are
+    # For the reader to read and download. The headers are plain words, with units.
+    values: pd.DataFrame | None = None
 
 
 def number_axis(
@@ -106,8 +116,16 @@ def band(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Floats:
     return np.vstack([np.column_stack([x, low]), np.column_stack([x, high])[::-1]])
 
 
-def interval_plot(table: pd.DataFrame, axis_label: str, ticks: str = "{:zg}") -> Plot:
-    """`table` has a point a line: its `row` and `series` by label, `value`, `low` and `high`."""
+def interval_plot(
+    table: pd.DataFrame,
+    axis_label: str,
+    ticks: str = "{:zg}",
+    headers: Sequence[str] = ("Name", "Series", "From", "To"),
+) -> Plot:
+    """
+    `table` has a point a line: its `row` and `series` by label, `value`, `low` and `high`.
+    Among the plot's values, `headers` stand over `row`, `series`, `low` and `high`.
+    """
     rows, n_series = pd.Index(table["row"].unique()), table["series"].nunique()
     marks = [Mark("rule", [0, 0], [-0.5, len(rows) - 0.5], size=0.6)]
     by_series = table.groupby("series", sort=table["series"].dtype == "category")
@@ -118,7 +136,12 @@ def interval_plot(table: pd.DataFrame, axis_label: str, ticks: str = "{:zg}") ->
         marks.append(Mark("rule", *intervals, index, str(name), size=0.8))
         marks.append(Mark("dots", points["value"], y, index, str(name)))
     x = number_axis([0, *table["low"], *table["value"], *table["high"]], axis_label, ticks.format)
-    return row_plot(list(rows), x, marks, row_height=0.2 + 0.09 * n_series)
+    numbers, unit = table[["value", "low", "high"]].astype(float), ""
+    if "%" in ticks:
+        numbers, unit = 100 * numbers, ", %"
+    values = pd.concat([table[["row", "series"]], numbers], axis=1)
+    values.columns = [*headers[:2], *(header + unit for header in (axis_label, *headers[2:]))]
+    return replace(row_plot(list(rows), x, marks, 0.2 + 0.09 * n_series), values=values)
 
 
 def _log_odds_ticks(low: float, high: float) -> list[tuple[float, str]]:
@@ -140,8 +163,8 @@ def calibration_plot(bins: pd.DataFrame, labels: dict[str, str]) -> Plot:
     subplots = []
     for name, label in labels.items():
         shown = bins[bins["outcome"] == name]
-        values = np.r_[x[shown.index], y[shown.index]]
-        ends = float(values.min()) - 0.45, float(values.max()) + 0.45
+        both = np.r_[x[shown.index], y[shown.index]]
+        ends = float(both.min()) - 0.45, float(both.max()) + 0.45
         marks = [Mark("rule", ends, ends, size=1.8, opacity=0.3)]
         for index, (series, curve) in enumerate(shown.groupby("series", sort=False)):
             points = x[curve.index], y[curve.index]
@@ -152,4 +175,5 @@ def calibration_plot(bins: pd.DataFrame, labels: dict[str, str]) -> Plot:
             Axis(*ends, ticks, t) for t in ("Predicted chance", "Observed share")
         )
         subplots.append(Subplot(predicted, observed, marks, label))
-    return Plot(subplots, columns=3, height=1.9)
+    values = bins.assign(outcome=bins["outcome"].map(labels))[list(_BIN_HEADERS)]
+    return Plot(subplots, columns=3, height=1.9, values=values.rename(columns=_BIN_HEADERS))
