@@ -9,7 +9,7 @@ import pandas as pd
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import wrap
-from doe_dask.store.columns import VARIABLES
+from doe_dask.scores.names import variable_name, with_code
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import EXPLAINED, strength_notice
@@ -262,7 +262,7 @@ def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
     for name, part in zip(names, parts, strict=True):
         values, imputed = found.values.get(name, {}), found.imputed.get(name, [])
         cells = {side.upper(): _amount(value, side in imputed) for side, value in values.items()}
-        label = f"{VARIABLES[name]} ({name})" if name in VARIABLES else name
+        label = with_code(variable_name(name, run.job), name)
         rows.append({"": label, **cells, "PART": f"{part:+z.3f}"})
     table = pd.DataFrame([*rows, {"": "Log odds", "PART": f"{found.log_odds:+z.3f}"}])
     table = table[[name for name in ("", "A", "B", "PAIR", "PART") if name in table]]

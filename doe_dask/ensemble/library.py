@@ -43,10 +43,8 @@ def _expand(group: str, declared: Candidates) -> dict[str, Candidate]:
     stage = declared.stage if declared.stage in (DECIDED, WINNER) else ""
     shared = declared.params, declared.grid, declared.standardise, stage
     candidates = {
-        group if len(declared.features) == 1 else f"{group}_{features}": Candidate(
-            declared.algorithm, features, *shared
-        )
-        for features in declared.features
+        name: Candidate(declared.algorithm, features, *shared)
+        for name, features in declared.expanded(group).items()
     }
     try:
         _check_settings(next(iter(candidates.values())))

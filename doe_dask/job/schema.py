@@ -46,6 +46,11 @@ class Candidates(JobSection):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     standardise: bool = False  # for an imported classifier; the built-in ones see to it themselves
 
+    def expanded(self, group: str) -> dict[str, str]:
+        """The feature set of each candidate that the table `group` declares, by its name."""
+        several = len(self.features) > 1
+        return {f"{group}_{name}" if several else group: name for name in self.features}
+
     def takes_part(self, *, disputes: bool) -> bool:
         """Whether it is fitted, when the outcomes are a dispute's three or when they are not."""
         return self.stage == "all" or (self.stage != "other") == disputes

@@ -10,8 +10,9 @@ from doe_dask.common.arrays import Ints
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
+from doe_dask.scores.names import variable_name
 from doe_dask.store import layout
-from doe_dask.store.columns import VARIABLES, shown_classes
+from doe_dask.store.columns import shown_classes
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.score_files import parquet_frame
@@ -40,7 +41,7 @@ def model_label(name: str) -> str:
 
 
 def variable_label(name: str) -> str:
-    return VARIABLES.get(name, name)
+    return variable_name(name)
 
 
 def class_labels(run: Run) -> dict[str, str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from doe_dask.common.messages import listed
-from doe_dask.job.schema import Job
+from doe_dask.job.schema import Candidates, Job
 from doe_dask.scores.draw_files import DrawFiles
+from doe_dask.scores.names import model_names, shape_in_words, variable_name, with_code
 from doe_dask.scores.relevance import Relevance
 from doe_dask.scores.sides import Sides, Wanted
 from doe_dask.store.columns import shown_classes
@@ -166,7 +167,8 @@ def methods_paragraph(run: Run) -> str:
     sample = "events" if job.events else _disputes(job)
     period = ", from the years {} to {}".format(*job.data.years) if job.data.years else ""
     covariates = [
-        f"{', '.join(spec.columns)} ({names[f'covariates.{key}']})"
+        ", ".join(with_code(variable_name(name, job), name) for name in spec.columns)
+        + f", from {names[f'covariates.{key}']}"
         for key, spec in job.covariates.items()
     ]
     times = "once" if job.imputations == 1 else f"{job.imputations} times"
@@ -205,9 +207,10 @@ def _disputes(job: Job) -> str:
 
 def _ensemble(run: Run) -> str:
     job = run.job
-    stages: dict[str, list[str]] = {}
-    for name, candidate in job.candidates.items():
-        stages.setdefault(_STAGES.get(candidate.stage, ""), []).append(name)
+    stages, plain = dict[str, list[str]](), model_names(job)
+    for group, declared in job.candidates.items():
+        named = [with_code(plain[name], name) for name in declared.expanded(group)]
+        stages.setdefault(_STAGES.get(declared.stage, ""), []).extend(named)
     model = "those of a super learner, which is"
     if any(stages):
         model = (
@@ -215,20 +218,21 @@ def _ensemble(run: Run) -> str:
             "who wins it if so. Each is"
         )
     fitted = [
-        ", ".join(names) + (stage or " for both" * any(stages)) for stage, names in stages.items()
+        f"The candidates{stage or ' for both' * any(stages)} were: {'; '.join(names)}."
+        for stage, names in stages.items()
     ]
     return (
         f"The scores are {model} an average of candidate models, weighted to minimise the log "
-        f"loss in {job.folds}-fold cross-validation. The candidates were {'; '.join(fitted)}."
+        f"loss in {job.folds}-fold cross-validation. {' '.join(fitted)}"
     )
 
 
-def algorithm_in_words(algorithm: str) -> str:
+def algorithm_in_words(declared: Candidates) -> str:
     from doe_dask.learners.registry import learner_class  # scikit-learn is slow to import
 
-    if "." in algorithm:
-        return "A classifier that the job imports by this name."
-    return getattr(learner_class(algorithm), "summary", "")
+    if "." in declared.algorithm:
+        return f"The classifier {declared.algorithm}."
+    return f"{learner_class(declared.algorithm).summary[:-1]}{shape_in_words(declared)}."
 
 
 def features_in_words(name: str, job: Job) -> str:
@@ -259,7 +263,7 @@ def _in_words(run: Run) -> Iterator[str]:
         what, *inputs = (
             f"{text[:1].lower()}{text[1:]}".rstrip(".").replace("; ", ", and ")
             for text in (
-                algorithm_in_words(candidate.algorithm),
+                algorithm_in_words(candidate),
                 *(features_in_words(features, job) for features in candidate.features),
             )
         )

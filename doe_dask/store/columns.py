@@ -7,15 +7,6 @@ import pandas as pd
 from doe_dask.data.study import Outcomes
 
 _MEANINGS = {"win_a": "A wins", "stalemate": "stalemate", "win_b": "B wins"}
-VARIABLES = {
-    "irst": "Iron and steel production",
-    "milex": "Military expenditure",
-    "milper": "Military personnel",
-    "pec": "Primary energy consumption",
-    "tpop": "Total population",
-    "upop": "Urban population",
-    "cinc": "Composite index (CINC)",
-}
 
 
 @dataclass(frozen=True)

@@ -66,9 +66,12 @@ def _leaderboard(run: Run, board: pd.DataFrame) -> TableBlock:
 
 
 def _glossaries(run: Run, board: pd.DataFrame) -> list[Block]:
-    algorithms, features = (sorted(set(board[key].dropna())) for key in ("algorithm", "features"))
+    features = sorted(set(board["features"].dropna()))
     return [
-        Bullets("The algorithms", [f"{name}: {algorithm_in_words(name)}" for name in algorithms]),
+        Bullets(
+            "The algorithms",
+            [f"{n}: {algorithm_in_words(c)}" for n, c in run.job.candidates.items()],
+        ),
         Bullets(
             "The sets of inputs",
             [f"{name}: {features_in_words(name, run.job)}" for name in features],

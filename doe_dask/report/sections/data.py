@@ -4,7 +4,7 @@ import pandas as pd
 
 from doe_dask.report.blocks import SHARE_BAR, Block, Section, TableBlock, tabulate
 from doe_dask.report.reading import PAPER, class_labels, events_noun, read_parquet
-from doe_dask.store.columns import VARIABLES
+from doe_dask.scores.names import variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -40,7 +40,7 @@ def _left_out(run: Run) -> Block:
 
 def _variables(run: Run) -> TableBlock:
     table = run.table(TableName.VARIABLES)
-    table["meaning"] = table["variable"].map(VARIABLES)
+    table["meaning"] = table["variable"].map(variable_name)
     columns = {
         "variable": ("Variable", ""),
         "meaning": ("Meaning", ""),
