@@ -1,9 +1,13 @@
+import os
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import doe_dask
 from doe_dask.data.study import COMPONENTS
+from tests.report.reader import ChromiumReader, FirefoxReader
 
 NAMES = ["<script>", "</script><img src=x onerror=alert(1)>", "=$x_{$ & 'co'", "中国", "E", "F"]
 JOB = """
@@ -102,3 +106,39 @@ def tested_run(tmp_path_factory, client):
     for add in (doe_dask.measure_importance, doe_dask.evaluate_job, doe_dask.screen_covariates):
         run = add(job, folder / "run", data=folder, cluster=client)
     return run
+
+
+def _started(kind, folders):
+    unavailable = pytest.fail if os.environ.get("DOE_REQUIRE_SERVERS") else pytest.skip
+    if not all(programs := [shutil.which(name) for name in kind.PROGRAMS]):
+        unavailable(f"needs {' and '.join(kind.PROGRAMS)} on PATH")
+    reader = kind(*programs, folders.mktemp("downloads"))
+    with reader.browser:
+        yield reader
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    yield from _started(ChromiumReader, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    yield from _started(FirefoxReader, tmp_path_factory)
+
+
+def _reading(reader):
+    reader.start_afresh()
+    yield reader
+    assert reader.errors() == []
+
+
+@pytest.fixture
+def reader(chromium):
+    yield from _reading(chromium)
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def each_reader(request):
+    """Runs a test in both browsers. Only Chromium has `command`, `requests` and touch."""
+    yield from _reading(request.getfixturevalue(request.param))

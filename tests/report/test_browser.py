@@ -1,8 +1,5 @@
-"""The page in headless Chromium."""
+"""The explorer in a browser."""
 
-import base64
-import io
-import os
 import shutil
 from xml.etree import ElementTree
 
@@ -10,44 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
-from pypdf import PdfReader
-from selenium import webdriver
 from selenium.webdriver.support.select import Select
 
 import doe_dask
 from doe_dask.learners.ordered_logit import OrderedLogit
-from tests.report.reader import Reader
 
 pytestmark = pytest.mark.slow
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 SCORES = ["pr_win_a", "pr_stalemate", "pr_win_b", "pr_win_a_if_decided"]
 NAMES = {2: "United States", 200: "United Kingdom", 365: "Russia", 710: "China", 713: "Taiwan"}
 ROUNDING = {"atol": 6e-5, "rtol": 0}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in FLAGS.split() + ["--no-sandbox"] * as_root:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
-
-
-@pytest.fixture
-def reader(browser, tmp_path):
-    yield Reader(browser, tmp_path)
-    assert browser.get_log("browser") == []  # no error, and nothing that the policy had to stop
 
 
 def stored(run, query):
@@ -81,7 +50,8 @@ def assert_shows(reader, run, a, b):
         assert [flag in note for note in shown[:, -1]] == rows[flag].tolist()
 
 
-def test_back_reload_and_a_sent_link_show_the_same_pair(reader, projected_run):
+def test_back_reload_and_a_sent_link_show_the_same_pair(each_reader, projected_run):
+    reader = each_reader
     reader.open(projected_run)
     assert_shows(reader, projected_run, 2, 365)
     reader.pick("state-a", "China")
@@ -123,7 +93,8 @@ def test_a_state_is_found_by_any_part_of_any_name(reader, projected_run):
     assert_shows(reader, projected_run, 2, 713)
 
 
-def test_the_ranking_of_every_state_against_one(reader, projected_run):
+def test_the_ranking_of_every_state_against_one(each_reader, projected_run):
+    reader = each_reader
     reader.open(projected_run)
     reader.pick("ranking-state", "China")
     Select(reader.find("#ranking-year")).select_by_visible_text("1992")
@@ -161,18 +132,6 @@ def test_the_values_and_the_figure_can_be_downloaded(reader, projected_run):
     assert reader.requests() == {address}
 
 
-def test_the_reader_chooses_whose_forecast_to_see(reader, projected_run):
-    reader.open(projected_run)
-    reader.pick("forecast-state", "Solomon")
-    reader.browser.refresh()
-    reader.settle()
-    assert "Solomon Islands: forecast after 1999" in reader.each("#forecast-plot text")
-    plot = reader.each(".state-charts", "JSON.parse(element.textContent).plots[940]")[0]
-    [median] = [m["y"] for m in plot["subplots"][0]["marks"] if m["label"] == "Median forecast"]
-    rows = projected_run.table("forecast.csv").query("ccode == 940 and component == 'milper'")
-    np.testing.assert_allclose(median, 1000 * rows["median"], rtol=1e-5)
-
-
 def test_a_tap_on_a_phone_reads_that_year(reader, projected_run):
     reader.use_screen(390, touch=True)
     reader.open(projected_run)
@@ -191,62 +150,6 @@ def test_a_tap_on_a_phone_reads_that_year(reader, projected_run):
     assert reader.each("#readout", "element.getBoundingClientRect().bottom <= innerHeight") == [
         True
     ]
-
-
-@pytest.mark.parametrize(
-    ("name", "sections"),
-    [
-        ("demo_run", {"explorer", "validity", "capability_ratio", "predictions", "imputation"}),
-        ("projected_run", {"forecast"}),
-        ("awkward_run", {"explorer", "data", "candidates", "predictions"}),
-        ("tested_run", {"evaluation", "importance", "screen"}),
-    ],
-)
-def test_every_kind_of_section_fits_a_phone_and_loads_nothing(reader, request, name, sections):
-    reader.use_screen(390, touch=True)
-    address = reader.open(request.getfixturevalue(name))
-    assert set(reader.each("section", "element.id")) >= sections
-    assert reader.each("html", "element.scrollWidth") == [390]
-    assert set(reader.each(".plot", "element.firstChild.tagName")) == {"svg"}
-    boxes = pd.DataFrame(reader.each(".plot text", "element.getBoundingClientRect()"))
-    assert boxes["height"].min() >= 11
-    assert boxes["left"].min() >= 0
-    assert boxes["right"].max() <= 390
-    assert not any("NaN" in path for path in reader.each(".plot path", "element.outerHTML"))
-    assert reader.requests() == {address}
-
-
-def test_printing_keeps_every_row_and_column(reader, demo_run):
-    reader.open(demo_run)
-    rows = reader.table("values")
-    pdf = PdfReader(io.BytesIO(base64.b64decode(reader.command("Page.printToPDF")["data"])))
-    printed = "".join("".join(page.extract_text().split()) for page in pdf.pages[:8])
-    assert len(rows) == 50
-    for row in [*rows, *reader.table("ranks")]:
-        assert "".join("".join(row).split()) in printed
-    assert not reader.each("details[open]")
-
-
-@pytest.mark.parametrize("theme", ["chosen", "forced", "high contrast"])
-def test_every_line_shows_under_a_dark_theme(reader, projected_run, theme):
-    features = {"prefers-color-scheme": "dark", "forced-colors": "active"}
-    asked = list(features.items())[: {"forced": 0, "chosen": 1, "high contrast": 2}[theme]]
-    reader.command(
-        "Emulation.setEmulatedMedia", features=[{"name": k, "value": v} for k, v in asked]
-    )
-    reader.command("Emulation.setAutoDarkModeOverride", enabled=theme == "forced")
-    reader.open(projected_run)
-    reader.each("#pair-plot .legend [data-kind=area]", "element.remove()")
-    reader.each("#pair-plot", "element.scrollIntoView({block: 'center'})")
-    screen = imread(io.BytesIO(reader.browser.get_screenshot_as_png()))[..., :3]
-    samples = reader.each("#pair-plot .legend [data-kind=line]", "element.getBoundingClientRect()")
-    assert len(samples) == 4
-    title = reader.each("#pair-plot svg text", "element.getBoundingClientRect()")[0]
-    samples.append({"x": title["x"], "y": title["y"] + title["height"] / 2})
-    for x, y in ((round(box["x"]), round(box["y"])) for box in samples):
-        luminance = screen[y - 4 : y + 4, x : x + 26] ** 2.2 @ [0.2126, 0.7152, 0.0722]
-        assert np.quantile(luminance, 0.25) < 0.05
-        assert (luminance.max() + 0.05) / (luminance.min() + 0.05) > 3  # WCAG's for graphics
 
 
 def test_the_capability_ratio_panel_is_the_ordered_logit(reader, demo_run):
@@ -287,14 +190,6 @@ def test_a_users_names_and_classes_stay_text(reader, awkward_run):
     assert saved["state_a"][0] == "'=$x_{$ & 'co'"
     reader.pick("state-b", "3")
     assert reader.find("#readout").text == "Pick two different states."
-
-
-def test_the_policy_stops_any_other_script(reader, awkward_run):
-    reader.open(awkward_run)
-    reader.browser.execute_script("""const script = document.createElement("script");
-        script.textContent = "document.title = 'ran'"; document.body.append(script)""")
-    assert reader.browser.title != "ran"
-    assert "Content Security Policy" in reader.browser.get_log("browser")[0]["message"]
 
 
 def test_the_usa_and_russia_in_the_real_data(reader, data_dir, client, tmp_path):

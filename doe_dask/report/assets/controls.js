@@ -134,7 +134,7 @@ function downloadCsv(name, headers, rows) {
 // At one width and in the light colours, whatever the reader's screen.
 async function downloadPlot(name, plot, extension) {
   const [width, margin, scale] = [780, 12, 3];
-  const { element } = drawPlot(plot, width);
+  const { element } = drawPlot(plot, width, plot.note);
   const size = { width: width + 2 * margin, height: element.viewBox.baseVal.height + 2 * margin };
   for (const side of "xy") element.setAttribute(side, margin);
   const sheet = svg("svg", { ...size, color: "#1c2530" }, svg("rect", { ...size, fill: "#fff" }), element);

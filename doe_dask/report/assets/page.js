@@ -27,12 +27,6 @@ async function start() {
       byId(link.hash.slice(1)).scrollIntoView();
     });
   }
-  let folded = [];
-  addEventListener("beforeprint", () => {
-    folded = document.querySelectorAll("details:not([open])");
-    for (const details of folded) details.open = true;
-  });
-  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)));
   if (byId("explorer-settings")) await startExplorer();
   // After Back or a reload, the browser returns to where the reader was.
   if (performance.getEntriesByType("navigation")[0]?.type === "navigate") byId(address().get("at"))?.scrollIntoView();

@@ -3,6 +3,7 @@
 
 const FONT = "system-ui, sans-serif";
 const [TEXT, LINE_HEIGHT, NARROWEST_SUBPLOT, PIXELS_AN_INCH] = [12, 20, 270, 96];
+const PRINTED_WIDTH = 900; // then scaled to the paper, whatever the screen
 const MARKER_PATHS = {
   o: (r) => `m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`,
   s: (r) => `m${-r} ${-r}v${2 * r}h${2 * r}v${-2 * r}z`,
@@ -152,7 +153,8 @@ function drawSubplot(plot, index, box) {
 }
 
 // Gives the <svg>, and for each subplot its group and where an x lies in it.
-function drawPlot(plot, width) {
+// Away from its caption, a figure needs its `note`.
+function drawPlot(plot, width, note = "") {
   const columns = Math.max(1, Math.min(plot.columns, plot.subplots.length, Math.floor(width / NARROWEST_SUBPLOT)));
   const box = layOut(plot, width / columns);
   const title = wrapped(plot.title, width, 600).map((line, n) => label(0, 14 + 16 * n, line, bold));
@@ -164,7 +166,8 @@ function drawPlot(plot, width) {
     return drawn;
   });
   const end = legend.bottom + Math.ceil(subplots.length / columns) * box.height;
-  const notice = wrapped(page.notice, width).map((line, n) => label(0, end + 12 + 16 * n, line, ink(2)));
+  const lines = [[note, {}], [page.notice, ink(2)]].flatMap(([text, style]) => wrapped(text, width).map((line) => [line, style]));
+  const notice = lines.map(([line, style], n) => label(0, end + 12 + 16 * n, line, style));
   const height = Math.ceil(end + 16 * notice.length);
   const frame = { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": FONT, "font-size": TEXT };
   const parts = [...title, legend.element, ...subplots.map(({ element }) => element), ...notice];
@@ -174,12 +177,19 @@ function drawPlot(plot, width) {
 // Keeps `holder` filled with the plot that it was last given, at the width that it has.
 function plotter(holder, onDrawn = () => {}) {
   let [shown, width] = [undefined, 0];
-  function draw(plot) {
-    [shown, width] = [plot, holder.clientWidth];
+  function draw(plot, wanted = holder.clientWidth) {
+    [shown, width] = [plot, wanted];
     const drawn = plot && drawPlot(plot, Math.max(width, NARROWEST_SUBPLOT));
     holder.replaceChildren(...(drawn ? [drawn.element] : []));
     if (drawn) onDrawn(drawn);
   }
-  addEventListener("resize", () => shown && holder.clientWidth !== width && draw(shown));
+  let printing = false;
+  addEventListener("resize", () => shown && !printing && holder.clientWidth !== width && draw(shown));
+  for (const type of ["beforeprint", "afterprint"]) {
+    addEventListener(type, () => {
+      printing = type === "beforeprint";
+      draw(shown, printing ? PRINTED_WIDTH : undefined);
+    });
+  }
   return draw;
 }
