@@ -79,7 +79,7 @@ class StateCharts:
     chart: Chart
     first: int
     states: Sequence[dict[str, Any]]  # from `reading.state_choices`
-    plots: dict[int, Plot]
+    plots: dict[int, Plot]  # their values have a column "Year", which the reader picks too
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,16 @@ class Explorer:
     years: Sequence[dict[str, Any]]
 
 
-Block: TypeAlias = (
-    str | Finding | Caution | Bullets | Stats | TableBlock | Chart | StateCharts | Explorer
-)
+@dataclass(frozen=True)
+class Folded:
+    """Detail that is shown, and printed, only when the reader asks. Nothing in it has a number."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Text: TypeAlias = str | Finding | Caution | Bullets
+Block: TypeAlias = Text | Stats | TableBlock | Chart | StateCharts | Explorer | Folded
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import json
 import math
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from importlib.resources import files
 from typing import Any
@@ -21,7 +23,7 @@ from doe_dask.store import layout
 from doe_dask.store.run import Run
 from doe_dask.store.writing import save_report
 
-_SCRIPTS = ("controls", "plot", "scores", "explorer", "page")
+_SCRIPTS = ("controls", "plot", "scores", "explorer", "tables", "page")
 
 
 def _asset(name: str) -> str:
@@ -41,11 +43,12 @@ def _security_policy(style: str, script: str) -> str:
     )
 
 
-def _charts(sections: dict[str, Section]) -> Iterator[blocks.Chart]:
-    for section in sections.values():
-        for block in section.blocks:
-            if isinstance(chart := getattr(block, "chart", block), blocks.Chart):
-                yield chart
+def charts(parts: Iterable[Section | blocks.Block]) -> Iterator[blocks.Chart]:
+    for part in parts:
+        if isinstance(part, Section | blocks.Folded):
+            yield from charts(part.blocks)
+        elif isinstance(chart := getattr(part, "chart", part), blocks.Chart):
+            yield chart
 
 
 def _as_json(value: Any) -> Any:
@@ -53,7 +56,8 @@ def _as_json(value: Any) -> Any:
     if is_dataclass(value):
         return vars(value)
     if isinstance(value, pd.DataFrame):
-        return {"headers": list(value), "columns": [column for _, column in value.items()]}
+        columns = (_as_json(column) for _, column in value.items())
+        return {"headers": list(value), "rows": list(zip(*columns, strict=True))}
     if isinstance(value, np.generic):
         return value.item()
     if (array := np.asarray(value)).dtype.kind != "f":
@@ -61,11 +65,16 @@ def _as_json(value: Any) -> Any:
     return [float(f"{number:.6g}") if math.isfinite(number) else None for number in array.tolist()]
 
 
+def _deflated(value: Any) -> str:
+    return _base64(zlib.compress(json.dumps(value, default=_as_json).encode()))
+
+
 def _page(run: Run, sections: dict[str, Section], images: dict[str, str]) -> bytes:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.tests["instance"] = isinstance
+    environment.filters["deflated"] = _deflated
     environment.policies["json.dumps_kwargs"] = {"default": _as_json, "separators": (",", ":")}
     style = _asset("page.css")
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
@@ -92,7 +101,7 @@ def write_report(run: Run) -> None:
     contents, images = dict[str, Any](), {}
     with house_style():
         sections = {name: built for name, build in SECTIONS.items() if (built := build(run))}
-        for chart in _charts(sections):
+        for chart in charts(sections.values()):
             saved = figure_files(chart.figure, run.manifest.simulated)
             contents |= {f"figures/doe_{chart.name}.{kind}": saved[kind] for kind in saved}
             images[chart.name] = _base64(saved["png"])

@@ -2,9 +2,11 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import matplotlib.style
@@ -23,6 +25,7 @@ USUAL = "DejaVu Sans"  # it comes with matplotlib
 WIDTH = 8.0  # inches
 DPI = 150
 _LETTERS_AN_INCH = 14
+_NOTE_LETTERS = 135  # on a line
 
 _STYLE = {
     "text.parse_math": False,  # a user's "$" is a dollar sign
@@ -81,7 +84,7 @@ def _draw_subplot(
 ) -> None:
     """Labelled marks are added to `key`, the legend's entries."""
     x, y = subplot.x, subplot.y
-    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), title=spell(subplot.title))
+    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), title=subplot.title)
     for drawn, axis in ((axes.xaxis, x), (axes.yaxis, y)):
         drawn.set_ticks([at for at, _ in axis.ticks], [spell(text) for _, text in axis.ticks])
         drawn.set_label_text(spell(axis.label))
@@ -107,7 +110,9 @@ def _legend_labels(plot: Plot) -> set[str]:
     return {mark.label for mark in marks if mark.label and mark.kind != "text"}
 
 
-def _blank_figure(plot: Plot, names_width: float, top: float) -> tuple[Figure, list[Axes]]:
+def _blank_figure(
+    plot: Plot, names_width: float, top: float, titles: float, foot: float
+) -> tuple[Figure, list[Axes]]:
     """
     Lengths are in inches: automatic layout would draw every figure several times. The lowest
     0.2 inches are kept for the notice that a run is simulated.
@@ -115,9 +120,10 @@ def _blank_figure(plot: Plot, names_width: float, top: float) -> tuple[Figure, l
     columns = min(plot.columns, len(plot.subplots))
     rows, x = math.ceil(len(plot.subplots) / columns), plot.subplots[0].x
     left, right = min(0.7 + names_width, WIDTH - 2.5) if x.ticks else 0.25, 0.25
-    bottom = 0.3 + 0.2 * bool(x.ticks) + 0.2 * bool(x.label)
+    bottom = foot + 0.3 + 0.2 * bool(x.ticks) + 0.2 * bool(x.label)
     gap = 0.35 + 0.3 * bool(x.ticks) + 0.15 * bool(x.label)
-    height = top + rows * plot.height + (rows - 1) * gap + bottom
+    row_gap = gap + max(0, titles - 0.2)
+    height = top + rows * plot.height + (rows - 1) * row_gap + bottom
     panel_width = (WIDTH - left - right - (columns - 1) * gap) / columns
     figure = Figure(figsize=(WIDTH, height), dpi=DPI)
     margins = {
@@ -126,7 +132,7 @@ def _blank_figure(plot: Plot, names_width: float, top: float) -> tuple[Figure, l
         "top": 1 - top / height,
         "bottom": bottom / height,
         "wspace": gap / panel_width,
-        "hspace": gap / plot.height,
+        "hspace": row_gap / plot.height,
     }
     return figure, list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins).flat)
 
@@ -135,14 +141,19 @@ def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) ->
     """`spell` is applied to every text."""
     labels = [spell(label) for label in _legend_labels(plot)]
     widest = 0.7 + max(map(len, labels), default=0) / _LETTERS_AN_INCH
-    legend_columns = max(1, int(WIDTH / widest))
+    fits = sum(0.7 + len(label) / _LETTERS_AN_INCH for label in labels) <= WIDTH
+    legend_columns = max(1, len(labels) if fits else int(WIDTH / widest))
     heading = 0.3 * bool(plot.title)
-    lines = math.ceil(len(labels) / legend_columns) + bool(plot.subplots[0].title)
+    room = int(WIDTH / min(plot.columns, len(plot.subplots)) * _LETTERS_AN_INCH) - 4
+    titles = [textwrap.fill(spell(subplot.title), room) for subplot in plot.subplots]
+    titled = 0.19 * max(len(title.splitlines()) for title in titles)
     longest = max((len(spell(name)) for name in _row_names(plot)), default=0)
-    figure, panels = _blank_figure(plot, longest / _LETTERS_AN_INCH, 0.2 + heading + 0.22 * lines)
+    note = textwrap.wrap(spell(plot.note), _NOTE_LETTERS)
+    top = 0.2 + heading + 0.22 * math.ceil(len(labels) / legend_columns) + titled
+    figure, panels = _blank_figure(plot, longest / _LETTERS_AN_INCH, top, titled, 0.15 * len(note))
     key: dict[str, tuple[Artist, ...]] = {}
-    for axes, subplot in zip(panels, plot.subplots, strict=False):
-        _draw_subplot(axes, subplot, spell, key)
+    for axes, subplot, title in zip(panels, plot.subplots, titles, strict=False):
+        _draw_subplot(axes, replace(subplot, title=title), spell, key)
         axes.set_aspect("equal" if plot.layout == "equal" else "auto")
     for axes in panels[len(plot.subplots) :]:
         axes.remove()
@@ -153,6 +164,8 @@ def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) ->
         handles: Any = list(key.values())
         at = 0.5, 1 - heading / height
         figure.legend(handles, [*key], ncols=legend_columns, loc="upper center", bbox_to_anchor=at)
+    if note:
+        figure.text(0.02, 0.22 / height, "\n".join(note), size=7.5, va="bottom")
     if simulated:
         figure.text(0.99, 0.05 / height, SIMULATED_NOTICE, ha="right", size=7.5, color="#9c3d00")
     return figure
@@ -192,7 +205,7 @@ def figure_files(plot: Plot, simulated: bool) -> dict[str, bytes]:
     The figure's bytes, by file extension. A letter that no installed font has is written as its
     code point; then there is also an SVG, whose letters come from the fonts of whoever opens it.
     """
-    texts = [plot.title, *_row_names(plot)]
+    texts = [plot.title, plot.note, *_row_names(plot)]
     for subplot in plot.subplots:
         texts += [subplot.title, *(mark.label for mark in subplot.marks)]
     families, lacking = choose_fonts("".join(texts))

@@ -1,30 +1,68 @@
 // Starts the page. Until then, or without scripts, each figure is the picture that was saved.
 
+function offerDownloads(figure, plot, file, values) {
+  const [key, title] = [figure.dataset.name, figure.querySelector(".plot").ariaLabel];
+  const whole = { ...plot, title: plot.title || title, note: figure.querySelector("figcaption").textContent };
+  byId(`${key}-csv`).onclick = () => downloadCsv(file, values.headers, values.rows);
+  for (const kind of ["png", "svg"]) byId(`${key}-${kind}`).onclick = () => downloadPlot(file, whole, kind);
+}
+
+function startChart(figure) {
+  const [key, plot] = [figure.dataset.name, readJson(figure.querySelector(".plot-data"))];
+  plotter(figure.querySelector(".plot"))(plot);
+  offerDownloads(figure, plot, `doe_${key}`, plot.values);
+  figure.nextElementSibling.ontoggle = () => showValues(byId(`${key}-values`), plot.values);
+}
+
 function startStateCharts(figure) {
-  const { first, states, plots } = readJson(figure.querySelector(".state-charts"));
-  const key = figure.dataset.name;
-  const [draw, complaints] = [plotter(figure.querySelector(".plot")), byId(`${key}-complaints`)];
-  const showState = statePicker(`${key}-state`, states, (code) => choose(figure.closest("section").id, { [key]: code }));
-  followAddress(() => {
+  const { first, states, codes, plots } = readJson(figure.querySelector(".state-charts"));
+  const [key, at] = [figure.dataset.name, figure.closest("section").id];
+  const [draw, complaints, menu] = [plotter(figure.querySelector(".plot")), byId(`${key}-complaints`), byId(`${key}-year`)];
+  const showState = statePicker(`${key}-state`, states, (code) => choose(at, { [key]: code }));
+  let shown;
+  function showYear() {
+    const { headers, rows } = shown.values;
+    showValues(byId(`${key}-values`), { headers, rows: rows.filter((row) => row[headers.indexOf("Year")] === +menu.value) });
+  }
+  menu.onchange = () => {
+    const wanted = address();
+    wanted.set(menu.id, menu.value);
+    history.replaceState(null, "", `#${wanted}`); // stepping through years does not fill the history
+    showYear();
+  };
+  async function show() {
     complaints.replaceChildren();
-    const code = chosen(key, states.map((state) => state.code), first, complaints);
+    const code = chosen(key, codes, first, complaints);
+    const bytes = Uint8Array.from(atob(plots[codes.indexOf(code)]), (letter) => letter.charCodeAt(0));
+    const plot = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+    if (code !== chosen(key, codes, first, html("p"))) return; // the reader has moved on
+    const { headers, rows } = (shown = plot).values;
+    const years = [...new Set(rows.map((row) => row[headers.indexOf("Year")]))].sort((a, b) => b - a);
+    menu.replaceChildren(...years.map((year) => new Option(year)));
+    menu.value = chosen(menu.id, years, years[0], complaints);
     showState(code);
-    draw(plots[code]);
-  });
+    draw(plot);
+    showYear();
+    const { name } = states.find((state) => state.code === code);
+    offerDownloads(figure, plot, `doe_${key}_${code}`, { headers: ["ccode", "State", ...headers], rows: rows.map((row) => [code, name, ...row]) });
+  }
+  return new Promise((done) => followAddress(() => done(show())));
 }
 
 async function start() {
   document.body.classList.add("scripted");
-  for (const data of document.querySelectorAll(".plot-data")) {
-    plotter(data.parentElement.querySelector(".plot"))(readJson(data));
-  }
-  for (const data of document.querySelectorAll(".state-charts")) startStateCharts(data.parentElement);
+  startTables();
+  // What was folded had no width to be drawn at.
+  addEventListener("toggle", () => dispatchEvent(new Event("resize")), true);
+  for (const data of document.querySelectorAll(".plot-data")) startChart(data.parentElement);
+  for (const data of document.querySelectorAll(".state-charts")) await startStateCharts(data.parentElement);
   // A plain link to a section would drop the reader's choices from the address.
   for (const link of document.querySelectorAll("nav a")) {
     link.addEventListener("click", (event) => {
       event.preventDefault();
       choose(link.hash.slice(1), {});
       byId(link.hash.slice(1)).scrollIntoView();
+      byId(link.hash.slice(1)).querySelector("h2").focus({ preventScroll: true });
     });
   }
   if (byId("explorer-settings")) await startExplorer();

@@ -9,28 +9,37 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats
 from doe_dask.forecast.tables import INTERVALS
-from doe_dask.report.blocks import Block, Caution, Chart, Section, StateCharts, tabulate
-from doe_dask.report.plots import Mark, Plot, Subplot, band, number_axis, year_axis
+from doe_dask.report.blocks import Block, Caution, Chart, Finding, Section, StateCharts, tabulate
+from doe_dask.report.plots import Mark, Plot, Subplot, band, joined, number_axis, year_axis
 from doe_dask.report.reading import state_choices, state_names, variable_label
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 SHOWN_YEARS = 35
 _UNIT = 1000  # COW gives every component in thousands
-_TITLES = {
-    "milper": "Military personnel",
-    "milex": "Military spending, current prices",
-    "irst": "Iron and steel, tons",
-    "pec": "Energy, tons of coal",
-    "tpop": "Population",
-    "upop": "Urban population",
+_UNITS = {
+    "milper": "people",
+    "milex": "current US dollars",
+    "irst": "tons",
+    "pec": "tons of coal equivalent",
+    "tpop": "people",
+    "upop": "people",
 }
+_LAST_YEAR_IN_POUNDS = 1913
+_OPACITIES = (0.5, 0.28, 0.13)  # of the INTERVALS
+_ENDS = [f"{width}% {end}" for width in INTERVALS for end in ("from", "to")]
+_BANDS = (
+    "The bands are intervals that should hold the true value with the chance that the legend "
+    "gives. They come from the errors of earlier forecasts. A series marked as guessed has no "
+    "value in the data, and starts from the median value per head. On the axes, k is a thousand, "
+    "M a million, B a billion and T a trillion."
+)
 _QUANTILES = ["median", *(f"{end}_{width}" for width in INTERVALS for end in ("lower", "upper"))]
 _SOURCES = (
     (TableName.FORECAST, TableName.FORECAST_OBSERVED, TableName.FORECAST_STATES),
     (TableName.PROJECTION, TableName.OBSERVED, TableName.STATES),
 )
-MOST_STATES = 220  # each takes about 11 kB of the page
+MOST_STATES = 220  # each takes about 9 kB of the page
 
 
 def _amount(value: float) -> str:
@@ -57,6 +66,14 @@ class Forecasts:
     def names(self) -> dict[int, str]:
         return state_names(self.states)
 
+    def _title(self, component: str) -> str:
+        unit = _UNITS[component]
+        if component == "milex" and self.origin <= _LAST_YEAR_IN_POUNDS:
+            unit = "current British pounds"
+        elif component == "milex" and self.origin - SHOWN_YEARS <= _LAST_YEAR_IN_POUNDS:
+            unit += f", but pounds to {_LAST_YEAR_IN_POUNDS}"
+        return f"{variable_label(component)} ({unit})"
+
     def _subplot(self, title: str, past: Floats, ahead: Floats) -> Subplot:
         """`past` has a value a year up to the origin, and `ahead` a row of quantiles a year."""
         before, after = np.arange(1 - len(past), 1), np.arange(1, len(ahead) + 1)
@@ -65,72 +82,103 @@ class Forecasts:
         marks = [
             Mark("rule", [self.origin] * 2, [0, y.high], size=0.4),
             Mark("rule", before, past, 1, "Data"),
-            Mark("line", after, ahead[:, 0], 2, "Median forecast"),
         ]
-        for index, width in enumerate(INTERVALS):
-            outline = band(after, ahead[:, 2 * index + 1], ahead[:, 2 * index + 2])
-            x, ends = outline.T
-            marks.append(Mark("area", x, ends, 2, f"{width}%", opacity=0.32 - 0.1 * index))
+        # A band is drawn only outside the last one. Were they to overlap, their colours would add
+        # up, and differ from the legend's.
+        lower, upper = ahead[:, 1::2].T, ahead[:, 2::2].T
+        for k, (width, opacity) in enumerate(zip(INTERVALS, _OPACITIES, strict=True)):
+            sides = [(lower[k], lower[k - 1]), (upper[k - 1], upper[k])]
+            strips = (band(after, *edges) for edges in (sides if k else [(lower[0], upper[0])]))
+            marks.append(Mark("area", *joined(strips), 2, f"{width}% interval", opacity=opacity))
+        marks.append(Mark("line", after, ahead[:, 0], 2, "Median forecast"))
         return Subplot(year_axis(before[0], after[-1]), replace(y, low=0), marks, title)
 
     def fan_figure(self, ccode: int) -> Plot:
-        years = range(self.origin - SHOWN_YEARS, self.origin + 1)
-        past = self.observed[self.observed["ccode"] == ccode].set_index("year").reindex(years)
+        years = np.arange(self.origin - SHOWN_YEARS, self.origin + 1)
+        observed = self.observed[self.observed["ccode"] == ccode].set_index("year").reindex(years)
         rows = self.table[self.table["ccode"] == ccode].sort_values("year")
         quantiles, guessed = rows[_QUANTILES].to_numpy(), rows["never_observed"].to_numpy()
-        subplots = []
-        for component, title in _TITLES.items():
+        subplots, lines = [], list[tuple[object, ...]]()
+        for component in _UNITS:
             chosen = rows["component"].to_numpy() == component
-            if guessed[chosen].any():
-                title = f"{title.split(',')[0]} (guessed)"
-            values = past[component].to_numpy() * _UNIT, quantiles[chosen] * _UNIT
-            subplots.append(self._subplot(title, *values))
+            title = self._title(component) + ", guessed" * bool(guessed[chosen].any())
+            past, ahead = observed[component].to_numpy() * _UNIT, quantiles[chosen] * _UNIT
+            subplots.append(self._subplot(title, past, ahead))
+            known, later = ~np.isnan(past), enumerate(ahead, self.origin + 1)
+            lines += [(title, *pair) for pair in zip(years[known], past[known], strict=True)]
+            lines += [(title, year, np.nan, *numbers) for year, numbers in later]
+        values = pd.DataFrame(
+            lines, columns=["Capability", "Year", "Data", "Median forecast", *_ENDS]
+        )
         title = f"{self.names[ccode]}: forecast after {self.origin}"
-        return Plot(subplots, columns=3, height=1.6, title=title)
+        return Plot(subplots, columns=3, height=1.6, title=title, note=_BANDS, values=values)
 
 
 def _fan_charts(run: Run, forecasts: Forecasts) -> StateCharts:
     last = forecasts.observed[forecasts.observed["year"] == forecasts.origin]
     by_size = last.sort_values("cinc", ascending=False)["ccode"].tolist()
     plots = {ccode: forecasts.fan_figure(ccode) for ccode in by_size[:MOST_STATES]}
-    note = (
-        "The shaded intervals come from the errors of earlier forecasts. A series marked as "
-        "guessed has no value in the data, and starts from the median value per head."
-    )
+    note = _BANDS
     if len(plots) < len(by_size):
         note += f" The page holds the {MOST_STATES} states with the highest CINC scores."
     chart = Chart("forecast", "A state's capabilities and their forecasts", note, plots[by_size[0]])
     return StateCharts(chart, by_size[0], state_choices(run, forecasts.states, list(plots)), plots)
 
 
+def backtest_finding(backtest: pd.DataFrame) -> Finding:
+    """Over every component and horizon. The backtest gives no test of significance."""
+    ratio, held = backtest["to_no_change"].dropna(), backtest["coverage_80"].mean()
+    wins, saving = int((ratio < 1).sum()), 1 - ratio.mean()
+    text = (
+        f"In forecasts made since {backtest['first_origin'].iloc[0]}, the error was on average "
+        f"{abs(saving):.0%} {'below' if saving > 0 else 'above'} that of assuming no change, and "
+        f"was lower in {wins} of {len(ratio)} combinations of capability and years ahead. The 80% "
+        f"intervals held {held:.0%} of the true values"
+    )
+    text += ", so they are too narrow." if held < 0.75 else "."
+    if saving > 0 and wins >= 0.75 * len(ratio):
+        return Finding(text, "passed", "Better than no change")
+    if saving <= 0 and wins <= 0.5 * len(ratio):
+        return Finding(text, "failed", "No better than no change")
+    return Finding(text, "unclear", "Mixed")
+
+
 def section(run: Run) -> Section | None:
     if (forecasts := Forecasts.of(run)) is None:
         return None
+    tested = run.has_table(TableName.FORECAST_BACKTEST)
+    backtest = run.table(TableName.FORECAST_BACKTEST) if tested else pd.DataFrame()
+    untested = "This run has no test of its forecasts on earlier years."
     blocks: list[Block] = [
+        backtest_finding(backtest) if len(backtest) else Finding(untested, "unclear", "Untested"),
         f"The capability data end in {forecasts.origin}, and every state's capabilities are "
-        "forecast from there."
+        "forecast from there.",
     ]
     if run.has_table(TableName.PROJECTION):
-        blocks.append(
+        blocks += [
             f"Scores after {forecasts.origin} are projections: means over {run.job.scoring.paths} "
             f"forecast paths of the capabilities, for the states of {forecasts.origin}, with any "
-            "covariates held at that year's values."
-        )
-    finding = (
-        "In tests on the Correlates of War data, scores projected five years ahead were no better "
-        "than repeating the last year's capabilities. Do not read a projected trend as a finding."
-    )
-    blocks += [Caution(finding), _fan_charts(run, forecasts)]
-    if run.has_table(TableName.FORECAST_BACKTEST):
-        blocks += _backtest(run)
+            "covariates held at that year's values.",
+            Caution(
+                "In tests on the Correlates of War data, scores projected five years ahead were no "
+                "better than repeating the last year's capabilities. Do not read a projected trend "
+                "as a finding."
+            ),
+        ]
+    blocks.append(_fan_charts(run, forecasts))
+    if len(backtest):
+        blocks += _backtest(run, backtest)
     return Section("Forecasts", blocks)
 
 
-def _backtest(run: Run) -> list[Block]:
-    table = run.table(TableName.FORECAST_BACKTEST)
-    table["component"] = table["component"].map(variable_label)
+def _backtest(run: Run, table: pd.DataFrame) -> list[Block]:
+    table = table[table["horizon"].isin([1, 5, 10])]
+    table, breaks = (
+        frame.assign(component=frame["component"].map(variable_label))
+        for frame in (table, run.table(TableName.FORECAST_BREAKS))
+    )
     columns = {
-        "component": ("Component", ""),
+        "component": ("Capability", ""),
         "horizon": ("Years ahead", ".0f"),
         "pooled": ("Forecast", ".4f"),
         "no_change": ("No change", ".4f"),
@@ -143,15 +191,19 @@ def _backtest(run: Run) -> list[Block]:
         "to that year. The table gives its root mean squared error in log10(1 + x), beside those "
         "of three simple rules. Lower is better."
     )
-    breaks = {"component": ("Component", ""), "year": ("Year", ".0f")}
     return [
         tabulate(
-            "Errors of past forecasts", table[table["horizon"].isin([1, 5, 10])], columns, note
+            "Errors of past forecasts",
+            table,
+            columns,
+            note,
+            name=["component", "horizon"],
+            main=["pooled", "no_change"],
         ),
         tabulate(
             "Breaks",
-            run.table(TableName.FORECAST_BREAKS),
             breaks,
+            {"component": ("Capability", ""), "year": ("Year", ".0f")},
             "Years in which most states jumped at once. The models do not take them for growth.",
             folded=True,
         ),
