@@ -6,7 +6,7 @@ from pathlib import Path
 import doe_dask
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def prose(page):
@@ -36,12 +36,13 @@ def test_every_relative_link_resolves():
 
 def test_another_page_links_to_every_page():
     linked = {target for page in PAGES for target, _ in links(page) if target != page}
-    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in linked] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in linked] == []
 
 
 def test_the_pages_that_messages_name_exist():
-    sources = "".join(file.read_text("utf-8") for file in ROOT.glob("doe_dask/**/*.py"))
-    named = set(re.findall(r"docs/[\w-]+\.md", sources))
+    patterns = ["doe_dask/**/*.py", "benchmarks/*.py", "jobs/*.toml", "pyproject.toml"]
+    sources = "".join(file.read_text("utf-8") for each in patterns for file in ROOT.glob(each))
+    named = set(re.findall(r"docs/[\w/-]+\.md", sources))
     assert named
     assert [page for page in named if not (ROOT / page).exists()] == []
 

@@ -23,7 +23,6 @@ CHEAPER = {
 
 
 def commands():
-    """All but those that install, which CI runs from the README."""
     script = "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL, re.S)).replace("\\\n", "")
     return [shlex.split(line) for line in re.findall(r"^doe (.*(?:\n .*)*)", script, re.M)]
 

@@ -44,7 +44,7 @@ Setting = dict[str, Any]
 
 @dataclass(frozen=True)
 class Price:
-    """At 1,400 rows and 13 features on the machine of docs/performance.md, for one of `count`."""
+    """For one of `count`, at 1,400 rows and 13 features; see docs/maintainers/performance.md."""
 
     fit: float  # seconds
     grid: float  # microseconds to score a cell of a grid

@@ -42,9 +42,16 @@ CHECKS = {
     ],
     ("docs/python.md", "python"): [
         """
-        assert run.job.folds == 3 and set(scores.year) == {1990}
         assert np.allclose(scores.pr_win_a + scores.pr_stalemate + scores.pr_win_b, 1)
+        assert len(draws) == 20 * (scores.year == 1985).sum() > 0
+        assert np.isclose(draws.pr_win_a.mean(), scores.query("year == 1985").pr_win_a.mean(), 0.1)
+        assert len(strengths) == len(scores.groupby(["ccode_a", "year"]))
         assert 0.05 < leaderboard.set_index("candidate").prl["contest"] < 0.2
+        """,
+        """
+        wanted = pd.read_csv("compared.csv")
+        np.testing.assert_allclose(pooled[list(wanted)], wanted, rtol=0.01)
+        np.testing.assert_allclose(pooled.se_draws, wanted.se_draws, rtol=1e-4)
         """,
         """
         assert np.isclose(sum(dict(model.weights_).values()), 1) and model.weights_["bayes"] > 0.5
@@ -75,17 +82,6 @@ CHECKS = {
         slope = pooled.loc["pr_win_max_if_decided"]
         assert abs(slope.estimate + 4) < 0.7 and abs(slope.se - 0.3) < 0.1, slope
         """
-    ],
-    ("docs/using-scores.md", "python"): [
-        """
-        wanted = pd.read_csv("compared.csv")
-        np.testing.assert_allclose(pooled[list(wanted)], wanted, rtol=0.01)
-        np.testing.assert_allclose(pooled.se_draws, wanted.se_draws, rtol=1e-4)
-        """,
-        """
-        assert len(draws) == 20 * (scores.year == 1985).sum() > 0
-        assert np.isclose(draws.pr_win_a.mean(), scores.query("year == 1985").pr_win_a.mean(), 0.1)
-        """,
     ],
 }
 # The packages that the line of installation would download must be there already.
@@ -199,7 +195,8 @@ def test_the_r_snippets(page, r, study):
 
 def test_the_commands(study):
     Path("studies.toml").write_text(snippets("docs/compare.md", "toml")[0])
-    for words in [*commands("using-scores"), commands("compare")[1], commands("archives")[1]]:
+    merges = [*commands("using-scores"), *commands("uncertainty")]
+    for words in [*merges, commands("compare")[1], commands("archives")[1]]:
         run_command(words)
     assert len(pd.read_stata("draws.dta")) == 20 * len(study)
 
