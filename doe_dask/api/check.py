@@ -6,43 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from doe_dask.ensemble.candidates import baselines_of
-from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_spans
+from doe_dask.ensemble.eras import plan_eras, plan_spans
 from doe_dask.ensemble.folds import count_repeats
 from doe_dask.ensemble.questions import is_dispute
-from doe_dask.forecast.combination import refit_years
-from doe_dask.forecast.history import build_history
 from doe_dask.job.schema import Job
 from doe_dask.stages import costs
-from doe_dask.stages.forecasting import refit_cost
-from doe_dask.stages.imputing import DIAGNOSTIC_DRAWS
-from doe_dask.stages.session import Inputs, read_inputs
+from doe_dask.stages.session import read_inputs
 from doe_dask.store.columns import shown_classes
 from doe_dask.store.manifest import citations
-
-
-def _stages(inputs: Inputs, eras: list[Era], spans: list[Span]) -> dict[str, tuple[int, float]]:
-    """By stage: its tasks, and their CPU seconds."""
-    job, study, library = inputs.job, inputs.study, inputs.library
-    imputed = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
-    ensembles = ({**baselines_of(m), **library.candidates} for m in range(job.imputations))
-    fitted = [candidate for ensemble in ensembles for candidate in ensemble.values()]
-    fits = len(eras) * len(fitted) * (job.folds + 1)
-    fitting = sum(costs.plan_cost(job, library, fitted, len(e.training), job.folds) for e in eras)
-    stages = {
-        "impute": (imputed, imputed * costs.study_imputation_cost(study)),
-        "fit": (fits, fitting + fits * costs.TASK_OVERHEAD),
-        "score": (len(spans), sum(costs.scoring_cost(job, study, library, s) for s in spans)),
-    }
-    if spans and job.scoring.draws:
-        writing = costs.DRAW_WRITING * sum(span.dyads for span in spans)
-        one = sum(costs.draw_costs(job, study, library, spans)) + writing
-        stages["draw"] = job.scoring.draws, job.scoring.draws * one
-    if eras[-1].last_year > (end := last_data_year(study)):
-        history = build_history(study)
-        refits = len(refit_years(history, end))
-        stages["forecast"] = refits, refits * refit_cost(history)
-    return stages
 
 
 def check_job(
@@ -75,7 +46,7 @@ def check_job(
     job, study, library = inputs.job, inputs.study, inputs.library
     eras = plan_eras(job, study)
     spans = [span for era in eras for span in plan_spans(job, study, era)]
-    stages, classes = _stages(inputs, eras, spans), study.outcomes.classes
+    stages, classes = costs.scores_work(job, study, library), study.outcomes.classes
     counts = np.bincount(study.events["outcome"], minlength=len(classes))
     judged = library.candidates if study.outcomes.has_winner else {}
     foreseeing = library.candidates if is_dispute(study.outcomes) and job.seen != "past" else {}
@@ -98,10 +69,8 @@ def check_job(
         "candidates": len(library.candidates),
         "not_monotone": [name for name in judged if not library.is_monotone(name)],
         "singling_out_states": [name for name in foreseeing if library.singles_out_states(name)],
-        "tasks": {stage: count for stage, (count, _) in stages.items()},
-        "estimated_cpu_seconds": round(
-            costs.START_AND_REPORT + sum(seconds for _, seconds in stages.values())
-        ),
+        "tasks": {work.stage: work.tasks for work in stages},
+        "estimated_cpu_seconds": round(costs.START + sum(work.seconds for work in stages)),
         "estimated_worker_bytes": costs.worker_bytes(job, study, library),
         "cite": citations(study.sources),
     }

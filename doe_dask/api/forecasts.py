@@ -14,13 +14,12 @@ from doe_dask.data.releases import CITATIONS
 from doe_dask.data.states import find_state
 from doe_dask.data.study import Source
 from doe_dask.ensemble.eras import plan_eras
-from doe_dask.forecast.combination import earliest_origin
 from doe_dask.forecast.history import build_history
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
 from doe_dask.papers.williamson_inputs import WAR_FILES, build_cases
 from doe_dask.report import draw_report
-from doe_dask.stages.forecasting import compute_forecast
+from doe_dask.stages.forecasting import compute_forecast, forecast_stages
 from doe_dask.stages.main_job import compute_scores
 from doe_dask.stages.reproducing import compute_reproduction
 from doe_dask.stages.session import Inputs, Placement, make_part, read_inputs
@@ -82,14 +81,16 @@ def forecast_capabilities(
         inputs = _inputs_projected_to(scores_to, job, data, overrides)
     study, placement = inputs.study, Placement(out, **options)
     history = build_history(study)
-    earliest_origin(history)  # complaints come before the folder is touched
+    stages = forecast_stages(
+        history, is_projected=True
+    )  # complaints come before the folder is touched
     if state is not None:
         _require_present(
             state, find_state(study.states, state), history.ccode[history.member[:, -1]]
         )
     if scores_to is not None:
         plan_eras(inputs.job, study)
-        make_part("scores", inputs, placement, compute_scores, draw_report)
+        make_part("scores", inputs, placement, partial(compute_scores, then=stages), draw_report)
     run = make_part("forecast", inputs, placement, compute_forecast, draw_report)
     if state is not None:
         draw_fan_chart(run, state)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from doe_dask.common.messages import counted, stage_title
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import wrap
@@ -28,8 +29,10 @@ def _listed(title: str, items: Iterable[str]) -> list[str]:
 
 
 def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} CPU-seconds"
     return (
-        f"{seconds / 3600:.1f} CPU-hours" if seconds > 5400 else f"{seconds / 60:.1f} CPU-minutes"
+        f"{seconds / 3600:.1f} CPU-hours" if seconds > 5400 else f"{seconds / 60:.0f} CPU-minutes"
     )
 
 
@@ -56,8 +59,9 @@ def _covariate(row: dict[str, Any]) -> list[str]:
 
 def _repeats(count: int) -> list[str]:
     said = (
-        f"Repeated events: {count:,} rows give the outcome of another row of the same pair, in the "
-        "same or an adjoining year. Such rows always share a fold, but each is counted."
+        f"Repeated events: {counted(count, 'row gives', 'rows give')} the outcome of another row "
+        "of the same pair, in the same or an adjoining year. Such rows always share a fold, but "
+        "each is counted."
     )
     return [said] if count else []
 
@@ -79,7 +83,7 @@ def _library_notes(not_monotone: list[str], singling: list[str]) -> list[str]:
 
 def check_summary(check: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{name} {count:,}" for name, count in check["outcomes"].items())
-    tasks = ", ".join(f"{stage} {count:,}" for stage, count in check["tasks"].items())
+    steps = (f"{stage_title(stage)}: {counted(n, 'task')}" for stage, n in check["tasks"].items())
     inputs = (
         f"{read['role']}: {read['file']}" + (f" ({read['release']})" if read["release"] else "")
         for read in check["inputs"]
@@ -95,7 +99,7 @@ def check_summary(check: dict[str, Any]) -> str:
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
         *_library_notes(check["not_monotone"], check["singling_out_states"]),
-        f"Tasks: {tasks}",
+        *_listed("Steps:", steps),
         f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
         f"Estimated memory: {check['estimated_worker_bytes'] / 1e9:.1f} GB a worker",
         *_listed("Please cite:", check["cite"]),
@@ -110,7 +114,7 @@ def _summary(run: Run, failures: str, body: list[str]) -> str:
         *body,
         *_listed(
             "Failed, so given no weight:",
-            (f"{f.candidate} ({f.fits} fits): {f.error}" for f in failed),
+            (f"{f.candidate} ({counted(f.fits, 'fit')}): {f.error}" for f in failed),
         ),
         f"Results are in {run.store}; start with report.html.",
         *_listed("Please cite:", run.manifest.citations),

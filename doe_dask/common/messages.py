@@ -3,7 +3,8 @@
 import difflib
 import errno
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 # Starts a line of JSON that `doe status` reads. It is printed only if that variable is set.
 STATUS_RECORD = "DOE_STATUS_RECORD"
@@ -11,6 +12,24 @@ _NO_ROOM = {
     errno.ENOSPC: "The disk is full. Make room on it, or write to another.",
     errno.EDQUOT: "Your disk quota is used up. Make room, or write to another disk.",
     errno.EFBIG: "The disk, or `ulimit -f`, allows no file so large. Lift that limit.",
+}
+# By the short names that run.json has.
+_STAGE_TITLES = {
+    "impute": "Imputing missing values",
+    "fit": "Cross-validating the models",
+    "fit the other job": "Cross-validating the other job",
+    "contests": "Comparing the measures of power",
+    "forecast": "Forecasting capabilities",
+    "store models": "Saving the ensemble",
+    "draw": "Refitting for standard errors",
+    "score draws": "Predicting from each refit",
+    "score": "Scoring every dyad-year",
+    "write Zarr": "Writing the scores",
+    "write draws": "Writing the draws",
+    "check": "Checking the scores' validity",
+    "networks": "Training Williamson's networks",
+    "report": "Drawing the report",
+    "client": "Between the steps",
 }
 
 
@@ -22,8 +41,20 @@ class RunError(RuntimeError):
     """Valid input whose computation could not be finished."""
 
 
+class Work(NamedTuple):
+    stage: str
+    tasks: int
+    seconds: float  # of CPU, as estimated
+
+
 class Listener:
     """Hears nothing; subclass it to show progress."""
+
+    def work_planned(self, stages: Sequence[Work]) -> None:
+        """All that is still to come, in its order, as if none of it were stored."""
+
+    def threads_counted(self, threads: int) -> None:
+        """So many tasks can now run at once."""
 
     def stage_started(self, stage: str, tasks: int, reused: int, cost: float) -> None:
         """`tasks` remain to be done, at an estimated `cost` in CPU seconds."""
@@ -33,6 +64,10 @@ class Listener:
     def stage_finished(self) -> None: ...
 
     def notice(self, message: str) -> None: ...
+
+
+def stage_title(stage: str) -> str:
+    return _STAGE_TITLES.get(stage, stage)
 
 
 def lack_of_room(error: BaseException | None) -> str:
@@ -58,6 +93,11 @@ def without_credentials(text: str) -> str:
     # A password may hold any character, so all up to the last "@" before the query goes.
     text = re.sub(r"(?<=://)(?:[^/:]*:[^/]*|(?:(?!://)[^?\s])*)@", "", text)
     return re.sub(r"(://(?:(?!://)[^?\n])*)\?[^\s#\"']+", r"\1", text)
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """As in "1 task" and "2,000 tasks". `many` is for what is not `one` with an s."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def listed(words: Iterable[str]) -> str:

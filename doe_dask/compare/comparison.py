@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError, Listener
+from doe_dask.common.messages import InputError, Listener, counted
 from doe_dask.compare.estimates import Estimates, fit_design, vuong
 from doe_dask.compare.regressions import Problem, fit, runs_away
 from doe_dask.compare.sample import Sample, select_sample
@@ -251,7 +251,7 @@ def _sample_warnings(study: Specification, sample: Sample, scheme: FoldScheme) -
         "One cluster holds every row of an outcome, so the folds split clusters.": not (
             scheme.by_cluster or study.random_folds
         ),
-        f"{sample.projected_rows:,} rows have projected scores.": sample.projected_rows,
+        f"Scores are projected in {counted(sample.projected_rows, 'row')}.": sample.projected_rows,
     }
     return [warning for warning, holds in warnings.items() if holds]
 
@@ -263,4 +263,5 @@ def _problems(model: Estimates, losses: list[FoldLoss]) -> Iterator[str]:
     if model.draws:
         yield from model.draw_problems()
     if model.failed_draws:
-        yield f"no fit on {model.failed_draws} draw(s), whose spread the standard errors lack"
+        draws = counted(model.failed_draws, "draw")
+        yield f"no fit on {draws}, whose spread the standard errors lack"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from doe_dask.common.messages import counted
 from doe_dask.compare.comparison import Comparison
 from doe_dask.compare.margins import MAX_LEVELS, PER_UNIT
 from doe_dask.compare.regressions import ESTIMATORS
@@ -26,7 +27,7 @@ _Cells = Callable[[Any], list[str]]
 def errors_note(result: Comparison) -> str:
     clusters = (
         f"Standard errors are clustered by {result.study.cluster_by or 'dyad'} "
-        f"({result.clusters:,} clusters)"
+        f"({counted(result.clusters, 'cluster')})"
     )
     if not result.draws:
         return f"{clusters} and treat the scores as known, since no draws were used."
@@ -56,7 +57,7 @@ def details(result: Comparison) -> str:
     lines = [
         f"{study.title}: {ESTIMATORS[study.model].title} on the outcomes "
         f"{', '.join(result.outcome_levels)}; {result.sides}.",
-        *(f"Left out {count:,} row(s): {reason}." for reason, count in result.left_out.items()),
+        *(f"Left out {counted(n, 'row')}: {reason}." for reason, n in result.left_out.items()),
         *map(wrap, [errors_note(result), *_widening(result.coefficients, "term")]),
     ]
     for kind in _MODELS:

@@ -22,7 +22,7 @@ import pandas as pd
 from formulaic.errors import FormulaicError
 
 from doe_dask.common.arrays import Floats
-from doe_dask.common.messages import InputError, nearest
+from doe_dask.common.messages import InputError, counted, nearest
 from doe_dask.scores.sides import MAX_LAG, Term
 
 Columns = Callable[[str, bool], Any]  # a column's floats, or its categories if it has or must
@@ -239,7 +239,8 @@ class Expression:
         try:
             return FUNCTIONS[name](*self._numbers(arguments, columns))
         except (TypeError, KeyError):
-            raise self._wrong(f"{name}() does not take {len(arguments)} argument(s)") from None
+            given = counted(len(arguments), "argument")
+            raise self._wrong(f"{name}() does not take {given}") from None
 
 
 def as_categories(values: Any) -> pd.Categorical:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.compare.design import Design, make_design
 from doe_dask.compare.formulas import Expression, Formula, as_categories, tokens
 from doe_dask.compare.margins import Margin, ScoreMoves, predictions
@@ -94,7 +94,8 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
     def regression(formula: Formula, against: str | None) -> Regression:
         design = make_design(study.model, y, levels, formula, on_rows)
         if len(y) < max(study.folds, 2 * len(design.terms)):
-            raise InputError(f"{len(y)} rows are too few for these models and {study.folds} folds.")
+            few = counted(len(y), "row is", "rows are")
+            raise InputError(f"{few} too few for these models and {study.folds} folds.")
         values = variables.behind([terms[part] for part in design.expressions], rows)
         moves = [
             ScoreMoves(run.manifest.outcomes, str(Term("", at)), design.names)
@@ -139,7 +140,7 @@ def _draws(run: Run, study: Specification) -> int:
         return held if held > 1 else 0
     if study.draws == 1 or study.draws > held:
         allowed = f"0, or 2 to {held}" if held > 1 else "0; scoring.draws in the job makes more"
-        raise InputError(f"draws: the run has {held} draw(s), so the number may be {allowed}.")
+        raise InputError(f"draws: the run has {held} draws, so the number may be {allowed}.")
     return study.draws
 
 
@@ -198,8 +199,8 @@ def _on_rows(table: Table, evaluated: Evaluated, rows: Bools) -> Any:
     if (wrong := evaluated.undefined & rows).any():
         raise InputError(
             f"{table.name}, row {table.lines[wrong.argmax()]}: {evaluated.expression} is infinite "
-            f"or undefined, as in {wrong.sum():,} row(s) in all. Change the term, or leave those "
-            "rows out with --where."
+            f"or undefined, as in {counted(wrong.sum(), 'row')} in all. Change the term, or leave "
+            "those rows out with --where."
         )
     values = evaluated.values[rows]
     return values.remove_unused_categories() if isinstance(values, pd.Categorical) else values

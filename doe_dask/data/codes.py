@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.data.countries import (
     ALWAYS,
     Meaning,
@@ -329,7 +329,7 @@ def refuse_other_system(
     shown = uses.assign(**{system: read[system][0] for system in marks})[changed]
     # A row that gets another state's values is worse than one that is lost, so it comes first.
     shown = shown.drop_duplicates("code").sort_values(own, key=lambda c: ~c.isin(common_names()))
-    lines += [f"{len(shown):,} code(s) would change their meaning, as in:"]
+    lines += [f"The meaning of {counted(len(shown), 'code')} would change, as in:"]
     for use in shown[:_MOST_SHOWN].to_dict("records"):
         meant = " but ".join(f"{state_name(use[system])} by {system}" for system in marks)
         when = f" in {use['year']}" if use["year"] else ""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.data import derived_covariates as derived
 from doe_dask.data.shapes import is_static, keyed_rows
 from doe_dask.data.states import state_labels
@@ -263,7 +263,7 @@ def _require_every_year(table: Table, units: TableUnits) -> None:
     first, last = units.years
     if len(empty := np.setdiff1d(np.arange(first, last + 1), units.year)):
         raise InputError(
-            f"{table.name} has no row at all in {len(empty)} year(s), the first being {empty[0]}. "
+            f"{table.name} has no row at all in {counted(len(empty), 'year')}, from {empty[0]}. "
             f"If the absent value truly holds then, give the table years = [{first}, {last}]. If "
             "those years were not surveyed, write the table as spells."
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.data.codes import NO_STATE, settled_names, state_name
 from doe_dask.data.countries import Standing
 from doe_dask.data.exclusions import listed
@@ -98,7 +98,10 @@ def lay_out(
         values.append(by_entry[last])
     a, b, year, withheld = entries.a[last], entries.b[last], entries.year[last], withheld[last]
     filled = last[~np.isnan(values).all(axis=0)]
-    notes = [*table.notes, *(f"{n:,} row(s) left out: {why}." for why, n in left_out.items())]
+    notes = [
+        *table.notes,
+        *(f"{counted(n, 'row')} left out: {why}." for why, n in left_out.items()),
+    ]
     notes += [*settled_names(keyed.states), *_stand_ins(entries[filled], spec, panel, place)]
     if undirected:
         a, b, year = np.r_[a, b], np.r_[b, a], np.r_[year, year]
@@ -150,11 +153,11 @@ def _stand_ins(entries: _Entries, spec: Covariates, panel: pd.DataFrame, place: 
         ["min", "max"]
     )
     named = [state_name(c) + f" {a}-{b}" * (b > 0) for (c, _), a, b in runs.itertuples()]
-    counted = f"{len(found):,} state{'-year' * bool(entries.year.any())}(s)"
+    some = counted(len(found), "state-year" if entries.year.any() else "state")
     if spec.stand_ins:
-        return [f"{counted} may have a larger or smaller country's values: {', '.join(named)}."]
+        return [f"{some} may have a larger or smaller country's values: {', '.join(named)}."]
     return [
-        f"{counted} are gaps, since a union or a partition makes the table's country another one: "
+        f"Gaps in {some}, since a union or a partition makes the table's country another one: "
         f"{', '.join(named)}. If its values should serve, set {place}.stand_ins = true."
     ]
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import RunError
+from doe_dask.common.messages import RunError, counted
 from doe_dask.ensemble.folds import splits
 from doe_dask.ensemble.losses import likelihoods
 from doe_dask.ensemble.tuning import Fit
@@ -117,5 +117,5 @@ def without_failures(fits: Mapping[str, Sequence[Fit]], what: str = "candidate")
     if working := [name for name in fits if not any(fit.error for fit in fits[name])]:
         return working
     errors = Counter((name, fit.error) for name in fits for fit in fits[name] if fit.error)
-    lines = [f"  {name} ({count} fits): {error}" for (name, error), count in errors.items()]
+    lines = [f"  {name} ({counted(n, 'fit')}): {error}" for (name, error), n in errors.items()]
     raise NothingFitsError("\n".join([f"every {what} failed:", *lines]))

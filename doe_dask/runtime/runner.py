@@ -153,7 +153,7 @@ class Runner:
         self.stages: dict[str, Stage] = {}
         self._store, self._resources, self._watchdog = store, resources, watchdog
         self._cluster, self._workers, self._worker_bytes = cluster, workers, worker_bytes
-        self._entry = _entry_point()
+        self._entry, self._count_at = _entry_point(), 0.0
 
     @property
     def store(self) -> Store:
@@ -283,6 +283,9 @@ class Runner:
             submit(in_batches(calls, max(self._threads(), self._workers or 1)))
             while running:
                 future, answer = self._next(finished)
+                if time.monotonic() > self._count_at:  # a batch system's workers come and go
+                    self._count_at = time.monotonic() + _QUIET_SECONDS
+                    self.listener.threads_counted(self._threads())
                 batch = running.pop(future)
                 future.release()
                 if isinstance(answer, KilledWorker) and len(batch) > 1:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from doe_dask.common.messages import listed
+from doe_dask.common.messages import counted, listed
 from doe_dask.job.schema import Candidates, Job
 from doe_dask.scores.draw_files import DrawFiles
 from doe_dask.scores.names import model_names, shape_in_words, variable_name, with_code
@@ -114,8 +114,9 @@ def codebook(
     job, manifest, width = run.job, run.manifest, max(map(len, labels), default=0)
     sources = [*manifest.inputs, *(relevance.sources if relevance else [])]
     method = (
-        f"{job.imputations} imputations ({job.imputer}), {job.folds} folds, {job.inner_folds} "
-        f"inner folds, {job.scoring.draws} draws. The run's run.json has the whole job."
+        f"{counted(job.imputations, 'imputation')} ({job.imputer}), {job.folds} folds, "
+        f"{job.inner_folds} inner folds, {job.scoring.draws} draws. The run's run.json has the "
+        "whole job."
     )
     lines = [
         *([SIMULATED_NOTICE, ""] if manifest.simulated else []),
@@ -154,7 +155,7 @@ def _dropped(run: Run) -> list[str]:
         return []
     return [
         f"The candidate {name} was dropped wherever it could not be fitted, as happened in "
-        f"{failures['fits'].sum():,} fit(s) ({failures['error'].iloc[0]})."
+        f"{counted(failures['fits'].sum(), 'fit')} ({failures['error'].iloc[0]})."
         for name, failures in run.table(TableName.FAILURES).groupby("candidate", sort=False)
     ]
 
@@ -282,8 +283,8 @@ def _in_words(run: Run) -> Iterator[str]:
 def _training(run: Run) -> str:
     if run.job.past_only:
         return (
-            f"The models were refitted every {run.job.past_only.refit} year(s), and each year was "
-            "scored from events that had ended before it."
+            f"The models were refitted every {counted(run.job.past_only.refit, 'year')}, and each "
+            "year was scored from events that had ended before it."
         )
     if run.job.seen == "other_pairs":
         return (

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from doe_dask.common.messages import InputError, nearest
+from doe_dask.common.messages import InputError, counted, nearest
 from doe_dask.data.states import find_state, state_label
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.scores.descriptions import Written, codebook, pair_order, short_description
@@ -198,7 +198,7 @@ def export_scores(
         for number, path in files.paths.items():
             labels |= write(path, [c for c in columns if not c.name.startswith(SPREADS)], number)
         scope = [pair_order(sides)] * (not by_state)
-        scope += [f"{done.rows:,} rows, from {done.first_year} to {done.last_year}."]
+        scope += [f"{counted(done.rows, 'row')}, from {done.first_year} to {done.last_year}."]
         scope += [f"Only rows with {' or '.join(done.states)}."] if ccodes else []
         scope += files.describe(
             [names.get(c.name, c.name) for c in columns if is_drawn(c.name)], []

@@ -1,17 +1,22 @@
 """Estimates of CPU seconds and memory, for ordering tasks, the progress bar and `doe check`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import isnan, prod
 
+from doe_dask.common.messages import Work
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study
-from doe_dask.ensemble.candidates import Candidate, Library
-from doe_dask.ensemble.eras import Span
+from doe_dask.ensemble.candidates import Candidate, Library, baselines_of
+from doe_dask.ensemble.eras import Span, last_data_year, plan_eras, plan_spans
 from doe_dask.ensemble.questions import WINNER
 from doe_dask.ensemble.resampling import MOST_FOLDS
+from doe_dask.forecast.combination import refit_years
+from doe_dask.forecast.history import History, build_history
 from doe_dask.job.schema import Job
 
 TASK_OVERHEAD = 0.003
-START_AND_REPORT = 13
+START = 10
+REPORT = Work("report", 1, 3)
+DIAGNOSTIC_DRAWS = 9
 DRAW_WRITING = 1.1e-7  # for each dyad-year
 _ROWS, _FEATURES = 1400, 13  # at which the learners' prices hold
 _SHARE_WITH_WEIGHT = 0.6
@@ -112,6 +117,61 @@ def checking_cost(job: Job, library: Library, events: int, what_ifs: int) -> flo
     weighing = 12 * what_ifs * (job.imputations + min(job.scoring.draws, 20))  # six inputs, twice
     rows = (events * repeats + 2 * what_ifs) * job.imputations + weighing
     return 0.3 + rows * _cell_cost(library, None)
+
+
+def refit_cost(history: History) -> float:
+    return len(history.ccode) / 150
+
+
+def forecasting_work(history: History, years: Collection[int]) -> Work:
+    return Work("forecast", len(years), sum(refit_cost(history.until(year)) for year in years))
+
+
+def imputing_work(studies: Sequence[Study], count: int) -> Work:
+    return Work("impute", count * len(studies), count * sum(map(study_imputation_cost, studies)))
+
+
+def fitting_work(
+    stage: str, job: Job, library: Library, rows: Sequence[int], baselines: Sequence[Candidate] = ()
+) -> Work:
+    """An ensemble for each of those numbers of `rows`, and beside it the baselines."""
+    fitted = [*library.candidates.values(), *baselines]
+    fits = len(rows) * len(fitted) * (job.folds + 1)
+    seconds = sum(plan_cost(job, library, fitted, n, job.folds) for n in rows)
+    return Work(stage, fits, seconds + fits * TASK_OVERHEAD)
+
+
+def together(parts: Sequence[Work]) -> Work:
+    return Work(parts[0].stage, sum(p.tasks for p in parts), sum(p.seconds for p in parts))
+
+
+def scores_work(job: Job, study: Study, library: Library) -> list[Work]:
+    """The stages of `doe run`."""
+    eras, draws = plan_eras(job, study), job.scoring.draws
+    spans = [span for era in eras for span in plan_spans(job, study, era)]
+    imputed = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
+    rows, dyads = [len(era.training) for era in eras], sum(span.dyads for span in spans)
+    baselines = (list(baselines_of(m).values()) for m in range(job.imputations))
+    stages = [
+        imputing_work([study], imputed),
+        together([fitting_work("fit", job, library, rows, some) for some in baselines]),
+    ]
+    if eras[-1].last_year > (end := last_data_year(study)):
+        history = build_history(study)
+        stages.append(forecasting_work(history, refit_years(history, end)))
+    stages.append(Work("store models", len(eras), 0.05 * len(eras)))
+    if spans:
+        fitting, predicting = draw_costs(job, study, library, spans)
+        is_quick, years = is_quick_to_score(library, study), sum(len(s.years) for s in spans)
+        stages += [
+            Work("draw", draws, draws * (fitting + predicting * (not is_quick))),
+            Work("score draws", draws * is_quick, draws * predicting),
+            Work("score", len(spans), sum(scoring_cost(job, study, library, s) for s in spans)),
+            Work("write Zarr", years, 8e-7 * dyads),
+            Work("write draws", draws, draws * DRAW_WRITING * dyads),
+        ]
+    stages += [Work("check", len(eras), 0.3 * len(eras)), REPORT]
+    return [work for work in stages if work.tasks]
 
 
 def worker_bytes(job: Job, study: Study, library: Library) -> int:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from doe_dask.common.messages import InputError, RunError
+from doe_dask.common.messages import InputError, RunError, Work
 from doe_dask.data.contests import Contests
 from doe_dask.ensemble.candidates import (
     EVALUATION_BASELINES,
@@ -22,6 +22,7 @@ from doe_dask.ensemble.model import assemble
 from doe_dask.ensemble.plans import NO_ROWS, EventSample, FittedPlan
 from doe_dask.features.world import World
 from doe_dask.job.schema import Job
+from doe_dask.stages.costs import REPORT, fitting_work, imputing_work, together
 from doe_dask.stages.fitting import Fitter, fit_plans, learner_path, read_back
 from doe_dask.stages.imputing import impute_worlds
 from doe_dask.stages.session import Inputs, Session
@@ -67,6 +68,13 @@ def _cross_validate(
         ]
         for _ in variants
     ]
+
+
+def _nested_work(
+    stage: str, job: Job, libraries: Sequence[Library], trials: Sequence[Trial]
+) -> Work:
+    rows = [len(training) for trial in trials for training, _ in trial.splits]
+    return together([fitting_work(stage, job, library, rows) for library in libraries])
 
 
 def _add_failures(session: Session, name: TableName, results: list[list[Nested]]) -> None:
@@ -127,6 +135,17 @@ def compute_evaluation(
 ) -> None:
     trials, count = evaluation_trials(session), session.job.evaluation.imputations
 
+    stages = []
+    for stage, inputs in (("fit", session), ("fit the other job", other)):
+        if inputs:
+            fitting = _nested_work(stage, inputs.job, [inputs.library] * count, trials)
+            stages += [imputing_work([inputs.study], count), fitting]
+    if contests:  # their splits are about as many as one scheme's
+        alike = [trial for trial in trials if trial.scheme == trials[0].scheme]
+        libraries = [for_winners_only(session.library)] * count
+        stages.append(_nested_work("contests", session.job, libraries, alike))
+    session.runner.listener.work_planned([*stages, REPORT])
+
     def nested(
         inputs: Inputs, stage: str, baselines: Mapping[str, Candidate]
     ) -> tuple[list[Nested], World]:
@@ -163,10 +182,12 @@ def importance_design(inputs: Inputs) -> tuple[list[Trial], list[Drop]]:
 def compute_importance(session: Session) -> None:
     job, study = session.job, session.study
     trials, drops = importance_design(session)
+    libraries = libraries_to_compare(session.library, drops)
+    fitting = _nested_work("fit", job, libraries, trials)
+    session.runner.listener.work_planned([imputing_work([study], 1), fitting, REPORT])
     [world] = impute_worlds(job, session.runner, [study], "training", 1)
     fitter = Fitter(study, world, session.writer.store)
-    variants = [(fitter, library) for library in libraries_to_compare(session.library, drops)]
-    results = _cross_validate(session, job, variants, trials)
+    results = _cross_validate(session, job, [(fitter, library) for library in libraries], trials)
     session.writer.add_table(TableName.IMPORTANCE, importance_table(drops, results, study))
     _add_failures(session, TableName.IMPORTANCE_FAILURES, results)
 
@@ -179,14 +200,15 @@ def screen_trials(inputs: Inputs) -> list[Trial]:
 
 def compute_screen(session: Session) -> None:
     job, named = session.job, plan_variants(session.study, session.library)
-    worlds = impute_worlds(
-        job, session.runner, [study for study, _ in named.values()], "training", 1
-    )
+    studies, libraries = zip(*named.values(), strict=True)
+    fitting = _nested_work("fit", job, libraries, trials := screen_trials(session))
+    session.runner.listener.work_planned([imputing_work(studies, 1), fitting, REPORT])
+    worlds = impute_worlds(job, session.runner, studies, "training", 1)
     variants = [
         (Fitter(study, world, session.writer.store), library)
-        for (study, library), world in zip(named.values(), worlds, strict=True)
+        for study, library, world in zip(studies, libraries, worlds, strict=True)
     ]
-    results = _cross_validate(session, job, variants, screen_trials(session))
+    results = _cross_validate(session, job, variants, trials)
     table = screen_table(dict(zip(named, results, strict=True)), session.study)
     session.writer.add_table(TableName.SCREEN, table)
     _add_failures(session, TableName.SCREEN_FAILURES, results)

@@ -6,6 +6,7 @@ import numpy as np
 
 from doe_dask.common.arrays import Floats
 from doe_dask.common.digest import derive_seed
+from doe_dask.common.messages import Work
 from doe_dask.data.study import COMPONENTS, DyadColumn
 from doe_dask.features.world import World, yearly_totals
 from doe_dask.forecast.combination import Record, combine, draw_paths, earliest_origin, refit_years
@@ -21,6 +22,7 @@ from doe_dask.forecast.tables import (
 )
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.stages.costs import REPORT, forecasting_work, refit_cost
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
 from doe_dask.store.layout import TableName
@@ -28,10 +30,6 @@ from doe_dask.store.layout import TableName
 
 def _refit(store: Store, history: str, year: int, seed: int) -> Output:
     return Output(member_forecasts(History(**fetch(store, history)), year, seed))
-
-
-def refit_cost(history: History) -> float:
-    return len(history.ccode) / 150
 
 
 def forecast_record(runner: Runner, history: History, first_origin: int, seed: int) -> Record:
@@ -46,10 +44,21 @@ def forecast_record(runner: Runner, history: History, first_origin: int, seed: i
     return Record.of(history, years[0], [results[task.key].value for task in tasks])
 
 
+def _backtest_from(history: History) -> int:
+    return max(earliest_origin(history), BACKTEST_FROM if history.last_year > BACKTEST_FROM else 0)
+
+
+def forecast_stages(history: History, is_projected: bool = False) -> list[Work]:
+    """If scores have been projected, the refits that they needed are stored."""
+    years = set(refit_years(history, _backtest_from(history)))
+    years -= set(refit_years(history, history.last_year) if is_projected else ())
+    return [forecasting_work(history, years), REPORT]
+
+
 def compute_forecast(session: Session) -> None:
     history = build_history(session.study)
-    origin = history.last_year
-    first = max(earliest_origin(history), BACKTEST_FROM if origin > BACKTEST_FROM else 0)
+    origin, first = history.last_year, _backtest_from(history)
+    session.runner.listener.work_planned(forecast_stages(history))
     record = forecast_record(session.runner, history, first, session.job.seed)
     forecast = combine(record, origin)
     tables = {

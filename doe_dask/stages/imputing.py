@@ -16,10 +16,9 @@ from doe_dask.impute.panel import Panel
 from doe_dask.job.schema import Job
 from doe_dask.runtime.runner import Runner
 from doe_dask.runtime.tasks import Output, Task, fetch, share
-from doe_dask.stages.costs import imputation_cost
+from doe_dask.stages.costs import DIAGNOSTIC_DRAWS, imputation_cost
 from doe_dask.store.files import Store
 
-DIAGNOSTIC_DRAWS = 9
 _Gappy = tuple[Panel, tuple[DyadColumn, ...]]
 
 

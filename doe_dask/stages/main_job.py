@@ -8,6 +8,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Ints
 from doe_dask.common.digest import derive_seed
+from doe_dask.common.messages import Work
 from doe_dask.ensemble.candidates import baselines_of
 from doe_dask.ensemble.cases import CaseScorer
 from doe_dask.ensemble.effects import Period, component_weights, effects, periods_of
@@ -21,7 +22,7 @@ from doe_dask.ensemble.leaderboard import (
 from doe_dask.ensemble.model import Model
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
 from doe_dask.runtime.tasks import Output, Task
-from doe_dask.stages.costs import checking_cost
+from doe_dask.stages.costs import checking_cost, scores_work
 from doe_dask.stages.data_tables import data_tables
 from doe_dask.stages.fitting import (
     Fitter,
@@ -109,8 +110,10 @@ def _checked_tables(
     return tables
 
 
-def compute_scores(session: Session) -> None:
+def compute_scores(session: Session, then: Sequence[Work] = ()) -> None:
+    """`then` is what else the command will do."""
     job, study, writer, runner = session.job, session.study, session.writer, session.runner
+    runner.listener.work_planned([*scores_work(job, study, session.library), *then])
     [training] = impute_worlds(job, runner, [study], "training", job.imputations)
     [scoring] = impute_worlds(
         job, runner, [study], "scoring", job.scoring.imputations or job.imputations

@@ -4,8 +4,10 @@ import numpy as np
 
 from doe_dask.common.arrays import Floats
 from doe_dask.common.digest import derive_seed
+from doe_dask.common.messages import Work
 from doe_dask.papers.williamson import Reproduction, networks, project
 from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.stages.costs import REPORT
 from doe_dask.stages.session import Session
 from doe_dask.store.files import Store
 from doe_dask.store.layout import TableName
@@ -24,7 +26,10 @@ def compute_reproduction(session: Session, cases: dict[str, dict[str, Floats]]) 
         return Task(name, _train, args, cost)
 
     tasks = {net: [task(net, k) for k in range(job.williamson.seeds)] for net in networks()}
-    results = session.runner.run("networks", [task for seeds in tasks.values() for task in seeds])
+    every = [task for seeds in tasks.values() for task in seeds]
+    training = Work("networks", len(every), sum(task.cost for task in every))
+    session.runner.listener.work_planned([training, REPORT])
+    results = session.runner.run(training.stage, every)
     projections = {
         network: np.stack([results[task.key].value for task in seeds])
         for network, seeds in tasks.items()

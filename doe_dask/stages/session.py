@@ -10,7 +10,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from doe_dask.common.messages import InputError, Listener
+from doe_dask.common.messages import InputError, Listener, counted
 from doe_dask.data.load import load_study
 from doe_dask.data.study import Source, Study
 from doe_dask.ensemble.candidates import Library
@@ -20,7 +20,7 @@ from doe_dask.job.loading import default_candidates, load_job
 from doe_dask.job.schema import Job
 from doe_dask.runtime.clusters import check_cluster
 from doe_dask.runtime.runner import Runner
-from doe_dask.stages.costs import worker_bytes
+from doe_dask.stages.costs import REPORT, worker_bytes
 from doe_dask.store.changes import upgrades
 from doe_dask.store.files import Store
 from doe_dask.store.manifest import SCORES, Manifest, OtherJob, Stage
@@ -46,7 +46,8 @@ def read_inputs(
     if len(study.events) < 2 * resolved.folds:
         causes = "".join(f"\n  {n:,} left out: {cause}" for cause, n in study.left_out.items())
         raise InputError(
-            f"{len(study.events)} events are too few for {resolved.folds} folds. "
+            f"{counted(len(study.events), 'event is', 'events are')} too few for "
+            f"{resolved.folds} folds. "
             f"Lower 'folds', or widen data.years.{causes}"
         )
     if study.events["outcome"].nunique() < 2:
@@ -54,7 +55,7 @@ def read_inputs(
     if study.outcomes.has_winner:
         winners = [study.outcomes.classes.index(name) for name in ("win_a", "win_b")]
         if (decided := study.events["outcome"].isin(winners).sum()) < FEW_DECIDED:
-            note = f"Only {decided} of the events have a winner, so little is known of who wins."
+            note = f"Only {decided} of the events had a winner, so little is known of who wins."
             study = replace(study, notes=(*study.notes, note))
     library, idle = (
         build_library(resolved, study),
@@ -112,9 +113,12 @@ def _compute_and_publish(
         cpu_seconds=time.process_time() - cpu, wall_seconds=time.monotonic() - wall - waited
     )
     writer.manifest.add_stages(writer.part, stages | {"client": client})
+    placement.listener.stage_started(REPORT.stage, 1, 0, REPORT.seconds)
     draft = writer.draft()
     draw_report(draft)
     run = writer.publish(draft)
+    placement.listener.task_finished(REPORT.seconds)
+    placement.listener.stage_finished()
     if upgrades(run.manifest, run.manifest, SCORES, writer.part):
         placement.listener.notice(
             f"The folder's scores are from other software, so this {writer.part} may not describe "

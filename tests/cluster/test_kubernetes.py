@@ -85,7 +85,7 @@ def test_the_demo_runs_confined_within_a_quota_and_gives_the_local_scores(cluste
     assert "doe-demo is already" in again.stderr
 
     waiting.ends_with(0)
-    assert "fit: done" in waiting.output
+    assert "Cross-validating the models" in waiting.output
     assert "doe-demo: Successful" in waiting.output
     wait_until_freed(cluster, "doe-demo")
     assert_same_scores(cluster.folder / "volumes/doe/runs/doe-demo", demo_run)

@@ -110,14 +110,14 @@ def test_a_worker_of_another_version_is_refused_late_or_early(bench):
     address = f"tcp://127.0.0.1:{port}"
     bench.scheduler(port)
     late = bench.doe_run("--cluster", address)
-    wait_for(lambda: "impute: 1 tasks to do" in late.output, "the first stage")
+    wait_for(lambda: "Imputing missing values" in late.output, "the first stage")
     bench.worker(address, PYTHONPATH=str(other.parent))
     late.ends_with(2)
     early = bench.doe_run("--cluster", address)
     early.ends_with(2)
     assert "another version of doe-dask" in late.output
     assert "another version of doe-dask" in early.output
-    assert "tasks to do" not in early.output
+    assert "Imputing" not in early.output
     assert not bench.computed()
 
 

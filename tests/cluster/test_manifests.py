@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import doe_dask
 from doe_dask import cli
 from doe_dask.cli import app, progress
+from doe_dask.common.messages import Work
 from doe_dask.job.loading import built_in_jobs
 from doe_dask.runtime.kubernetes.lifecycle import SubmittedJob, printed
 from doe_dask.runtime.kubernetes.manifests import COMMANDS
@@ -69,22 +70,23 @@ def status_from(log, **state):
 
 def test_status_comes_from_the_runners_records_and_not_from_its_prose(monkeypatch, capsys):
     monkeypatch.setenv("DOE_STATUS_RECORD", "1")
-    clock = SimpleNamespace(monotonic=iter([0, 60]).__next__)
-    monkeypatch.setattr(progress, "time", clock)
-    with progress.shown_progress() as listener:
-        listener.stage_started("fit", 4, 0, 8.0)
-        listener.task_finished(2.0)
+    monkeypatch.setattr(progress, "monotonic", lambda: 0)
+    with pytest.raises(SystemExit), progress.shown_progress() as listener:
+        listener.work_planned([Work("fit", 4, 240.0), Work("report", 1, 60.0)])
+        listener.stage_started("fit", 4, 0, 240.0)
+        monkeypatch.setattr(progress, "monotonic", lambda: 60)
+        listener.task_finished(60.0)
         listener.notice("error: a table is called 'survey: 99% done'")
-    with pytest.raises(SystemExit):
         cli._stop(2, "no such file.", "Name another.")
     log = capsys.readouterr().err
-    assert status_from(log).progress == "fit: 25% done, 1/4 tasks, about 0:03:00 left"
+    line = "[1/2] Cross-validating the models: 1 of 4 tasks; about 4 min left in all"
+    assert status_from(log).progress == line
     failed = [{"type": "Failed", "status": "True", "reason": "PodFailurePolicy", "message": ""}]
     assert status_from(log, conditions=failed).problems[1:] == (
         "error: no such file.\nName another.",
     )
     assert "No such option" in str(status_from("Error: No such option\n", conditions=failed))
-    assert "fit: 25% done" in printed(log)
+    assert line in printed(log)
     assert "{" not in printed(log)
 
 

@@ -53,7 +53,7 @@ def test_an_archive_gives_what_its_run_does(compare, drawn_run, tmp_path, draws)
 
 def test_a_draw_on_which_a_term_is_undefined_is_reported(compare, drawn_run):
     got = compare(doe="y ~ log(pr_win_a - 0.2)", where="pr_win_a > 0.2", run=drawn_run)
-    assert got.draws == 0 and "no fit on 5 draw(s)" in " ".join(got.warnings)
+    assert got.draws == 0 and "no fit on 5 draws" in " ".join(got.warnings)
 
 
 @pytest.mark.parametrize("draws", [1, 6])

@@ -91,7 +91,7 @@ def test_names_are_reported_and_never_guessed(load):
     study = load(text, "country", codes="name")
     assert at(study, (200, 1980), (365, 1980), (220, 1980)) == [1, 2, 3]
     assert "covariates.t: 'UK' is taken for United Kingdom (200)." in study.notes
-    assert "1 row(s) left out: a name is unknown or ambiguous ('Atlantis')" in study.notes[0]
+    assert "1 row left out: a name is unknown or ambiguous ('Atlantis')" in study.notes[0]
     with pytest.raises(InputError, match=r"row 6.*'Atlantis', 'Mu', 'Virgin Islands'"):
         load(text + "Mu,6\nVirgin Islands,7\n", "country", codes="name")
 
@@ -201,9 +201,9 @@ def test_a_few_stray_rows_are_counted_and_many_refused(load):
     study = load(text)
     assert at(study, (2, 1980), (200, 2012)) == [0.5, 0.2]
     assert study.notes == (
-        "covariates.t: 1 row(s) left out: a state is blank.",
-        "covariates.t: 1 row(s) left out: a code is not one of COW's ('0').",
-        "covariates.t: 1 row(s) left out: the year is missing.",
+        "covariates.t: 1 row left out: a state is blank.",
+        "covariates.t: 1 row left out: a code is not one of COW's ('0').",
+        "covariates.t: 1 row left out: the year is missing.",
     )
     assert study.coverage[["rows", "rows_matched"]].to_numpy().tolist() == [[5, 2]]
     with pytest.raises(InputError, match=r"row 5, column 'year'.*these are many"):

@@ -93,7 +93,7 @@ def test_another_territory_is_a_gap_unless_stand_ins_are_asked_for(letters, name
         text = yearly(header, span, **{cell: 1, france: 2})
         study = join(text, span, codes=codes, v={"absent": 0})
         assert_array_equal(at(study, (ccode, year), (220, year), (2, year)), [NAN, 2, 0])
-        assert "1 state-year(s) are gaps" in study.notes[-1]
+        assert "Gaps in 1 state-year," in study.notes[-1]
         assert f"({ccode}) {year}-{year}. If" in study.notes[-1]
     assert at(join(text, span, codes=codes, stand_ins=True), (ccode, year)) == [1]
 
@@ -104,7 +104,7 @@ def test_the_states_own_row_holds_and_border_shifts_make_no_gap():
     assert at(study, (305, 1919), (365, 1900), (365, 1991), (365, 1992)) == [1, 3, 3, 2]
     assert at(study, (345, 1900), (345, 1970), (345, 2010)) == [4, 5, 4]
     assert at(study, (220, 1880), (350, 1850), (255, 1871), (255, 1990)) == [6, 7, 8, 8]
-    assert "208 state-year(s) are gaps" in study.notes[0]
+    assert "Gaps in 208 state-years," in study.notes[0]
     assert study.notes[0].endswith(
         "Germany (255) 1816-1870, West Germany (260) 1955-1990, Austria-Hungary (300) 1816-1918, "
         "Serbia (345) 1992-2005. If its values should serve, set covariates.x.stand_ins = true."
@@ -272,7 +272,7 @@ def test_years_before_1000():
     text = yearly("iso3", (1960, 1961), FRA=5, USA=6) + "FRA,1,9\nUSA,1,9\nFRA,730,9\n"
     study = join(text, (1960, 1961), codes="iso3")
     assert at(study, (220, 1960)) == [5]
-    assert study.notes == ("covariates.x: 3 row(s) left out: the year is before 1000.",)
+    assert study.notes == ("covariates.x: 3 rows left out: the year is before 1000.",)
     with pytest.raises(InputError, match="four digits"):
         join(text + "FRA,62,9\n", (1960, 1961), codes="iso3")
     study = join("ccode,start,end,v\n220,843,2020,1\n200,1,927,2\n", ALL, "country-spell")

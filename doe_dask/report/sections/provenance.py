@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from doe_dask.common.messages import counted
 from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Section, TableBlock, tabulate
 from doe_dask.report.reading import PAPER, has_scores
 from doe_dask.store.run import Run
@@ -69,7 +70,8 @@ def _other_origins(run: Run) -> Iterator[str]:
     for part in manifest.parts:
         origin = manifest.origin(part)
         if (origin.folds, origin.imputations) != (run.job.folds, run.job.imputations):
-            yield f"The {part} used {origin.folds} folds and {origin.imputations} imputation(s)."
+            imputations = counted(origin.imputations, "imputation")
+            yield f"The {part} used {origin.folds} folds and {imputations}."
         if origin.code != manifest.code:
             yield f"The {part} came from another version of doe-dask than the scores did."
 

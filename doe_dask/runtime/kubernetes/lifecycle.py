@@ -41,7 +41,7 @@ class JobStatus:
     state: str  # Pending, Running, Successful or Failed
     workers: int  # pods that are running
     problems: tuple[str, ...]  # why the job failed, and why pods wait or have ended
-    progress: str = ""  # the stage, the share of it that is done, and the time that it has left
+    progress: str = ""  # the step, how much of it is done, and the time that the job has left
     restarts: int = 0  # of the runner
     exit_status: int | None = None  # once it has ended: 0, 2 for a mistake in the input, or 1
 
