@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from doe_dask import open_run
 from doe_dask.ensemble.folds import dyad_ids
-from doe_dask.ensemble.model import full_answers, hold_out
+from doe_dask.ensemble.model import Ensembles, by_row
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.ensemble.year_scores import YearCells, score_years
 from doe_dask.store.codec import unpack
@@ -30,26 +30,22 @@ def compare(run, years):
     world = load(model.world)
     score_years(model, load, world, run.years[:1])  # loads the learners and their kernels
     first = YearCells(world, run.years[0])
-    full_answers(model, load, first.pairs[:2])
-    by_grid = by_row = difference = 0.0
+    ensembles = Ensembles(model, load)
+    ensembles.answers(2, by_row(first.pairs[:2]))
+    by_grid = by_rows = difference = 0.0
     for year in years:
         start = time.process_time()
         grid = score_years(model, load, world, [year])[0][0].probabilities
         middle = time.process_time()
         cells = YearCells(world, year)
-        answers = full_answers(model, load, cells.pairs)
-        hold_out(
-            model,
-            load,
-            cells.pairs,
-            dyad_ids(*world.ccode[[cells.pairs.a, cells.pairs.b]]),
-            answers,
-        )
+        answers = ensembles.answers(len(cells.pairs), by_row(cells.pairs))
+        dyads = dyad_ids(*world.ccode[[cells.pairs.a, cells.pairs.b]])
+        ensembles.hold_out(cells.pairs, dyads, answers)
         means = [answer.mean(axis=0)[cells.position].mean(axis=0) for answer in answers]
         rows = as_scores(model.questions, means)
-        by_grid, by_row = by_grid + middle - start, by_row + time.process_time() - middle
+        by_grid, by_rows = by_grid + middle - start, by_rows + time.process_time() - middle
         difference = max(difference, np.abs(grid - rows).max())
-    return by_grid, by_row, difference
+    return by_grid, by_rows, difference
 
 
 if __name__ == "__main__":
@@ -58,6 +54,8 @@ if __name__ == "__main__":
         len(run.years) // 8 :: len(run.years) // 4
     ]
     with threadpool_limits(1):
-        by_grid, by_row, difference = compare(run, years)
-    print(f"years {years}: grid {by_grid:.2f} s, rows {by_row:.2f} s, {by_row / by_grid:.1f} times")
+        by_grid, by_rows, difference = compare(run, years)
+    print(
+        f"years {years}: grid {by_grid:.2f} s, rows {by_rows:.2f} s, {by_rows / by_grid:.1f} times"
+    )
     print(f"largest difference {difference:.1e}")

@@ -6,6 +6,7 @@ RUN is a run folder on real data. majors2016.csv and TRIANGLE.DTA are read from 
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,7 @@ from benchmarks.published_models import ONSET
 from doe_dask import open_run
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.cases import Cases
-from doe_dask.ensemble.model import full_answers
-from doe_dask.ensemble.questions import as_scores, chances
+from doe_dask.ensemble.questions import chances
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store.strengths import explained_share, rate_states
 
@@ -83,13 +83,8 @@ def gains_from_doubling(run, year, count, seed=0):
 def moved_by_holding_out(run, year):
     """The most that a strength differs from that of the fits to all the disputes."""
     scorer, ccode, cases = _all_pairs(run, year)
-    model, every = scorer.model, np.arange(len(cases.year))
-    by_imputation = [
-        full_answers(model, scorer.load, cases.pairs(scorer.world, every, k))
-        for k in range(len(scorer.world.draws))
-    ]
-    means = [np.concatenate(answers).mean(axis=0) for answers in zip(*by_imputation, strict=True)]
-    full = _rated(as_scores(model.questions, means), model.outcomes, len(ccode))
+    unnamed = replace(cases, ccodes=0 * cases.ccodes)  # so none is held out
+    full = _rated(scorer.probabilities(unnamed), scorer.model.outcomes, len(ccode))
     return np.abs(full - run.strengths().query("year == @year")["strength"]).max()
 
 

@@ -43,7 +43,7 @@ def _typical(variable: Variable, copies: Floats) -> float | str:
 
 def _inputs(world: World, case: Cases) -> Iterator[tuple[str, str, float | str, bool]]:
     """In the order of the parts: an input, a side, its value, and whether that is imputed."""
-    copies = case.copies(world, np.arange(1), len(world.draws))
+    copies = case.pairs(world, len(world.draws))
     states = world.scales.invert(copies.world.draws)
     gaps = case.gaps(world)[0] | world.projected
     for j, variable in enumerate(scale.variable for scale in world.scales.states):

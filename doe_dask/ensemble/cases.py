@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, partial
+from functools import cached_property, partial
+from itertools import product
 from threading import Lock
-from typing import Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
-from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.data.study import COMPONENTS
+from doe_dask.common.arrays import Bools, Floats, Ints, among, by_class
+from doe_dask.data.study import CODE_LIMIT, COMPONENTS
 from doe_dask.ensemble.folds import dyad_ids
 from doe_dask.ensemble.losses import off_the_bounds
-from doe_dask.ensemble.model import ALL_EVENTS, LoadLearner, Model, by_row, full_answers, hold_out
+from doe_dask.ensemble.model import ALL_EVENTS, Ensembles, LoadLearner, Model, by_row
 from doe_dask.ensemble.questions import DECIDED, WINNER, as_scores, chances
 from doe_dask.features.world import Pairs, World
 from doe_dask.learners.base import Learner
@@ -28,12 +28,18 @@ FLAT = 0.01  # log odds that vary less than this have no slope to mend
 DrawModel: TypeAlias = tuple[Model, dict[str, Learner]]  # with its learners, by name
 
 
+def _taken(values: np.ndarray, at: Ints) -> np.ndarray:
+    """`values[at]`, with the first axes last in memory."""
+    return values.T.take(at.T, axis=-1).T if values.flags.f_contiguous else values[at].copy("F")
+
+
 @dataclass(frozen=True)
 class Cases:
     """
     Values are raw, and NaN where the run's own are to be used.
 
     A coalition is its strongest member, with the capabilities of its `partners` added.
+    The cases come last in memory, since NumPy is slow along the other axes, which are short.
     """
 
     year: Ints
@@ -49,11 +55,12 @@ class Cases:
         """As the run has them. `members` is codes by (case, side), or (case, side, member)."""
         members = members.reshape(len(year), 2, members.shape[2] if members.ndim > 2 else 1)
         rows, named = world.find(members, year[:, None, None]), members[..., 0]
-        strength = np.where(rows >= 0, world.draws[..., _CINC].mean(axis=0)[rows], -np.inf)
-        order = np.lexsort((-members, -strength), axis=2)
-        members, rows = (np.take_along_axis(values, order, axis=2) for values in (members, rows))
-        states = np.full((len(year), 2, len(world.scales.states)), np.nan)
-        dyads = np.full((len(year), len(world.scales.dyads)), np.nan)
+        if members.shape[2] > 1:
+            strength = np.where(rows >= 0, world.draws[..., _CINC].mean(axis=0)[rows], -np.inf)
+            order = np.lexsort((-members, -strength), axis=2)
+            members, rows = (np.take_along_axis(v, order, axis=2) for v in (members, rows))
+        states = np.full((len(year), 2, len(world.scales.states)), np.nan, order="F")
+        dyads = np.full((len(year), len(world.scales.dyads)), np.nan, order="F")
         return cls(year, members[..., 0], rows[..., 0], states, dyads, rows[..., 1:], named)
 
     @classmethod
@@ -77,7 +84,8 @@ class Cases:
         return cls.of_states(world, world.year[rows[:, 0]], world.ccode[rows])
 
     def __getitem__(self, at: Ints | Bools) -> Self:
-        return type(self)(*(getattr(self, part.name)[at] for part in fields(self)))
+        rows = np.flatnonzero(at) if at.dtype == bool else np.asarray(at, np.int64)
+        return type(self)(*(_taken(getattr(self, part.name), rows) for part in fields(self)))
 
     @property
     def hypothetical(self) -> Bools:
@@ -103,72 +111,81 @@ class Cases:
         known = (self.rows >= 0).all(axis=1)
         return np.where(known, np.reshape(values, (len(values), len(a))), np.nan).T
 
-    def _stored_states(self, world: World, cases: Ints | slice, draw: int) -> Floats:
-        """On the transformed scale, with each coalition's capabilities summed."""
-        values, partners = world.draws[draw].take(self.rows[cases], axis=0), self.partners[cases]
-        if (joined := (partners >= 0).any(axis=2)).any():
-            raw, others = world.scales.invert(values[joined]), partners[joined]
-            added = world.scales.invert(world.draws[draw, others]) * (others >= 0)[..., None]
-            raw[:, _SUMMED] += added.sum(axis=1)[:, _SUMMED]
-            values[joined, _SUMMED] = world.scales.apply(raw)[:, _SUMMED]
+    def _stored_states(self, world: World, count: int) -> Floats:
+        """Shape (the first imputations, sides, cases, variables), with coalitions summed."""
+        values = world.draws[:count].take(self.rows.T, axis=1)
+        if (joined := (self.partners >= 0).any(axis=2).T).any():
+            others = self.partners.swapaxes(0, 1)[joined]
+            raw = world.scales.invert(values[:, joined])
+            added = world.scales.invert(world.draws[:count, others]) * (others >= 0)[..., None]
+            raw[..., _SUMMED] += added.sum(axis=2)[..., _SUMMED]
+            values[:, joined, _SUMMED] = world.scales.apply(raw)[..., _SUMMED]
         return values
 
     def gaps(self, world: World) -> Bools:
-        gaps = world.gaps[self.rows] & (self.rows >= 0)[..., None]
-        of_partners = world.gaps[self.partners] & (self.partners >= 0)[..., None]
-        gaps[..., _SUMMED] |= of_partners[..., _SUMMED].any(axis=2)
+        gaps = _taken(np.asfortranarray(world.gaps), self.rows)
+        gaps &= (self.rows >= 0).copy("F")[..., None]
+        if self.partners.size:
+            of_partners = world.gaps[self.partners] & (self.partners >= 0)[..., None]
+            gaps[..., _SUMMED] |= of_partners[..., _SUMMED].any(axis=2)
         return gaps
 
     def altered(self, world: World) -> dict[str, int]:
         """By the user's name for a column: how many given values are not the run's observed."""
         unobserved = self.gaps(world) | (self.rows < 0)[..., None]
-        raw = world.scales.invert(self._stored_states(world, slice(None), 0))
-        observed = np.where(unobserved, np.nan, raw)
-        given = np.c_[self.states.reshape(len(raw), -1), self.dyads]
-        stored = np.c_[observed.reshape(len(raw), -1), self.stored_dyads(world)]
-        counts = (~np.isnan(given) & ~np.isclose(given, stored, rtol=1e-6)).sum(axis=0)
-        names = [f"{name}_{side}" for side in "ab" for name in world.scales.names]
-        names += [scale.variable.name for scale in world.scales.dyads]
-        return dict(zip(names, counts.tolist(), strict=True))
+        stored, columns = self._stored_states(world, 1)[0], {}
+        for (s, side), (j, scale) in product(enumerate("ab"), enumerate(world.scales.states)):
+            if not np.isnan(given := self.states[:, s, j]).all():
+                observed = np.where(unobserved[:, s, j], np.nan, scale.invert(stored[s, :, j]))
+                columns[f"{scale.variable.name}_{side}"] = given, observed
+        of_pair = zip(self.dyads.T, self.stored_dyads(world).T, strict=True)
+        columns |= zip((scale.variable.name for scale in world.scales.dyads), of_pair, strict=True)
+        return {
+            name: int((~np.isnan(given) & ~np.isclose(given, observed, rtol=1e-6)).sum())
+            for name, (given, observed) in columns.items()
+        }
 
     def imputed(self, world: World) -> Bools:
         states = np.isnan(self.states) & self.gaps(world)
         dyads = np.isnan(self.dyads) & np.isnan(self.stored_dyads(world))
         return np.asarray(states.any(axis=(1, 2)) | dyads.any(axis=1))
 
-    def pairs(self, world: World, cases: Ints, draw: int) -> Pairs:
-        rows, year, given = self.rows[cases], self.year[cases], self.states[cases]
-        given = given if np.isnan(given).all() else world.scales.apply(given)
-        stored = self._stored_states(world, cases, draw)
-        values = np.where(np.isnan(given), stored, given)
+    def _states(self, world: World, count: int) -> Floats:
+        """`_stored_states` with the given values in their place, and the variables first."""
+        values = np.moveaxis(self._stored_states(world, count), -1, 0).copy()
+        for side, given in enumerate(self.states.swapaxes(0, 1)):
+            if (lacking := np.isnan(given)).all():
+                continue
+            given, own = world.scales.apply(given), values[:, :, side]
+            lacking, stored = np.isnan(given), own.copy()
+            for j in np.flatnonzero(~lacking.all(axis=0)):
+                np.copyto(own[j], given[:, j], where=~lacking[:, j])
+            # CINC is the mean share of the components, so it moves with any that was changed.
+            if (moved := ~lacking[:, :_CINC].all(axis=1) & lacking[:, _CINC]).any():
+                totals = np.moveaxis(world.totals[:count, :, :_CINC], -1, 0)
+                totals = np.moveaxis(totals.take(self.year - world.first_year, axis=2), 0, -1)
+                new, old = (
+                    log_mean_share(world.scales.invert(np.moveaxis(v, 0, -1)), totals)
+                    for v in (own, stored)
+                )
+                cinc = np.where(self.rows[:, side] >= 0, stored[_CINC] + (new - old), new)
+                np.copyto(own[_CINC], cinc, where=moved)
+        np.minimum(values[_CINC], 0, out=values[_CINC])
+        return values
 
-        # CINC is the mean share of the components, so it moves with any that the user has changed.
-        if (moved := ~np.isnan(given[..., :_CINC]).all(axis=2) & np.isnan(given[..., _CINC])).any():
-            totals = world.totals[draw, year[moved.nonzero()[0]] - world.first_year, :_CINC]
-            new, old = (
-                log_mean_share(world.scales.invert(v[moved]), totals) for v in (values, stored)
-            )
-            cinc = np.where(rows[moved] >= 0, stored[moved, _CINC] + (new - old), new)
-            values[moved, _CINC] = cinc
-        values[..., _CINC] = np.minimum(values[..., _CINC], 0)
-
-        dyads = self.dyads[cases]
-        wanted = np.flatnonzero(np.isnan(dyads).any(axis=1))
-        filled = world.pairs(rows[wanted, 0], rows[wanted, 1], np.full(len(wanted), draw)).dyads
-        dyads[wanted] = np.where(np.isnan(dyads[wanted]), filled, dyads[wanted])
-
-        states = values.reshape(1, 2 * len(cases), -1)
-        theirs = replace(world, year=year.repeat(2), draws=states, totals=world.totals[[draw]])
-        a = 2 * np.arange(len(cases))
-        return Pairs(theirs, a, a + 1, np.zeros_like(a), dyads)
-
-    def copies(self, world: World, cases: Ints, count: int) -> Pairs:
-        """The `pairs` under each of the first imputations, one after another."""
-        each = [self.pairs(world, cases, draw) for draw in range(count)]
-        states = np.concatenate([pairs.world.draws for pairs in each])
-        theirs = replace(each[0].world, draws=states, totals=world.totals[:count])
-        a, draw = np.tile(each[0].a, count), np.arange(count).repeat(len(cases))
-        return Pairs(theirs, a, a + 1, draw, np.concatenate([pairs.dyads for pairs in each]))
+    def pairs(self, world: World, count: int = 1) -> Pairs:
+        """The cases' inputs under each of the first imputations, one after another."""
+        n, states = len(self.year), self._states(world, count)
+        a, draw = np.tile(np.arange(n), count), np.arange(count).repeat(n)
+        dyads = self.dyads[a]
+        if len(wanted := np.flatnonzero(np.isnan(dyads).any(axis=1))):
+            rows = self.rows[a[wanted]]
+            filled = world.pairs(rows[:, 0], rows[:, 1], draw[wanted]).dyads
+            dyads[wanted] = np.where(np.isnan(dyads[wanted]), filled, dyads[wanted])
+        states = np.moveaxis(states.reshape(len(states), count, 2 * n), 0, -1)
+        year, totals = np.tile(self.year, 2), world.totals[:count]
+        theirs = replace(world, year=year, draws=states, totals=totals)
+        return Pairs(theirs, a, a + n, draw, dyads)
 
 
 def log_mean_share(raw: Floats, totals: Floats) -> Floats:
@@ -178,7 +195,9 @@ def log_mean_share(raw: Floats, totals: Floats) -> Floats:
 
 
 def _of_mean_chance(log_odds: Floats) -> Floats:
-    return np.log(expit(log_odds).sum(axis=0) / expit(-log_odds).sum(axis=0))
+    odds = np.exp(log_odds)
+    losing = 1 / (1 + odds)
+    return np.log((odds * losing).sum(axis=0) / losing.sum(axis=0))
 
 
 def who_wins(model: Model, learners: dict[str, Learner], world: str) -> DrawModel:
@@ -187,6 +206,23 @@ def who_wins(model: Model, learners: dict[str, Learner], world: str) -> DrawMode
     terms = {member.features: model.terms[member.features] for member in members}
     kept = {member.learner: learners[member.learner] for member in members}
     return Model(model.outcomes, terms, members, None, world), kept
+
+
+def _side_by_side(draws: Sequence[DrawModel]) -> Ensembles:
+    """As one model, of which each draw is an ensemble."""
+    members, learners = [], dict[str, Learner]()
+    terms = {name: terms for model, _ in draws for name, terms in model.terms.items()}
+    for k, (model, fits) in enumerate(draws):
+        members += [replace(m, imputation=k, learner=f"{k} {m.learner}") for m in model.members]
+        learners |= {f"{k} {name}": fit for name, fit in fits.items()}
+    return Ensembles(replace(model, terms=terms, members=tuple(members)), learners.__getitem__)
+
+
+class Scored(NamedTuple):
+    probabilities: Floats  # (cases, classes)
+    drawn: Floats  # (draws, cases): the log odds that A wins, if one side does
+    spread: Floats  # (cases, classes); this and the distance are zero unless asked for
+    distance: Floats
 
 
 @dataclass(frozen=True)
@@ -198,65 +234,74 @@ class CaseScorer:
     load: LoadLearner
     draws: Callable[[], Sequence[DrawModel]] = tuple
     _stretches: dict[int, float] = field(default_factory=dict, init=False)  # found so far
+    _drawn: dict[int, list[Ensembles]] = field(default_factory=dict, init=False)  # by copies
 
-    @property
-    def columns(self) -> list[str]:
-        classes = self.model.outcomes.classes
-        return [*(f"{kind}_{name}" for kind in ("pr", "sd") for name in classes), "distance"]
+    @cached_property
+    def ensembles(self) -> Ensembles:
+        return Ensembles(self.model, self.load)
 
-    def _imputed(self, cases: Cases) -> Iterator[tuple[Ints, Pairs]]:
+    def order(self, cases: Cases) -> Ints:
+        """The quickest in which to score them: the like together, and then by year and pair."""
+        held = among(dyad_ids(*cases.ccodes.T), self.model.dyads)
+        kind = 2 * held + cases.alone().imputed(self.world)
+        return np.argsort(((kind * CODE_LIMIT + cases.year) << 32) + dyad_ids(*cases.ccodes.T))
+
+    def _blocks(self, cases: Cases) -> Iterator[tuple[Ints, Pairs]]:
         """Some cases, and their inputs: once if complete, and otherwise once an imputation."""
         incomplete = cases.imputed(self.world)
         for group, count in (~incomplete, 1), (incomplete, len(self.world.draws)):
             every, step = np.flatnonzero(group), max(_PAIRS_AT_ONCE // count, 1)
             for rows in (every[start : start + step] for start in range(0, len(every), step)):
-                yield rows, cases.copies(self.world, rows, count)
+                yield rows, cases[rows].pairs(self.world, count)
 
-    def _answers(self, ccodes: Ints, pairs: Pairs) -> tuple[list[Floats], Floats]:
-        """The mean answers, and the scores of each full fit under each imputation."""
-        answers = full_answers(self.model, self.load, pairs)
-        of_full_fits = as_scores(self.model.questions, answers)
-        dyads = np.resize(dyad_ids(*ccodes.T), len(pairs))
-        means = [
-            answer.reshape(-1, len(ccodes), answer.shape[-1]).mean(axis=0)
-            for answer in hold_out(self.model, self.load, pairs, dyads, answers)
-        ]
-        return means, of_full_fits.reshape(-1, len(ccodes), of_full_fits.shape[-1])
+    def _drawn_log_odds(self, copies: int, size: int, predictor: Callable[..., Any]) -> Floats:
+        """The draws take the copies of the cases in turn, which are the imputations."""
+        draws = self.draws()
+        if copies not in self._drawn:
+            turns = range(min(copies, len(draws)))
+            self._drawn[copies] = [_side_by_side(draws[first::copies]) for first in turns]
+        log_odds = np.empty((len(draws), size))
+        for first, some in enumerate(self._drawn[copies]):
+            at = slice(first * size, (first + 1) * size)
+            [answers] = map(off_the_bounds, some.answers(size, partial(predictor, at=at)))
+            if some.model.questions[0].stage == WINNER:
+                win_a, win_b = answers[..., 1], answers[..., 0]
+            else:
+                win_a, win_b = chances(answers, self.model.outcomes)
+            log_odds[first::copies] = np.log(win_a / win_b)
+        return log_odds
+
+    def score(self, cases: Cases, *, drawn: bool = True, details: bool = False) -> Scored:
+        """With `details`, also the spread over the full fits and imputations, and the distance."""
+        n, model = len(cases.year), self.model
+        mean, spread = (by_class(n, len(model.outcomes.classes)) for _ in range(2))
+        found = Scored(mean, np.empty((len(self.draws()) if drawn else 0, n)), spread, np.zeros(n))
+        for rows, pairs in self._blocks(cases):
+            size, predictor = len(rows), by_row(pairs)
+            answers = self.ensembles.answers(len(pairs), predictor)
+            dyads = dyad_ids(*cases.ccodes[rows].T)
+            if details:
+                assert model.support
+                scores = as_scores(model.questions, answers).reshape(-1, size, mean.shape[1])
+                spread[rows] = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan
+                once = pairs[:size]
+                found.distance[rows] = model.support.distance(once.world, once.a, once.b, dyads)
+            self.ensembles.hold_out(pairs, np.resize(dyads, len(pairs)), answers)
+            means = [a.reshape(-1, size, a.shape[-1]).mean(axis=0) for a in answers]
+            mean[rows] = as_scores(model.questions, means)
+            if len(found.drawn):
+                found.drawn[:, rows] = self._drawn_log_odds(len(pairs) // size, size, predictor)
+        return found
 
     def probabilities(self, cases: Cases) -> Floats:
-        table = np.empty((len(cases.year), len(self.model.outcomes.classes)))
-        for rows, pairs in self._imputed(cases):
-            means, _ = self._answers(cases.ccodes[rows], pairs)
-            table[rows] = as_scores(self.model.questions, means)
-        return table
-
-    def table(self, cases: Cases) -> Floats:
-        """Shape (cases, `columns`)."""
-        assert self.model.support
-        table = np.empty((len(cases.year), len(self.columns)))
-        for rows, pairs in self._imputed(cases):
-            means, scores = self._answers(cases.ccodes[rows], pairs)
-            mean, once = as_scores(self.model.questions, means), pairs[: len(rows)]
-            spread = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan * mean
-            dyads = dyad_ids(*cases.ccodes[rows].T)
-            distance = self.model.support.distance(once.world, once.a, once.b, dyads)
-            table[rows] = np.c_[mean, spread, distance]
-        return table
+        return self.score(cases, drawn=False).probabilities
 
     def drawn_log_odds(self, cases: Cases) -> Floats:
-        """Shape (draws, cases). The draws take the imputations in turn."""
-        draws = self.draws()
-        log_odds = np.empty((len(draws), len(cases.year)))
-        for rows, stacked in self._imputed(cases) if draws else ():
-            copies = np.arange(len(stacked)).reshape(-1, len(rows))
-            for first, pairs in enumerate(stacked[at] for at in copies):
-                predictor = cache(partial(by_row, pairs))
-                for k in range(first, len(draws), len(copies)):
-                    model, learners = draws[k]
-                    [[answers]] = full_answers(model, learners.__getitem__, pairs, predictor)
-                    answers, staged = off_the_bounds(answers), model.questions[0].stage == WINNER
-                    win_a, win_b = answers.T[::-1] if staged else chances(answers, model.outcomes)
-                    log_odds[k, rows] = np.log(win_a / win_b)
+        """Shape (draws, cases), without the model's own scores."""
+        log_odds = np.empty((len(self.draws()), len(cases.year)))
+        for rows, pairs in self._blocks(cases):
+            size = len(rows)
+            log_odds[:, rows] = self._drawn_log_odds(len(pairs) // size, size, by_row(pairs))
         return log_odds
 
     def stretches(self, year: Ints) -> Floats:
@@ -278,28 +323,29 @@ class CaseScorer:
         in_year = np.repeat(years, [len(sample.year) for sample in samples])
         cases = Cases.of_states(world, in_year, np.vstack([sample.ccodes for sample in samples]))
         scorer, cases = replace(self, world=world), replace(cases, ccodes=0 * cases.ccodes)
-        wanted = np.log(np.divide(*chances(scorer.probabilities(cases), self.model.outcomes)))
-        both = np.c_[wanted, _of_mean_chance(scorer.drawn_log_odds(cases))]
+        found = scorer.score(cases)
+        wanted = np.log(np.divide(*chances(found.probabilities, self.model.outcomes)))
+        both = np.c_[wanted, _of_mean_chance(found.drawn)]
         wanted, drawn = np.transpose([both[in_year == y].std(axis=0) for y in years])
         return np.divide(wanted, drawn, out=np.ones_like(drawn), where=drawn > FLAT)
 
-    def wins(
-        self, orders: Sequence[Cases], scores: Sequence[Floats] = (), stretch: Floats | float = 1.0
-    ) -> Floats:
+    def wins(self, orders: Sequence[Cases | Scored], stretch: Floats | float = 1.0) -> Floats:
         """
         A's chance if one side wins, of shape (1 + draws, cases): the score, and then each draw's.
 
-        `orders` has the cases, and for undirected chances also the cases turned round. `scores`
-        has their probabilities, if those are known. The draws' log odds are centred on the score,
-        and their distances from it are multiplied by `stretch`.
+        `orders` has the cases, and for undirected chances also the cases turned round, or else
+        their scores. The draws' log odds are centred on the score, and their distances from it are
+        multiplied by `stretch`.
         """
-        sums = np.zeros((2, 1 + len(self.draws()), len(orders[0].year)))
-        for side, cases in enumerate(orders):
-            probabilities = scores[side] if scores else self.probabilities(cases)
-            win_a, win_b = chances(probabilities, self.model.outcomes)
-            strays = np.vstack([np.zeros_like(win_a), self.drawn_log_odds(cases)])
-            strays[1:] -= _of_mean_chance(strays[1:]) if len(strays) > 1 else 0
-            initiator = expit(np.log(win_a / win_b) + stretch * strays)
-            sums[side] += (win_a + win_b) * initiator
-            sums[1 - side] += (win_a + win_b) * (1 - initiator)
-        return sums[0] / (sums[0] + sums[1])
+        initiators, decided = [], []
+        for order in orders:
+            found = self.score(order) if isinstance(order, Cases) else order
+            win_a, win_b = chances(found.probabilities, self.model.outcomes)
+            against = np.ones((1 + len(found.drawn), len(win_a)))
+            if len(found.drawn):
+                np.exp(stretch * (_of_mean_chance(found.drawn) - found.drawn), out=against[1:])
+            initiators.append(win_a / (win_a + win_b * against))
+            decided.append(win_a + win_b)
+        if len(orders) == 1:
+            return initiators[0]
+        return (decided[0] * initiators[0] + decided[1] * (1 - initiators[1])) / sum(decided)

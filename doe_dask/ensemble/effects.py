@@ -58,7 +58,7 @@ def _contrasts(world: World, cases: Cases) -> Iterator[tuple[str, str, Floats, C
             before.states[case, side, j], after.states[case, side, j] = values
             at = ~np.isnan(values[1])
             yield variable.name, change, np.where(side[at], -1.0, 1.0), before[at], after[at]
-    of_pair = cases.pairs(world, case, 0).dyads
+    of_pair = cases.pairs(world).dyads
     for j, column in enumerate(world.dyad_columns):
         for change, *values in _changes(column.variable, of_pair[:, j], column.values):
             before, after = (replace(cases, dyads=cases.dyads.copy()) for _ in values)
@@ -123,7 +123,7 @@ def _hybrids(world: World, case: Cases, kept: Bools) -> tuple[World, Cases]:
     the states is A's on both sides and then, in a second set of cases, B's on both sides.
     """
     of_states, of_pair = np.hsplit(kept, [len(world.scales.states) - 1])
-    real = case.copies(world, np.arange(1), len(world.draws)).world.draws
+    real = case.pairs(world, len(world.draws)).world.draws
     # The axes are the imputation, the side that is copied, the row of `kept`, the side, the input.
     own, copied = real[:, None, None], real[:, :, None, None]
     values = np.where(np.insert(of_states, _CINC, True, axis=1)[:, None], own, copied)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from doe_dask.ensemble.tuning import checked, over_all_classes
 from doe_dask.features.support import Support
 from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import Pairs
-from doe_dask.learners.base import Learner
+from doe_dask.learners.base import Batch, Learner
 
 ALL_EVENTS = -1  # in place of a fold: the fit that lacks none
 
 LoadLearner: TypeAlias = Callable[[str], Learner]
-# Given a feature set's terms, what predicts some rows with any learner that was fitted to them.
-Predictor: TypeAlias = Callable[[tuple[Term, ...]], Callable[[Learner], Floats]]
+# Given a feature set's terms, what predicts some rows with any batch that was fitted to them.
+Predictor: TypeAlias = Callable[[tuple[Term, ...]], Callable[[Batch], Floats]]
 
 
 @dataclass(frozen=True)
@@ -113,33 +113,10 @@ def assemble(
     return Model(plan.sample.outcomes, terms, tuple(members), support, world, dyads, folds)
 
 
-def _weighted(member: Member, asking: Question, predicted: Floats, learner: Learner) -> Floats:
+def _answered(member: Member, asking: Question, predicted: Floats, learner: Learner) -> Floats:
     if member.fitted_to_stage:
-        return member.weight * over_all_classes(predicted, learner, asking.n_answers)
-    return member.weight * asking.implied(over_all_classes(predicted, learner, len(asking.answers)))
-
-
-def hold_out(
-    model: Model, load: LoadLearner, pairs: Pairs, dyads: Ints, answers: Sequence[Floats]
-) -> Sequence[Floats]:
-    """Put the fold fits' answers in place of the full fits', for the `dyads` that have events."""
-    if not len(rows := np.flatnonzero(among(dyads, model.dyads))):
-        return answers
-    matrix = cache(lambda features: design_matrix(model.terms[features], pairs[rows]))
-    questions = {asking.stage: asking for asking in model.questions}
-    for imputation, folds in enumerate(model.folds[:, np.searchsorted(model.dyads, dyads[rows])]):
-        for fold in set(folds.tolist()):
-            at = np.flatnonzero(folds == fold)
-            sums = {stage: by_class(len(at), q.n_answers) for stage, q in questions.items()}
-            for member in model.by_fold[imputation, fold]:
-                learner = load(member.learner)
-                if member.year_of:
-                    learner = learner.with_year_of(load(member.year_of))
-                predicted = learner.predict_rows(matrix(member.features).take(at, axis=0))
-                sums[member.stage] += _weighted(member, questions[member.stage], predicted, learner)
-            for answer, total in zip(answers, sums.values(), strict=True):
-                answer[imputation, rows[at]] = _valid(total)
-    return answers
+        return over_all_classes(predicted, learner, asking.n_answers)
+    return asking.implied(over_all_classes(predicted, learner, len(asking.answers)))
 
 
 def _valid(probabilities: Floats) -> Floats:
@@ -149,30 +126,84 @@ def _valid(probabilities: Floats) -> Floats:
         raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
 
 
-def by_row(pairs: Pairs, terms: tuple[Term, ...]) -> Callable[[Learner], Floats]:
-    matrix = design_matrix(terms, pairs)
-    return lambda learner: learner.predict_rows(matrix)
+def by_row(pairs: Pairs) -> Callable[..., Callable[[Batch], Floats]]:
+    """A `Predictor` of these pairs, or of a slice of them, which builds each matrix once."""
+    matrix = cache(lambda terms: design_matrix(terms, pairs, "F"))
+    return lambda terms, at=slice(None): lambda batch: batch.predict_rows(matrix(terms)[at])
 
 
-def full_answers(
-    model: Model, load: LoadLearner, pairs: Pairs, predictor: Predictor | None = None
-) -> list[Floats]:
-    """
-    For each of the model's questions, probabilities of shape (ensembles, pairs, answers).
+class _Weighted(NamedTuple):
+    batch: Batch
+    member: Member  # the first of those whose fits it has
+    ensembles: slice
+    weights: Floats  # (those ensembles, fits)
 
-    They come from the fits to all the events. Without a `predictor`, pairs are scored row by row.
-    """
-    questions = {asking.stage: asking for asking in model.questions}
-    answers = {
-        stage: by_class(model.n_ensembles, len(pairs), asking.n_answers)
-        for stage, asking in questions.items()
-    }
-    complete = [member for m in range(model.n_ensembles) for member in model.by_fold[m, ALL_EVENTS]]
-    for features, terms in model.terms.items():  # one feature matrix at a time
-        if members := [member for member in complete if member.features == features]:
-            predict = predictor(terms) if predictor else by_row(pairs, terms)
-        for member in members:
-            learner, asking = load(member.learner), questions[member.stage]
-            weighted = _weighted(member, asking, predict(learner), learner)
-            answers[member.stage][member.imputation] += weighted
-    return [_valid(probabilities) for probabilities in answers.values()]
+
+class Ensembles:
+    """A model with its learners, which are loaded and put in batches when first needed."""
+
+    def __init__(self, model: Model, load: LoadLearner) -> None:
+        self.model, self._load = model, load
+        self._questions = {asking.stage: asking for asking in model.questions}
+        self._fold_fits = cache(self._load_fold)
+
+    def _weighted(self, members: list[Member]) -> _Weighted:
+        ensemble = np.array([member.imputation for member in members])
+        low, high = ensemble.min(), ensemble.max() + 1
+        weights = (np.arange(low, high)[:, None] == ensemble) * [m.weight for m in members]
+        first, *others = (self._load(member.learner) for member in members)
+        return _Weighted(first.batch(*others), members[0], slice(low, high), weights)
+
+    @cached_property
+    def _full_fits(self) -> dict[str, list[_Weighted]]:
+        """By feature set."""
+        alike: dict[str, dict[tuple[object, ...], list[Member]]] = {}
+        for member in (member for member in self.model.members if member.fold == ALL_EVENTS):
+            fit = self._load(member.learner)
+            key = member.stage, member.fitted_to_stage, *fit.classes_, fit.batch_key()
+            alike.setdefault(member.features, {}).setdefault(key, []).append(member)
+        return {name: [*map(self._weighted, groups.values())] for name, groups in alike.items()}
+
+    def answers(self, count: int, predictor: Predictor) -> list[Floats]:
+        """
+        For each of the model's questions, probabilities of shape (ensembles, `count`, answers).
+
+        They come from the fits to all the events.
+        """
+        answers = {
+            stage: by_class(self.model.n_ensembles, count, asking.n_answers)
+            for stage, asking in self._questions.items()
+        }
+        for features, batches in self._full_fits.items():
+            predict = predictor(self.model.terms[features])
+            for batch, member, ensembles, weights in batches:
+                asking = self._questions[member.stage]
+                found = _answered(member, asking, predict(batch), batch.first)
+                for k in range(found.shape[-1]):
+                    answers[member.stage][ensembles, :, k] += weights.dot(found[..., k])
+        return [_valid(probabilities) for probabilities in answers.values()]
+
+    def _load_fold(self, imputation: int, fold: int) -> list[tuple[Member, Learner]]:
+        fits = [(m, self._load(m.learner)) for m in self.model.by_fold[imputation, fold]]
+        return [(m, f.with_year_of(self._load(m.year_of)) if m.year_of else f) for m, f in fits]
+
+    def hold_out(self, pairs: Pairs, dyads: Ints, answers: Sequence[Floats]) -> Sequence[Floats]:
+        """Put the fold fits' answers in place of the full fits', for `dyads` that have events."""
+        model, questions = self.model, self._questions
+        if not len(rows := np.flatnonzero(among(dyads, model.dyads))):
+            return answers
+        matrix = cache(lambda features: design_matrix(model.terms[features], pairs[rows]))
+        by_imputation = model.folds[:, np.searchsorted(model.dyads, dyads[rows])]
+        for imputation, folds in enumerate(by_imputation):
+            sums = {stage: by_class(len(rows), q.n_answers) for stage, q in questions.items()}
+            order, counts = np.argsort(folds.astype(np.int16), kind="stable"), np.bincount(folds)
+            ends = counts.cumsum()
+            for fold in np.flatnonzero(counts).tolist():
+                at = slice(ends[fold] - counts[fold], ends[fold])
+                for member, fit in self._fold_fits(imputation, fold):
+                    predicted = fit.predict_rows(matrix(member.features).take(order[at], axis=0))
+                    found = _answered(member, questions[member.stage], predicted, fit)
+                    sums[member.stage][at] += member.weight * found
+            for answer, total in zip(answers, sums.values(), strict=True):
+                answer[imputation, rows[order]] = _valid(total)
+        return answers

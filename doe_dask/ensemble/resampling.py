@@ -16,7 +16,7 @@ from doe_dask.ensemble.losses import FLOOR
 from doe_dask.ensemble.model import Model, assemble
 from doe_dask.ensemble.plans import EventSample, Plan, fit_in_memory
 from doe_dask.ensemble.questions import WINNER, Question, joint
-from doe_dask.ensemble.year_scores import YearScores, cell_answers, held_out_cells
+from doe_dask.ensemble.year_scores import YearScores, year_answers
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 
@@ -56,8 +56,8 @@ def uncentred_years(draw: DrawModel, world: World, years: Sequence[int]) -> Iter
     """For each question, the log odds of its later answers to its first: (answers - 1, A, B)."""
     model, load = draw[0], draw[1].__getitem__
     complete = replace(world, gaps=np.zeros_like(world.gaps))
-    for cells, held, of_folds in held_out_cells(model, load, complete, years):
-        answers, n = cell_answers(model, load, cells), len(cells.rows)
+    for cells, answers, held, of_folds in year_answers(model, load, complete, years):
+        n = len(cells.rows)
         for answer, of_fold in zip(answers, of_folds, strict=True):
             answer[:, held] = of_fold
         logs = [np.log(np.maximum(answer[0].T, FLOOR), dtype=np.float32) for answer in answers]

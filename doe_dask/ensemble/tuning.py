@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,17 +51,18 @@ def over_all_classes(probabilities: Floats, learner: Learner, n_classes: int) ->
     """A class that the learner never saw gets probability zero."""
     if len(learner.classes_) == n_classes:
         return probabilities
-    widened = np.zeros((len(probabilities), n_classes))
-    widened[:, learner.classes_] = probabilities
+    widened = np.zeros((*probabilities.shape[:-1], n_classes))
+    widened[..., learner.classes_] = probabilities
     return widened
 
 
 def checked(probabilities: Floats) -> Floats:
     # NumPy sums slowly along so short an axis.
-    totals = sum(probabilities[..., k, None] for k in range(probabilities.shape[-1]))
-    if not (probabilities.min(initial=0) >= 0 and np.all(np.abs(totals - 1) < 1e-4)):
+    totals = reduce(np.add, (probabilities[..., k, None] for k in range(probabilities.shape[-1])))
+    miss = max(totals.max(initial=1) - 1, 1 - totals.min(initial=1))
+    if not (probabilities.min(initial=0) >= 0 and miss < 1e-4):
         raise ValueError("its predictions are not probabilities")
-    return probabilities / totals
+    return probabilities / totals if miss > 1e-14 else probabilities
 
 
 def _best_setting(

@@ -1,6 +1,6 @@
 """Each year's scores for every pair of states, from a few grids of its distinct cases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,11 +9,11 @@ import numpy as np
 from doe_dask.common.arrays import Bools, Floats, Ints, by_class
 from doe_dask.data.study import CODE_LIMIT, Outcomes
 from doe_dask.ensemble.folds import dyad_ids
-from doe_dask.ensemble.model import LoadLearner, Model, full_answers, hold_out
+from doe_dask.ensemble.model import Ensembles, LoadLearner, Model
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.features.terms import Term, design_matrix
 from doe_dask.features.world import Pairs, World
-from doe_dask.learners.base import Learner, StateGrid
+from doe_dask.learners.base import Batch, StateGrid
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,9 @@ class YearCells:
         sides = sides[:, sides.min(axis=0) >= 0]
         return np.unique(self.position[:, sides, sides[::-1]])
 
+    def predictor(self, terms: Sequence[Term]) -> Callable[[Batch], Floats]:
+        return YearDesign(terms, self).predict
+
     @cached_property
     def side_pairs(self) -> Pairs:
         """The blocks' sides in turn. A state against itself is enough for one side's columns."""
@@ -131,17 +134,19 @@ class YearDesign:
         grids = [replace(grid, a=grid.a + added) for grid in self.grids]
         return grids, *self._as_rows(np.flatnonzero(unusual))
 
-    def predict(self, learner: Learner) -> Floats:
-        """Shape (cells, the learner's classes)."""
-        whole = learner.takes_pair_columns or not len(self.of_pair)
+    def predict(self, batch: Batch) -> Floats:
+        """Shape (the batch's fits, cells, their classes)."""
+        whole = batch.first.takes_pair_columns or not len(self.of_pair)
         grids, as_rows, matrix = self._with_pair_columns if whole else self._at_usual_values
-        probabilities = by_class(len(self.cells.pairs), len(learner.classes_))
-        start = 0
-        for grid in grids:
-            block = learner.predict_grid(grid).reshape(-1, len(learner.classes_))
-            probabilities[start : (start := start + len(block))] = block
+        blocks = (batch.predict_grid(grid) for grid in grids)
+        n_cells, n_classes = len(self.cells.pairs), len(batch.first.classes_)
+        probabilities, start = by_class(batch.count, n_cells, n_classes), 0
+        for block in (block.reshape(batch.count, -1, n_classes) for block in blocks):
+            if block.shape[1] == n_cells and not len(as_rows):
+                return block
+            probabilities[:, start : (start := start + block.shape[1])] = block
         if len(as_rows):
-            probabilities[as_rows] = learner.predict_rows(matrix)
+            probabilities[:, as_rows] = batch.predict_rows(matrix)
         return probabilities
 
 
@@ -174,28 +179,25 @@ class YearScores:
         }
 
 
-def cell_answers(model: Model, load: LoadLearner, cells: YearCells) -> list[Floats]:
-    """From the fits to all the events."""
-    return full_answers(model, load, cells.pairs, lambda terms: YearDesign(terms, cells).predict)
-
-
-def held_out_cells(
+def year_answers(
     model: Model, load: LoadLearner, world: World, years: Sequence[int]
-) -> Iterator[tuple[YearCells, Ints, list[Floats]]]:
+) -> Iterator[tuple[YearCells, list[Floats], Ints, list[Floats]]]:
     """
-    Each year's cells, those of them that are held out, and the fold fits' answers for those.
-
-    The years are predicted together, since each fold has too few cells in one to repay a call.
+    Each year's cells and the full fits' answers; then the cells that are held out, and the fold
+    fits' answers for those. These come for all the years together, since each fold has too few
+    cells in one to repay a call.
     """
+    ensembles = Ensembles(model, load)
     every = [YearCells(world, year) for year in years]
     held = [cells.holding(model.dyads) for cells in every]
     parts = [cells.pairs[at] for cells, at in zip(every, held, strict=True)]
     fields = ((part.a, part.b, part.draw, part.dyads) for part in parts)
     pairs = Pairs(world, *map(np.concatenate, zip(*fields, strict=True)))
     answers = [by_class(model.n_ensembles, len(pairs), q.n_answers) for q in model.questions]
-    hold_out(model, load, pairs, dyad_ids(world.ccode[pairs.a], world.ccode[pairs.b]), answers)
+    ensembles.hold_out(pairs, dyad_ids(world.ccode[pairs.a], world.ccode[pairs.b]), answers)
     for cells, at, end in zip(every, held, np.cumsum([len(at) for at in held]), strict=True):
-        yield cells, at, [answer[:, end - len(at) : end] for answer in answers]
+        full = ensembles.answers(len(cells.pairs), cells.predictor)
+        yield cells, full, at, [answer[:, end - len(at) : end] for answer in answers]
 
 
 def _variance(scores: Floats, cells: YearCells) -> Floats:
@@ -208,14 +210,13 @@ def score_years(
     model: Model, load: LoadLearner, world: World, years: Sequence[int]
 ) -> list[tuple[YearScores, YearScores]]:
     """Directed and undirected scores, with their spread over ensembles and imputations."""
-    return [_score_year(model, load, *year) for year in held_out_cells(model, load, world, years)]
+    return [_score_year(model, *year) for year in year_answers(model, load, world, years)]
 
 
 def _score_year(
-    model: Model, load: LoadLearner, cells: YearCells, held: Ints, of_folds: list[Floats]
+    model: Model, cells: YearCells, answers: list[Floats], held: Ints, of_folds: list[Floats]
 ) -> tuple[YearScores, YearScores]:
     world, mirror = cells.world, list(model.outcomes.mirror)
-    answers = cell_answers(model, load, cells)
     # The spread is the full fits'. That of the fold fits would mark out the pairs with disputes.
     as_stored = [answer.astype(np.float32) for answer in answers]
     scores = as_scores(model.questions, as_stored).transpose(2, 0, 1)

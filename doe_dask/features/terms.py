@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -68,6 +69,8 @@ def describe_columns(terms: Sequence[Term]) -> dict[str, object]:
 
 
 def _fraction(part: Floats, whole: Floats, if_none: float) -> Floats:
+    if (whole > 0).all():
+        return part / whole
     return np.divide(part, whole, out=np.full(len(part), if_none), where=whole > 0)
 
 
@@ -101,9 +104,9 @@ def _column(term: Term, pairs: Pairs) -> Floats:
     raise ValueError(f"unknown term {term}")
 
 
-def design_matrix(terms: Sequence[Term], pairs: Pairs) -> Floats:
+def design_matrix(terms: Sequence[Term], pairs: Pairs, order: Literal["C", "F"] = "C") -> Floats:
     """Shape (pairs, terms). No terms give one column of zeros, since estimators need a column."""
-    matrix = np.zeros((len(pairs), max(len(terms), 1)))
+    matrix = np.zeros((len(pairs), max(len(terms), 1)), order=order)
     for j, term in enumerate(terms if len(pairs) else ()):
         matrix[:, j] = (
             _column(term, pairs) * pairs.year if term.times_year else _column(term, pairs)

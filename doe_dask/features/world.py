@@ -71,18 +71,18 @@ class Scales:
         """Transform the last axis. A CINC rounded to zero has no logarithm and becomes a gap."""
         with np.errstate(divide="ignore"):
             columns = [scale.apply(raw[..., j]) for j, scale in enumerate(self.states)]
-        values = np.stack(columns, axis=-1)
+        values = np.moveaxis(np.stack(columns), 0, -1)
         return np.where(np.isfinite(values), values, np.nan)
 
     def invert(self, values: Floats) -> Floats:
         columns = [scale.invert(values[..., j]) for j, scale in enumerate(self.states)]
-        return np.stack(columns, axis=-1)
+        return np.moveaxis(np.stack(columns), 0, -1)
 
     def panel(self, study: Study) -> Panel:
         return Panel(
             ccode=study.panel["ccode"].to_numpy(np.int64),
             year=study.panel["year"].to_numpy(np.int64),
-            values=self.apply(study.panel[self.names].to_numpy(float)),
+            values=self.apply(study.panel[self.names].to_numpy(float)).copy(),
             variables=tuple(scale.variable for scale in self.states),
         )
 
@@ -172,14 +172,21 @@ class Pairs:
     def year(self) -> Ints:
         return self.world.year[self.a]
 
+    @cached_property
+    def _places(self) -> dict[str, Ints]:
+        """Counting through one imputation after another, since a single index is the quickest."""
+        world = self.world
+        start, year = self.draw * world.draws.shape[1], self.year - world.first_year
+        year = self.draw * world.totals.shape[1] + year
+        return {"a": start + self.a, "b": start + self.b, "year": year}
+
     def value(self, variable: str, side: str) -> Floats:
         """A variable on its transformed scale; `side` is "a", "b", or "pair" for a dyadic one."""
         scales = self.world.scales
         if side == "pair":
             j = [scale.variable.name for scale in scales.dyads].index(variable)
             return scales.dyads[j].apply(self.dyads[:, j])
-        rows = self.a if side == "a" else self.b
-        return self.world.draws[self.draw, rows, scales.names.index(variable)]
+        return self.world.draws[..., scales.names.index(variable)].reshape(-1)[self._places[side]]
 
     def amount(self, variable: str, side: str) -> Floats:
         """A state variable on its raw scale, where an imputed value below zero counts as none."""
@@ -189,7 +196,7 @@ class Pairs:
 
     def total(self, variable: str) -> Floats:
         j = self.world.scales.names.index(variable)
-        return self.world.totals[self.draw, self.year - self.world.first_year, j]
+        return self.world.totals[..., j].reshape(-1)[self._places["year"]]
 
 
 def yearly_totals(raw: Floats, year: Ints) -> Floats:

@@ -1,6 +1,6 @@
 """What every algorithm shares, with the plain way to tune and to score a grid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, ClassVar, Self
@@ -133,6 +133,13 @@ class Learner(ClassifierMixin, BaseEstimator):
             return np.ones((*grid.shape, 1))
         return self._predict_grid(grid)
 
+    def batch_key(self) -> Hashable:
+        """Fits to the same columns and classes may share a `batch` if they have the same key."""
+        return id(self)
+
+    def batch(self, *others: Self) -> "Batch":
+        return Batch(self)
+
     def variants(self, settings: Sequence[Setting]) -> list[Self]:
         """An unfitted, checked copy for each setting."""
         models = [clone(self).set_params(**setting) for setting in settings]
@@ -150,6 +157,20 @@ class Learner(ClassifierMixin, BaseEstimator):
         from a fold's training rows; it then gets probability zero.
         """
         return refitted_predictions(self, X, y, settings, folds)
+
+
+class Batch:
+    """Fits that predict together, one after another on the first axis. The plain way has one."""
+
+    def __init__(self, first: Learner) -> None:
+        self.first, self.count = first, 1
+
+    def predict_rows(self, X: Floats) -> Floats:
+        """`X` may lie in memory by row or by column."""
+        return self.first.predict_rows(np.ascontiguousarray(X))[None]
+
+    def predict_grid(self, grid: StateGrid) -> Floats:
+        return self.first.predict_grid(grid)[None]
 
 
 def refitted_predictions(

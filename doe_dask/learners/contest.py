@@ -1,6 +1,6 @@
 """Who wins: a contest in which no capability can hurt the side that has it."""
 
-from itertools import pairwise
+from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.learners.base import Price, StateGrid
 from doe_dask.learners.period_logits import (
+    GridBasis,
     PeriodLogit,
     posterior_mode,
-    probabilities_of,
     with_ends,
     year_basis,
 )
@@ -52,10 +52,10 @@ class Contest(PeriodLogit):
         """Each column once for each piece, and each of those once for each era."""
         basis = X[:, :, None]
         if self.pieces > 1:
-            basis = X.repeat(self.pieces, axis=1)  # NumPy is slow along so short an axis as pieces
-            np.maximum(basis, self.edges_[:, :-1].ravel(), out=basis)
-            np.minimum(basis, self.edges_[:, 1:].ravel(), out=basis)
-            basis = basis.reshape(*X.shape, self.pieces)
+            # With the rows last in memory: NumPy is slow along so short an axis as pieces.
+            edges = self.edges_[..., None]
+            basis = np.maximum(np.ascontiguousarray(X.T)[:, None], edges[:, :-1])
+            basis = np.minimum(basis, edges[:, 1:], out=basis).transpose(2, 0, 1)
         if self.eras > 1:
             year = self._year(X)
             nearness = np.column_stack([np.interp(year, self.knots_, e) for e in np.eye(self.eras)])
@@ -115,18 +115,18 @@ class Contest(PeriodLogit):
     def _log_odds(self, X: Floats) -> Floats:
         return self._basis(X) @ self.slopes_ + self._year_effect(self._year(X))
 
-    def _predict_grid(self, grid: StateGrid) -> Floats:
-        year = grid.a[:1] * self._is_year()
-        if self.eras > 1 and (
-            grid.of_pair or np.ptp(self._year(grid.a)) or self._year(grid.b).any()
-        ):
-            return super()._predict_grid(grid)
-        # Every column adds its own effect, so a cell is A's part plus B's, less what both count.
-        parts = self._log_odds(np.concatenate([grid.a, grid.b + year, year]))
-        n_a = len(grid.a)
-        log_odds = parts[:n_a, None] + (parts[n_a:-1] - parts[-1])
-        slopes = self.slopes_.reshape(len(grid.from_b), self.pieces * self.eras, -1)
-        for j, values in grid.of_pair.items():
-            for (low, high), slope in zip(pairwise(self.edges_[j]), slopes[j], strict=True):
-                log_odds += (values.clip(low, high) - np.clip(0, low, high))[..., None] * slope
-        return probabilities_of(log_odds)
+    def _basis_key(self) -> Hashable:
+        by_era = (self.knots_.tobytes(), self.middles_.tobytes()) if self.eras > 1 else ()
+        return self.edges_.tobytes(), by_era
+
+    def _grid_basis(self, grid: StateGrid) -> GridBasis | None:
+        if self.eras > 1 and (grid.of_pair or np.ptp(self._year(grid.a))):
+            return None
+        n_a, width, pair = len(grid.a), self.pieces * self.eras, list(grid.of_pair)
+        sides = self._basis(np.concatenate([grid.a, grid.b + grid.a[0] * self._is_year()]))
+        from_a = ~grid.from_b
+        from_a[pair] = False
+        a, b = sides[:n_a] * from_a.repeat(width), sides[n_a:] * grid.from_b.repeat(width)
+        pieces = [(j, k) for j in pair for k in range(width)]
+        values = np.array([grid.of_pair[j].clip(*self.edges_[j, k : k + 2]) for j, k in pieces])
+        return a, b, [j * width + k for j, k in pieces], values

@@ -1,6 +1,6 @@
 """Whether a dispute is decided: the year, and what earlier disputes taught about such pairs."""
 
-from math import prod
+from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from doe_dask.common.arrays import Bools, Floats, Ints
 from doe_dask.learners.base import Price, StateGrid
 from doe_dask.learners.period_logits import (
+    GridBasis,
     PeriodLogit,
     posterior_mode,
-    probabilities_of,
     with_ends,
     year_basis,
 )
@@ -106,20 +106,25 @@ class PairLogit(PeriodLogit):
         slopes = self.slopes_.take(self._refit_of(year), axis=0)
         return np.einsum("nj,njk->nk", columns, slopes) + self._year_effect(year)
 
-    def _predict_grid(self, grid: StateGrid) -> Floats:
-        (a, b), n_columns, year = self._twins().T, len(grid.from_b), self._year(grid.a)
-        mixed = grid.from_b[a].any() or not grid.from_b[b].all()
-        if mixed or grid.from_b @ self._is_year() or (year != year[0]).any():
-            return super()._predict_grid(grid)
-        slopes = self.slopes_[self._refit_of(year[0])]
-        line, level = slopes[:n_columns], self._level(year[0]) @ slopes
-        gaps = (grid.a.T[a, :, None] - grid.b.T[b, None]).reshape(len(a), prod(grid.shape))
-        of_gaps = np.abs(gaps, out=gaps).T @ slopes[n_columns:]
-        log_odds = of_gaps.reshape(*grid.shape, -1) + grid.b @ line
-        log_odds += (grid.a @ line + self._year_effect(year[0]) - level)[:, None]
-        for j, values in grid.of_pair.items():
-            log_odds += values[..., None] * line[j]
-        return probabilities_of(log_odds)
+    def _intercepts(self, year: Ints) -> Floats:
+        slopes = self.slopes_[self._refit_of(year)]
+        return self._year_effect(year) - np.einsum("nj,njk->nk", self._level(year), slopes)
+
+    def _last_change(self) -> int:
+        return max(super()._last_change(), int(self.refit_years_[-1]))
+
+    def _basis_key(self) -> Hashable:
+        return self.refit_years_.tobytes()
+
+    def _grid_basis(self, grid: StateGrid) -> GridBasis | None:
+        (a, b), n_columns = self._twins().T, len(grid.from_b)
+        if grid.from_b[a].any() or not grid.from_b[b].all():
+            return None
+        gaps = grid.a.T[a, :, None] - grid.b.T[b, None]
+        values = np.abs(gaps, out=gaps)
+        if grid.of_pair:
+            values = np.concatenate([values, list(grid.of_pair.values())])
+        return grid.a, grid.b, [*range(n_columns, n_columns + len(a)), *grid.of_pair], values
 
 
 def _in_turn(

@@ -1,18 +1,23 @@
 """What the contest and the pair logit share: a penalised logit with a smooth effect of the year."""
 
+from collections.abc import Hashable
 from copy import copy
 from functools import lru_cache
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 from doe_dask.common.arrays import Bools, Floats, Ints, by_class
-from doe_dask.learners.base import Learner, require
+from doe_dask.learners.base import Batch, Learner, StateGrid, require
 
 _NEGLIGIBLE = 1e-4  # the variance of a wiggle in the year's effect, in any one year
 _INTERCEPT_SD = 3.0
 _ROWS_AT_ONCE = 4000  # so that they stay in the processor's cache
+
+# A grid's basis: the first columns for A's states and for B's, which a cell adds up; and then the
+# positions of those that no side has alone, with their values of shape (columns, A, B).
+GridBasis: TypeAlias = tuple[Floats, Floats, list[int], Floats]
 
 
 class PeriodLogit(Learner):
@@ -37,9 +42,29 @@ class PeriodLogit(Learner):
     twins: list[list[int]] | None
     first_year_: int
     year_effects_: Floats
+    slopes_: Floats
+
+    def _basis(self, X: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _grid_basis(self, grid: StateGrid) -> GridBasis | None:
+        """Of a grid that lies in one year. None if its cells must be taken as rows."""
+        raise NotImplementedError
 
     def _log_odds(self, X: Floats) -> Floats:
         raise NotImplementedError
+
+    def _intercepts(self, year: Ints) -> Floats:
+        """The log odds where the basis is zero."""
+        return self._year_effect(year)
+
+    def _refit_of(self, year: Ints) -> Ints:
+        """Which of its sets of slopes serves each year."""
+        return np.zeros_like(year)
+
+    def _last_change(self) -> int:
+        """Later years are predicted as this one is."""
+        return self.first_year_ + len(self.year_effects_) - 2
 
     def _take_year(self, whole: Self) -> None:
         self.first_year_, self.year_effects_ = whole.first_year_, whole.year_effects_
@@ -80,6 +105,77 @@ class PeriodLogit(Learner):
         )
         return probabilities_of(np.concatenate([*map(self._log_odds, blocks)]))
 
+    def _predict_grid(self, grid: StateGrid) -> Floats:
+        return self.batch().predict_grid(grid)[0]
+
+    def batch(self, *others: Self) -> Batch:
+        return LogitBatch(self, *others) if len(self.classes_) > 1 else super().batch()
+
+    def batch_key(self) -> Hashable:
+        if len(self.classes_) == 1:
+            return super().batch_key()
+        return (
+            type(self).__name__,
+            self.roles,
+            str(self.twins),
+            self.slopes_.shape,
+            self._basis_key(),
+        )
+
+    def _basis_key(self) -> Hashable:
+        """Whatever else decides its basis and its refits."""
+        raise NotImplementedError
+
+
+class LogitBatch(Batch):
+    """Fits that share a basis, so that one product with all their slopes gives their log odds."""
+
+    first: PeriodLogit
+
+    def __init__(self, *fits: PeriodLogit) -> None:
+        super().__init__(fits[0])
+        self.count, self.start = len(fits), min(fit.first_year_ for fit in fits) - 1
+        years = np.arange(self.start, max(fit._last_change() for fit in fits) + 1)
+        self.refits = self.first._refit_of(years)
+        # By refit, output and column; and by output and year. An output is a fit's odds of a class.
+        slopes = np.concatenate([fit.slopes_ for fit in fits], axis=-1)
+        self.slopes = slopes.reshape(-1, *slopes.shape[-2:]).transpose(0, 2, 1).copy()
+        self.intercepts = np.vstack([fit._intercepts(years).T for fit in fits])
+
+    def _position(self, X: Floats) -> Ints:
+        return np.minimum(np.maximum(self.first._year(X) - self.start, 0), len(self.refits) - 1)
+
+    def _probabilities(self, log_odds: Floats) -> Floats:
+        by_fit = log_odds.reshape(self.count, len(log_odds) // self.count, log_odds.shape[1])
+        return probabilities_of(by_fit.transpose(0, 2, 1))
+
+    def predict_rows(self, X: Floats) -> Floats:
+        """Quickest if near years lie together, since each refit takes a pass over a block."""
+        year = self._position(X)
+        log_odds, refits = self.intercepts.take(year, axis=1), self.refits[year]
+        for start in range(0, len(X), _ROWS_AT_ONCE):
+            at = slice(start, start + _ROWS_AT_ONCE)
+            basis, block = self.first._basis(X[at]).T, log_odds[:, at]
+            low, high = refits[at].min(), refits[at].max()
+            for refit in range(low, high + 1):
+                serves = True if low == high else refits[at] == refit
+                np.add(block, self.slopes[refit] @ basis, out=block, where=serves)
+        return self._probabilities(log_odds)
+
+    def predict_grid(self, grid: StateGrid) -> Floats:
+        year, shape = self._position(grid.a), (self.count, *grid.shape, -1)
+        in_one_year = (year == year[0]).all() and not grid.from_b @ self.first._is_year()
+        if not (basis := in_one_year and self.first._grid_basis(grid)):
+            return self.predict_rows(grid.rows()).reshape(shape)
+        a, b, of_both, values = basis
+        slopes = self.slopes[self.refits[year[0]]]
+        of_a, of_b = (slopes[:, : side.shape[1]] @ side.T for side in (a, b))
+        log_odds = (of_a + self.intercepts[:, year[:1]])[..., None] + of_b[:, None]
+        log_odds = log_odds.reshape(len(slopes), -1)
+        if of_both:
+            log_odds += slopes[:, of_both] @ values.reshape(len(of_both), -1)
+        return self._probabilities(log_odds).reshape(shape)
+
 
 @lru_cache(maxsize=64)
 def _is_year(roles: str) -> Bools:
@@ -109,9 +205,10 @@ def probabilities_of(log_odds: Floats) -> Floats:
     probabilities = by_class(*log_odds.shape[:-1], log_odds.shape[-1] + 1)
     remaining: Floats | float = 1.0
     for k in range(log_odds.shape[-1]):
-        odds = np.exp(np.minimum(log_odds[..., k], 300))
-        stays = np.divide(remaining, 1 + odds, out=probabilities[..., k])
-        remaining = np.multiply(stays, odds, out=probabilities[..., k + 1])
+        stays, odds = probabilities[..., k], probabilities[..., k + 1]
+        np.exp(np.minimum(log_odds[..., k], 300, out=odds), out=odds)
+        np.divide(remaining, 1 + odds, out=stays)
+        remaining = np.multiply(stays, odds, out=odds)
     return probabilities
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import dyad_keys
-from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel
+from doe_dask.ensemble.cases import Cases, CaseScorer, DrawModel, Scored
 from doe_dask.scores.probes import TOLERANCE, drawn_at, drift, drift_from_results
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
@@ -19,6 +19,7 @@ from doe_dask.store.columns import IF_DECIDED
 from doe_dask.store.draws import draws_held, how_to_get_draws
 from doe_dask.store.run import Run
 
+_CASES_AT_ONCE = 20_000
 _ADDED = {
     IF_DECIDED.name: IF_DECIDED.label,
     "se_win_a_if_decided": "Standard error of pr_win_a_if_decided, from the draws",
@@ -106,27 +107,19 @@ def why_no_errors(run: Run) -> list[str]:
     return [f"{why} {how_to_get_draws(run)}"]
 
 
-def _a_initiating(scorer: CaseScorer, cases: Cases) -> pd.DataFrame:
-    world = scorer.world
-    return pd.DataFrame(scorer.table(cases), columns=scorer.columns).assign(
-        imputed=cases.imputed(world) & (not world.projected),
-        projected=world.projected,
-        simulated=True,
-    )
-
-
-def _changes(scorer: CaseScorer, orders: list[Cases], scores: list[Floats]) -> dict[str, Floats]:
+def _changes(scorer: CaseScorer, orders: list[Cases], scored: list[Scored]) -> dict[str, Floats]:
     """The change is empty for a row that has no real pair to be compared with."""
     cases, stretch = orders[0], scorer.stretches(orders[0].year)
-    wins, is_pair = scorer.wins(orders, scores, stretch), (cases.rows >= 0).all(axis=1)
-    change = np.where(is_pair, np.zeros_like(wins), np.nan)
+    wins, is_pair = scorer.wins(scored, stretch), (cases.rows >= 0).all(axis=1)
+    before = np.where(is_pair, wins, np.nan)
     if len(rows := np.flatnonzero(is_pair & cases.hypothetical)):
         # Many what-ifs are usually about one real pair, which is scored once.
         pairs = dyad_keys(cases.first_named[rows, 0], cases.first_named[rows, 1], cases.year[rows])
         _, first, again = np.unique(pairs, return_index=True, return_inverse=True)
         once = rows[first]
         real = [Cases.of_states(scorer.world, o.year[once], o.first_named[once]) for o in orders]
-        change[:, rows] = wins[:, rows] - scorer.wins(real, stretch=stretch[once])[:, again]
+        before[:, rows] = scorer.wins(real, stretch[once]).take(again, axis=1)
+    change = wins - before
     columns = {"change_if_decided": change[0]}
     if len(wins) > 1:
         columns["se_win_a_if_decided"] = wins[1:].std(axis=0, ddof=1)
@@ -134,21 +127,33 @@ def _changes(scorer: CaseScorer, orders: list[Cases], scores: list[Floats]) -> d
     return columns
 
 
+def _columns(scorer: CaseScorer, cases: Cases, *, directed: bool) -> dict[str, np.ndarray]:
+    orders, outcomes, world = cases.orders(directed=directed), scorer.model.outcomes, scorer.world
+    scored = [scorer.score(order, details=True) for order in orders]
+    mean = scored[0].probabilities
+    if not directed:
+        mean = (mean + scored[1].probabilities[:, outcomes.mirror]) / 2
+    imputed = np.any([order.imputed(world) for order in orders], axis=0)
+    return {
+        **{f"pr_{name}": mean[:, k] for k, name in enumerate(outcomes.classes)},
+        **{f"sd_{name}": scored[0].spread[:, k] for k, name in enumerate(outcomes.classes)},
+        **(_changes(scorer, orders, scored) if outcomes.has_winner else {}),
+        "distance": np.max([one.distance for one in scored], axis=0),
+        "imputed": imputed & (not world.projected),
+        "projected": np.full(len(mean), world.projected),
+        "simulated": np.full(len(mean), True),
+    }
+
+
 def case_frame(run: Run, scorer: CaseScorer, cases: Cases, *, directed: bool) -> pd.DataFrame:
     """The cases' scores, with the columns of `case_labels` but for `IF_DECIDED`."""
-    orders, outcomes = cases.orders(directed=directed), run.manifest.outcomes
-    frame, *reverse = frames = [_a_initiating(scorer, order) for order in orders]
-    if outcomes.has_winner:
-        scores = [one[[f"pr_{name}" for name in outcomes.classes]].to_numpy() for one in frames]
-        frame = frame.assign(**_changes(scorer, orders, scores))
-    for theirs in reverse:
-        for name, other in zip(outcomes.classes, outcomes.mirror, strict=True):
-            frame[f"pr_{name}"] = (
-                frame[f"pr_{name}"] + theirs[f"pr_{outcomes.classes[other]}"]
-            ) / 2
-        for name in ("imputed", "distance"):
-            frame[name] = np.maximum(frame[name], theirs[name])
-    return frame[[name for name in case_labels(run, directed=directed) if name in frame]]
+    order, columns = scorer.order(cases), dict[str, np.ndarray]()
+    scorer.stretches(cases.year)  # for all the years together, which is quicker
+    for rows in np.array_split(order, len(order) // _CASES_AT_ONCE + 1):
+        for name, values in _columns(scorer, cases[rows], directed=directed).items():
+            columns.setdefault(name, np.empty(len(order), values.dtype))[rows] = values
+    names = [name for name in case_labels(run, directed=directed) if name in columns]
+    return pd.DataFrame({name: columns[name] for name in names}, copy=False)
 
 
 def coalition_scores(

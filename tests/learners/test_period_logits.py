@@ -129,6 +129,33 @@ def test_a_grid_with_a_column_of_the_pair_equals_its_rows(learner):
     )
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    ("learner", "n_batches"),
+    [(PairLogit(**COLUMNS), 3), (Contest(**COLUMNS), 1), (Contest(pieces=3, **COLUMNS), 4)],
+)
+def test_a_batch_predicts_as_each_of_its_fits_does(learner, n_batches, n_classes):
+    """Whatever years each was fitted to, and for years in any order, within those and beyond."""
+    batches = {}
+    for seed, (first, lasts) in enumerate([(1900, 0), (1900, 0), (1910, 0), (1900, 12)]):
+        X, y = sample(seed)
+        y, late = y * (1 + (X[:, 0] > 0) * (n_classes - 2)), X[:, 5] >= first
+        ends = {"ended": X[late, 5].astype(int) + lasts} if learner.takes_end_years else {}
+        fit = clone(learner).fit(X[late], y[late], **ends)
+        batches.setdefault(fit.batch_key(), []).append(fit)
+    assert len(batches) == n_batches
+    rng, from_b = np.random.default_rng(0), np.array([0, 0, 1, 1, 0, 0], bool)
+    X = np.c_[rng.normal(size=(9000, 5)), rng.integers(1880, 1980, 9000)]
+    a = np.c_[X[:20, :2], np.zeros((20, 3)), np.full(20, 1955)]
+    grid = StateGrid(a, X[:15] * from_b, from_b, {4: X[:300, 4].reshape(20, 15)})
+    for first, *others in batches.values():
+        batch = first.batch(*others)
+        by_grid = batch.predict_grid(grid).reshape(-1, 300, n_classes)
+        for rows, found in (X, batch.predict_rows(X.copy("F"))), (grid.rows(), by_grid):
+            expected = [fit.predict_proba(rows) for fit in (first, *others)]
+            np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
 def test_a_contest_with_eras_finds_weights_that_change_and_scores_a_grid_as_rows():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=(20_000, 5)), rng.integers(1900, 1950, 20_000)]

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from doe_dask.data.study import COMPONENTS
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.model import full_answers
+from doe_dask.ensemble.model import Ensembles, by_row
 from doe_dask.ensemble.questions import as_scores
 from doe_dask.store.codec import unpack
 from doe_dask.store.draws import draws_by_year
@@ -41,7 +41,8 @@ def test_spread_is_that_of_the_full_fits_whether_or_not_a_pair_has_disputes(demo
             alone = replace(model, members=members)
             for draw in range(2):
                 pairs = world.pairs(a, b, np.full(len(a), draw))
-                yield as_scores(model.questions, full_answers(alone, load, pairs))[0]
+                answers = Ensembles(alone, load).answers(len(pairs), by_row(pairs))
+                yield as_scores(model.questions, answers)[0]
 
     directed, reverse = (np.array(list(by_ensemble_and_imputation(*s))) for s in ((a, b), (b, a)))
     held_out = np.isin(event_dyads(rows), model.dyads)

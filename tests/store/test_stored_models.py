@@ -20,6 +20,7 @@ from doe_dask.ensemble.year_scores import score_years
 from doe_dask.features.world import Pairs
 from doe_dask.learners.imported import Imported
 from doe_dask.learners.pair_logit import PairLogit
+from doe_dask.learners.period_logits import PeriodLogit
 from doe_dask.learners.registry import ALGORITHMS, learner_class
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store.codec import pack, unpack
@@ -94,7 +95,7 @@ def assert_refused(folder, cases):
 )
 def test_a_released_folder_refuses_an_edited_algorithm(frozen, monkeypatch, algorithm, name):
     kind = Imported if algorithm == "imported" else learner_class(algorithm)
-    edit(monkeypatch, kind, "_predict", flatter)
+    edit(monkeypatch, kind, "_basis" if issubclass(kind, PeriodLogit) else "_predict", flatter)
     assert_refused(frozen / name, frozen / name / "cases.csv")
 
 
@@ -136,9 +137,9 @@ def test_a_new_folder_has_probes_and_a_format_that_releases_without_them_refuse(
 
 def test_a_setting_added_later_leaves_older_folders_as_they_were(frozen, monkeypatch):
     """Even if the class's own default is the new way."""
-    declared, original = ALGORITHMS["pair_logit"], PairLogit._log_odds
+    declared, original = ALGORITHMS["pair_logit"], PairLogit._basis
     monkeypatch.setattr(PairLogit, "damping", 0.5, raising=False)
-    monkeypatch.setattr(PairLogit, "_log_odds", lambda self, X: self.damping * original(self, X))
+    monkeypatch.setattr(PairLogit, "_basis", lambda self, X: self.damping * original(self, X))
     assert_refused(frozen / "latest", frozen / "latest/cases.csv")
     added = {**declared.added, "damping": 1.0}
     monkeypatch.setitem(ALGORITHMS, "pair_logit", declared._replace(added=added))
