@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from doe_dask.ensemble.eras import plan_eras, plan_spans
+from doe_dask.ensemble.eras import plan_eras
 from doe_dask.ensemble.folds import count_repeats
 from doe_dask.ensemble.questions import is_dispute
 from doe_dask.job.schema import Job
@@ -45,7 +45,7 @@ def check_job(
     inputs = read_inputs(job, data, overrides)
     job, study, library = inputs.job, inputs.study, inputs.library
     eras = plan_eras(job, study)
-    spans = [span for era in eras for span in plan_spans(job, study, era)]
+    spans = [span for era in eras for span in costs.spans_of(job, study, library, era)]
     stages, classes = costs.scores_work(job, study, library), study.outcomes.classes
     counts = np.bincount(study.events["outcome"], minlength=len(classes))
     judged = library.candidates if study.outcomes.has_winner else {}

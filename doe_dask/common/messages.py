@@ -20,11 +20,9 @@ _STAGE_TITLES = {
     "fit the other job": "Cross-validating the other job",
     "contests": "Comparing the measures of power",
     "forecast": "Forecasting capabilities",
-    "store models": "Saving the ensemble",
     "draw": "Refitting for standard errors",
-    "score draws": "Predicting from each refit",
     "score": "Scoring every dyad-year",
-    "write Zarr": "Writing the scores",
+    "write Zarr": "Writing the scores",  # this and "check" are in older runs' records
     "write draws": "Writing the draws",
     "check": "Checking the scores' validity",
     "networks": "Training Williamson's networks",

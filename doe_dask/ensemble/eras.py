@@ -13,7 +13,9 @@ from doe_dask.forecast.history import HORIZONS, build_history
 from doe_dask.job.schema import Job
 
 LEAST_OF_EACH_CLASS = 5
-YEARS_A_SPAN = 5  # each draw leaves a file a span, and one a year would be too many
+# Each draw leaves a file a span, and one a year would be too many.
+_MOST_YEARS, _MOST_DYADS = 10, 40_000
+_FEW_DRAWS = 50
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,26 @@ def plan_eras(job: Job, study: Study) -> list[Era]:
     return eras
 
 
-def plan_spans(job: Job, study: Study, era: Era) -> list[Span]:
-    """The years that the era scores. Projected years keep the states of the data's last."""
-    counts, spans = study.panel.groupby("year").size(), dict[tuple[int, bool], dict[int, int]]()
-    end, length = int(counts.index[-1]), YEARS_A_SPAN if job.scoring.draws else 1
+def plan_spans(job: Job, study: Study, era: Era, *, is_quick: bool) -> list[Span]:
+    """
+    The years that the era scores. Projected years keep the states of the data's last.
+
+    With draws, the spans are of about one size, since a cluster waits for the largest. If the
+    draws are few and the model `is_quick` to score, larger spans are soon done and cost less.
+    """
+    counts, spans, draws = study.panel.groupby("year").size(), list[Span](), job.scoring.draws
+    end, most_years = int(counts.index[-1]), _MOST_YEARS if draws else 1
+    most_dyads = _MOST_DYADS * (3 if is_quick and draws <= _FEW_DRAWS else 1)
     for year in range(era.first_year, era.last_year + 1) if job.scoring.universe else ():
         if states := int(counts.get(min(year, end), 0)):
-            spans.setdefault((year // length, year > end), {})[year] = states * (states - 1)
-    return [
-        Span(era, tuple(dyads), sum(dyads.values()), projected)
-        for (_, projected), dyads in spans.items()
-    ]
+            span = Span(era, (year,), states * (states - 1), year > end)
+            if spans and (last := spans[-1]).projected == span.projected:
+                both = replace(span, years=(*last.years, year), dyads=last.dyads + span.dyads)
+                if len(both.years) <= most_years and both.dyads <= most_dyads:
+                    spans[-1] = both
+                    continue
+            spans.append(span)
+    return spans
 
 
 def split_after(era: Era, year: int) -> list[Era]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import Pairs, World
 
 MOST_FOLDS = 5  # for a half's weights, and to hold its pairs out
+_YEARS_AT_ONCE = 25  # more save calls to the fold fits, and take memory
 
 ReadDraw: TypeAlias = Callable[[], list[list[Floats]]]  # gives the `uncentred_years` of a span
 
@@ -56,7 +58,9 @@ def uncentred_years(draw: DrawModel, world: World, years: Sequence[int]) -> Iter
     """For each question, the log odds of its later answers to its first: (answers - 1, A, B)."""
     model, load = draw[0], draw[1].__getitem__
     complete = replace(world, gaps=np.zeros_like(world.gaps))
-    for cells, answers, held, of_folds in year_answers(model, load, complete, years):
+    together = (years[at : at + _YEARS_AT_ONCE] for at in range(0, len(years), _YEARS_AT_ONCE))
+    by_year = (year_answers(model, load, complete, some) for some in together)
+    for cells, answers, held, of_folds in chain.from_iterable(by_year):
         n = len(cells.rows)
         for answer, of_fold in zip(answers, of_folds, strict=True):
             answer[:, held] = of_fold

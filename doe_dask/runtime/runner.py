@@ -44,6 +44,7 @@ _Finished = queue.SimpleQueue[tuple[Future, Any]]
 # Long enough that the scheduler's few milliseconds for a batch do not count.
 LONGEST_BATCH_SECONDS = 2.0
 _SECONDS_A_THREAD = 0.012  # shorter batches than this for each thread would swamp the scheduler
+_SECONDS_A_BATCH = 0.002  # of the scheduler and the client
 
 
 class Call(NamedTuple):
@@ -69,7 +70,9 @@ def in_batches(calls: list[Call], threads: int) -> list[Batch]:
     pioneers = {call.kind: call.key for call in reversed(by_cost)}
     batches = [[call] for call in by_cost if pioneers[call.kind] == call.key]
     left = total = sum(call.cost for call in calls)
-    room, least = 0.0, min(_SECONDS_A_THREAD * threads, total / threads)
+    # At this length, handing out all the batches takes as long as working through one.
+    balanced = math.sqrt(_SECONDS_A_BATCH * total)
+    room, least = 0.0, min(_SECONDS_A_THREAD * threads, max(total / threads, balanced))
     for call in by_cost:
         if pioneers[call.kind] != call.key:
             if call.cost / 2 >= room:

@@ -4,7 +4,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -30,6 +30,11 @@ class Output(NamedTuple):
     failed: bool = False  # then it is not stored, since its cause may lie outside its key
 
 
+def work_digest(function: Callable[..., Any], args: tuple[Any, ...], code: tuple[str, ...]) -> str:
+    """A name for what the function makes of these arguments, with this software."""
+    return digest(args, source_digest(function, *classes_in(args)), code, numeric_libraries())
+
+
 @dataclass(frozen=True)
 class Task:
     """`function(store, *args)`, which is not run again while a result is stored under its key."""
@@ -43,8 +48,13 @@ class Task:
 
     @cached_property
     def key(self) -> str:
-        source = source_digest(self.function, *classes_in(self.args))
-        return digest(self.args, source, self.code, numeric_libraries())
+        return work_digest(self.function, self.args, self.code)
+
+    def given(self, name: str, *more: int | str) -> "Task":
+        """With more arguments. For hundreds of such tasks, what they share is digested once."""
+        task = replace(self, name=name, args=(*self.args, *more))
+        vars(task)["key"] = digest(self.key, more)
+        return task
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from math import isnan, prod
 from doe_dask.common.messages import Work
 from doe_dask.data.study import COMPONENTS, DyadColumn, Study
 from doe_dask.ensemble.candidates import Candidate, Library, baselines_of
-from doe_dask.ensemble.eras import Span, last_data_year, plan_eras, plan_spans
+from doe_dask.ensemble.eras import Era, Span, last_data_year, plan_eras, plan_spans
 from doe_dask.ensemble.questions import WINNER
 from doe_dask.ensemble.resampling import MOST_FOLDS
 from doe_dask.forecast.combination import refit_years
@@ -100,6 +100,10 @@ def is_quick_to_score(library: Library, study: Study) -> bool:
     return _cell_cost(library, study) < 5e-7
 
 
+def spans_of(job: Job, study: Study, library: Library, era: Era) -> list[Span]:
+    return plan_spans(job, study, era, is_quick=is_quick_to_score(library, study))
+
+
 def draw_costs(
     job: Job, study: Study, library: Library, spans: Sequence[Span]
 ) -> tuple[float, float]:
@@ -148,7 +152,7 @@ def together(parts: Sequence[Work]) -> Work:
 def scores_work(job: Job, study: Study, library: Library) -> list[Work]:
     """The stages of `doe run`."""
     eras, draws = plan_eras(job, study), job.scoring.draws
-    spans = [span for era in eras for span in plan_spans(job, study, era)]
+    spans = [span for era in eras for span in spans_of(job, study, library, era)]
     imputed = job.imputations + (job.scoring.imputations or job.imputations) + DIAGNOSTIC_DRAWS
     rows, dyads = [len(era.training) for era in eras], sum(span.dyads for span in spans)
     baselines = (list(baselines_of(m).values()) for m in range(job.imputations))
@@ -159,18 +163,15 @@ def scores_work(job: Job, study: Study, library: Library) -> list[Work]:
     if eras[-1].last_year > (end := last_data_year(study)):
         history = build_history(study)
         stages.append(forecasting_work(history, refit_years(history, end)))
-    stages.append(Work("store models", len(eras), 0.05 * len(eras)))
-    if spans:
-        fitting, predicting = draw_costs(job, study, library, spans)
-        is_quick, years = is_quick_to_score(library, study), sum(len(s.years) for s in spans)
-        stages += [
-            Work("draw", draws, draws * (fitting + predicting * (not is_quick))),
-            Work("score draws", draws * is_quick, draws * predicting),
-            Work("score", len(spans), sum(scoring_cost(job, study, library, s) for s in spans)),
-            Work("write Zarr", years, 8e-7 * dyads),
-            Work("write draws", draws, draws * DRAW_WRITING * dyads),
-        ]
-    stages += [Work("check", len(eras), 0.3 * len(eras)), REPORT]
+    draws *= bool(spans)
+    scoring = sum(scoring_cost(job, study, library, span) for span in spans) + 5e-7 * dyads
+    probed = len(eras) + (eras[-1].first_year <= end < eras[-1].last_year)
+    stages += [
+        Work("draw", draws, draws * sum(draw_costs(job, study, library, spans))),
+        Work("score", len(spans) + probed + len(eras), scoring + 0.35 * len(eras)),
+        Work("write draws", draws, draws * DRAW_WRITING * dyads),
+        REPORT,
+    ]
     return [work for work in stages if work.tasks]
 
 

@@ -21,7 +21,7 @@ from doe_dask.features.support import Support
 from doe_dask.features.terms import design_matrix
 from doe_dask.features.world import World
 from doe_dask.runtime.runner import Runner
-from doe_dask.runtime.tasks import Output, Task, fetch, share
+from doe_dask.runtime.tasks import Output, Result, Task, fetch, share
 from doe_dask.scores.probes import TOLERANCE, probe_keys
 from doe_dask.stages.costs import TASK_OVERHEAD, fit_cost
 from doe_dask.stages.session import Session
@@ -172,19 +172,21 @@ def _probe(store: Store, name: str, first_year: int, last_year: int) -> Output:
     return Output((keys, scores_at(scorer, keys)))
 
 
-def save_models(session: Session, models: Sequence[tuple[Era, Model]]) -> list[tuple[Era, str]]:
-    """Each era with the name that its model is stored under. Its probes are stored beside it."""
-    writer, code = session.writer, learners_code(session.library)
-    named = [(era, save_part(writer, model)) for era, model in models]
-    tasks = [
+def probing_tasks(session: Session, models: Sequence[tuple[Era, str]]) -> list[Task]:
+    """Each era comes with the name that its model is stored under."""
+    code = learners_code(session.library)
+    return [
         Task("the model's probes", _probe, (name, era.first_year, era.last_year), code=code)
-        for era, name in named
+        for era, name in models
     ]
-    done = session.runner.run("store models", tasks)
+
+
+def index_models(
+    writer: RunWriter, models: Sequence[tuple[Era, str]], probes: Sequence[Result]
+) -> None:
     index = [
         {"first_year": era.first_year, "last_year": era.last_year, "model": name}
-        | {"probes": save_part(writer, done[task.key].value)}
-        for (era, name), task in zip(named, tasks, strict=True)
+        | {"probes": save_part(writer, result.value)}
+        for (era, name), result in zip(models, probes, strict=True)
     ]
     writer.add({layout.MODEL_INDEX: json.dumps(index, indent=2).encode()})
-    return named

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,22 +22,24 @@ from doe_dask.ensemble.leaderboard import (
 )
 from doe_dask.ensemble.model import Model
 from doe_dask.ensemble.plans import EventSample, FittedPlan, Plan
-from doe_dask.runtime.tasks import Output, Task
-from doe_dask.stages.costs import checking_cost, scores_work
+from doe_dask.runtime.tasks import Output, Result, Task
+from doe_dask.stages.costs import checking_cost, scores_work, spans_of
 from doe_dask.stages.data_tables import data_tables
+from doe_dask.stages.drawing import keep_models, make_draws
 from doe_dask.stages.fitting import (
     Fitter,
     build_model,
     fetch_model,
     fetch_part,
     fit_plans,
+    index_models,
     learners_code,
-    save_models,
+    probing_tasks,
     save_part,
 )
 from doe_dask.stages.forecasting import project_world
-from doe_dask.stages.imputing import impute_worlds, imputer_diagnostics
-from doe_dask.stages.scoring import score_universe
+from doe_dask.stages.imputing import impute_for_scores
+from doe_dask.stages.scoring import finish_scores, scoring_tasks
 from doe_dask.stages.session import Inputs, Session
 from doe_dask.store.files import Store
 from doe_dask.store.layout import TableName
@@ -77,30 +80,38 @@ def _check(
     return Output((scores_at(scorer, events), what_ifs, effects(scorer, years, periods, seed)))
 
 
-def _checked_tables(
-    session: Session,
-    fitted: Sequence[tuple[Era, Model, list[FittedPlan]]],
-    checks: list[Check],
-    draws: dict[str, list[str]],
-) -> dict[str, pd.DataFrame]:
-    """The validity checks, and what each input does to the log odds."""
+def _checking_tasks(
+    session: Session, eras: Sequence[Era], models: Sequence[Model], draws: dict[str, list[str]]
+) -> list[Task]:
     job, study, tasks = session.job, session.study, []
-    rows = [scored_events(job, study, era) for era, _, _ in fitted]
-    periods = periods_of(fitted[0][0].first_year, fitted[-1][0].last_year)
-    for (era, model, _), events in zip(fitted, rows, strict=True):
-        keys = study.events[["year", "ccode_a", "ccode_b"]].to_numpy(np.int64)[events]
-        count, seed = -(-WHAT_IFS // len(fitted)), derive_seed(job.seed, "what-ifs", era.name)
+    periods = periods_of(eras[0].first_year, eras[-1].last_year)
+    events = study.events[["year", "ccode_a", "ccode_b"]].to_numpy(np.int64)
+    for era, model in zip(eras, models, strict=True):
+        keys = events[scored_events(job, study, era)]
+        count, seed = -(-WHAT_IFS // len(eras)), derive_seed(job.seed, "what-ifs", era.name)
         names = save_part(session.writer, model), draws.get(era.name, [])
         args = *names, keys, (era.first_year, era.last_year), count, seed, periods
         cost = checking_cost(job, session.library, len(keys), count)
         tasks.append(
             Task("the validity checks", _check, args, cost, code=learners_code(session.library))
         )
-    done = session.runner.run("check", tasks)
-    scores, what_ifs, by_model = zip(*(done[task.key].value for task in tasks), strict=True)
+    return tasks
+
+
+def _checked_tables(
+    session: Session,
+    eras: Sequence[Era],
+    by_era: Sequence[list[FittedPlan]],
+    results: Sequence[Result],
+    checks: list[Check],
+) -> dict[str, pd.DataFrame]:
+    """The validity checks, and what each input does to the log odds."""
+    job, study = session.job, session.study
+    rows = [scored_events(job, study, era) for era in eras]
+    scores, what_ifs, by_model = zip(*(result.value for result in results), strict=True)
     null = [
         null_predictions(ensembles, len(events), job.seen == "other_pairs")
-        for (_, _, ensembles), events in zip(fitted, rows, strict=True)
+        for ensembles, events in zip(by_era, rows, strict=True)
     ]
     at_events = np.concatenate(rows), np.concatenate(scores), np.concatenate(null)
     validity = validity_table(job, study, *at_events, what_ifs, checks)
@@ -114,12 +125,9 @@ def compute_scores(session: Session, then: Sequence[Work] = ()) -> None:
     """`then` is what else the command will do."""
     job, study, writer, runner = session.job, session.study, session.writer, session.runner
     runner.listener.work_planned([*scores_work(job, study, session.library), *then])
-    [training] = impute_worlds(job, runner, [study], "training", job.imputations)
-    [scoring] = impute_worlds(
-        job, runner, [study], "scoring", job.scoring.imputations or job.imputations
-    )
+    training, scoring, diagnostics = impute_for_scores(job, runner, study)
     tables = data_tables(study, training, scoring, session.library.terms["capability_ratio"])
-    tables[TableName.OVERIMPUTATION] = imputer_diagnostics(job, runner, study)
+    tables[TableName.OVERIMPUTATION] = diagnostics
 
     eras, fitter = (
         plan_eras(job, study),
@@ -142,7 +150,22 @@ def compute_scores(session: Session, then: Sequence[Work] = ()) -> None:
             for era, model in scored
             for part in split_after(era, end)
         ]
-    checks, draws = score_universe(session, save_models(session, scored), (world, scoring))
-    tables |= _checked_tables(session, list(zip(eras, models, by_era, strict=True)), checks, draws)
+    named = [(era, save_part(writer, model)) for era, model in scored]
+    spans = [
+        (span, name) for era, name in named for span in spans_of(job, study, session.library, era)
+    ]
+    draws = make_draws(session, spans, (world, scoring))
+
+    # The probes and the checks need only the models, so they share the stage with the scores.
+    groups = (
+        scoring_tasks(session, spans, draws),
+        probing_tasks(session, named),
+        _checking_tasks(session, eras, models, keep_models(session, draws, named)),
+    )
+    done = runner.run("score", chain(*groups))
+    scores, probes, checked = ([done[task.key] for task in group] for group in groups)
+    index_models(writer, named, probes)
+    checks = finish_scores(session, [span for span, _ in spans], scores, draws, models[0].questions)
+    tables |= _checked_tables(session, eras, by_era, checked, checks)
     for name, table in tables.items():
         writer.add_table(name, table)

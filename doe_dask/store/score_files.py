@@ -1,6 +1,7 @@
 """A year's scores as the bytes of Parquet files and Zarr chunks."""
 
 import io
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from isal import isal_zlib as zlib  # quicker than Python's own
+from isal import isal_zlib  # quicker than Python's own
 
 from doe_dask.common.arrays import Ints
 from doe_dask.store.columns import KEY_COLUMNS, ScoreColumn
@@ -16,15 +17,25 @@ from doe_dask.store.layout import SIMULATED_NOTICE, ZARR
 
 # Zarr 2 with zlib is what every reader knows, R's included.
 COMPRESSOR: Any = {"id": "zlib", "level": 1}
+_OPENING = 8  # bytes
 
 
 def compressed(chunk: np.ndarray) -> bytes:
-    """At ISA-L's levels 1 and 2, the bytes would now and then differ from one run to the next."""
-    return zlib.compress(chunk.data.cast("B"), 3)
+    """
+    A zlib stream, by ISA-L at its quick level 1.
+
+    With no history, that level starts by hashing an address in memory, so its output varies now
+    and then. So Python's zlib begins the stream, and ISA-L goes on with that as its history.
+    """
+    data, opening = chunk.data.cast("B"), zlib.compressobj(1)
+    rest = isal_zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=data[:_OPENING])
+    pieces = opening.compress(data[:_OPENING]), opening.flush(zlib.Z_SYNC_FLUSH)
+    checksum = isal_zlib.adler32(data).to_bytes(4, "big")
+    return b"".join([*pieces, rest.compress(data[_OPENING:]), rest.flush(), checksum])
 
 
 def decompressed(content: bytes, first_bytes: int = 0) -> bytes:
-    return zlib.decompressobj().decompress(content, first_bytes)
+    return isal_zlib.decompressobj().decompress(content, first_bytes)
 
 
 def parquet_bytes(
@@ -57,14 +68,14 @@ def _fill(column: ScoreColumn) -> Any:
 
 
 def zarr_chunks(
-    rows: pd.DataFrame, position: int, ccodes: Ints, columns: Sequence[ScoreColumn]
+    rows: Mapping[str, np.ndarray], position: int, ccodes: Ints, columns: Sequence[ScoreColumn]
 ) -> dict[str, bytes]:
     """One whole chunk a variable for the year at `position`, so that no two tasks share one."""
     i, j = (np.searchsorted(ccodes, rows[side]) for side in ("ccode_a", "ccode_b"))
     chunks, cells = {}, i * len(ccodes) + j
     for column in columns:
         grid = np.full(len(ccodes) ** 2, _fill(column), column.dtype)
-        grid[cells] = rows[column.name].to_numpy()
+        grid[cells] = rows[column.name]
         chunks[f"{ZARR}/{column.name}/{position}.0.0"] = compressed(grid)
     return chunks
 
