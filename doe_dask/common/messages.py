@@ -22,8 +22,8 @@ _STAGE_TITLES = {
     "forecast": "Forecasting capabilities",
     "draw": "Refitting for standard errors",
     "score": "Scoring every dyad-year",
-    "write Zarr": "Writing the scores",  # this and "check" are in older runs' records
-    "write draws": "Writing the draws",
+    "write Zarr": "Writing the scores",
+    "write draws": "Writing the draws",  # this and "check" are in older runs' records
     "check": "Checking the scores' validity",
     "networks": "Training Williamson's networks",
     "report": "Drawing the report",

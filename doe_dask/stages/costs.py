@@ -17,7 +17,7 @@ TASK_OVERHEAD = 0.003
 START = 10
 REPORT = Work("report", 1, 3)
 DIAGNOSTIC_DRAWS = 9
-DRAW_WRITING = 1.1e-7  # for each dyad-year
+ZARR_WRITING, DRAW_WRITING = 5e-7, 7e-8  # for each dyad-year
 _ROWS, _FEATURES = 1400, 13  # at which the learners' prices hold
 _SHARE_WITH_WEIGHT = 0.6
 _SHARE_WITH_GAPS = 0.2
@@ -164,12 +164,12 @@ def scores_work(job: Job, study: Study, library: Library) -> list[Work]:
         history = build_history(study)
         stages.append(forecasting_work(history, refit_years(history, end)))
     draws *= bool(spans)
-    scoring = sum(scoring_cost(job, study, library, span) for span in spans) + 5e-7 * dyads
+    scoring = sum(scoring_cost(job, study, library, span) for span in spans)
     probed = len(eras) + (eras[-1].first_year <= end < eras[-1].last_year)
     stages += [
         Work("draw", draws, draws * sum(draw_costs(job, study, library, spans))),
         Work("score", len(spans) + probed + len(eras), scoring + 0.35 * len(eras)),
-        Work("write draws", draws, draws * DRAW_WRITING * dyads),
+        Work("write Zarr", len(spans) + draws, (ZARR_WRITING + draws * DRAW_WRITING) * dyads),
         REPORT,
     ]
     return [work for work in stages if work.tasks]

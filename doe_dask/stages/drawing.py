@@ -23,7 +23,7 @@ from isal import isal_zlib
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.digest import derive_seed, digest, sha256
 from doe_dask.common.messages import RunError
-from doe_dask.data.study import Outcomes
+from doe_dask.data.study import Outcomes, Study
 from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.cases import Cases, DrawModel, who_wins
 from doe_dask.ensemble.eras import Era, Span
@@ -41,7 +41,7 @@ from doe_dask.stages.fitting import fetch_part, learner_path, learners_code, rea
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
 from doe_dask.store.codec import DamagedError, pack, unpack
-from doe_dask.store.draws import YEARS_A_CHUNK, draw_chunks, draws_metadata
+from doe_dask.store.draws import YEARS_A_CHUNK, draw_chunks
 from doe_dask.store.files import Store
 from doe_dask.store.strengths import rate_states
 
@@ -242,25 +242,19 @@ def _write(
     return Output(np.concatenate(strengths, dtype=np.float32) if strengths else None, files)
 
 
-def write_draws(
-    session: Session,
+def writing_tasks(
+    study: Study,
     draws: Draws,
     spans: Sequence[Span],
     shifts: Sequence[str],
     questions: tuple[Question, ...],
-) -> list[Floats]:
+) -> list[Task]:
     """
-    Gives each draw's strengths. `shifts` has, for each span, the path of its years' state codes
+    Each gives its draw's strengths. `shifts` has, for each span, the path of its years' state codes
     and centring shifts.
     """
-    study, ccodes = session.study, np.unique(session.study.panel["ccode"])
+    ccodes = np.unique(study.panel["ccode"])
     by_span = {span.years[0]: path for span, path in zip(spans, shifts, strict=True)}
     args = draws.folder, by_span, questions, (ccodes, study.outcomes)
     common = Task("writing a draw", _write, args, DRAW_WRITING * sum(span.dyads for span in spans))
-    tasks = [common.given(f"writing draw {n}", n, c) for n, c in enumerate(draws.contents, 1)]
-    done = session.runner.run("write draws", tasks)
-    for result in done.values():
-        session.writer.files |= result.files
-    years = np.concatenate([span.years for span in spans])
-    session.writer.add(draws_metadata(len(tasks), years, ccodes, study.outcomes, study.simulated))
-    return [done[task.key].value for task in tasks]
+    return [common.given(f"writing draw {n}", n, c) for n, c in enumerate(draws.contents, 1)]

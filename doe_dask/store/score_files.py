@@ -68,14 +68,14 @@ def _fill(column: ScoreColumn) -> Any:
 
 
 def zarr_chunks(
-    rows: Mapping[str, np.ndarray], position: int, ccodes: Ints, columns: Sequence[ScoreColumn]
+    rows: pd.DataFrame, position: int, ccodes: Ints, columns: Sequence[ScoreColumn]
 ) -> dict[str, bytes]:
     """One whole chunk a variable for the year at `position`, so that no two tasks share one."""
     i, j = (np.searchsorted(ccodes, rows[side]) for side in ("ccode_a", "ccode_b"))
     chunks, cells = {}, i * len(ccodes) + j
     for column in columns:
         grid = np.full(len(ccodes) ** 2, _fill(column), column.dtype)
-        grid[cells] = rows[column.name]
+        grid[cells] = rows[column.name].to_numpy()
         chunks[f"{ZARR}/{column.name}/{position}.0.0"] = compressed(grid)
     return chunks
 

@@ -17,7 +17,7 @@ def test_check_prints_json(doe):
     counts = json.loads(doe("check", "demo", "--json", "--set", "scoring.years=[1999,1999]").stdout)
     assert sum(counts["outcomes"].values()) == counts["disputes"]
     assert counts["disputes"] + sum(counts["left_out"].values()) == 900
-    assert (counts["candidates"], counts["tasks"]["score"]) == (5, 1)
+    assert (counts["candidates"], counts["tasks"]["write Zarr"]) == (5, 1 + 20)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_run_killed_among_its_draws_resumes(bench, finished, undisturbed, all_
         run_here(DRAWS, listener=Interrupting("score"))
     assert bench.computed()["draw"] == 2
     run_here(DRAWS)
-    assert set(bench.computed()) == {"write"}
+    assert set(bench.computed()) == {"chunk", "write"}
     assert_same_scores(finished, all_at_once)
 
 

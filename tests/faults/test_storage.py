@@ -127,17 +127,17 @@ def test_scores_deleted_during_the_run_are_noticed(bench, run_here, undisturbed)
                 (bench.out / "work/staged/scores/scores.zarr/pr_win_a/2.0.0").unlink()
 
     with pytest.raises(doe_dask.RunError, match="removed or changed during the run"):
-        run_here(listener=Deleting("score"))
+        run_here(listener=Deleting("write Zarr"))
     bench.computed()
     run_here()
-    assert bench.computed() == {"score": 1}
+    assert bench.computed() == {"chunk": 1}
     assert_same_scores(bench.out, undisturbed)
 
 
 @pytest.mark.parametrize(
     ("pattern", "harm", "redone"),
     [
-        ("scores.zarr/pr_win_a/2.0.0", Path.unlink, {"score": 1}),
+        ("scores.zarr/pr_win_a/2.0.0", Path.unlink, {"chunk": 1}),
         ("scores/directed/1993.parquet", Path.unlink, {"score": 1}),
         ("scores/undirected/1993.parquet", cut_short, {"score": 1}),
         ("scores/directed/1993.parquet", alter, {"score": 1}),
