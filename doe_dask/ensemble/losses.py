@@ -25,3 +25,12 @@ def row_losses(probabilities: Floats, y: Ints) -> Floats:
 
 def log_loss(probabilities: Floats, y: Ints, weights: Floats | None = None) -> Floats:
     return np.average(row_losses(probabilities, y), axis=-1, weights=weights)
+
+
+def calibration_bins(predicted: Floats, happened: Floats) -> Floats:
+    """Rows of (count, mean prediction, observed share), in ten bins of about equal count."""
+    edges = np.quantile(predicted, np.linspace(0, 1, 11)[1:-1])
+    _, bins, counts = np.unique(np.searchsorted(edges, predicted), False, True, True)
+    return np.c_[
+        counts, np.bincount(bins, predicted) / counts, np.bincount(bins, happened) / counts
+    ]

@@ -19,6 +19,7 @@ from doe_dask.forecast.trend import change, lagged, trailing
 
 USUAL_YEARS = 5
 HORIZONS = 10
+INTERVALS = (50, 80, 90)  # those of a forecast, in percent
 POPULATION = COMPONENTS.index("tpop")
 # A break is a year in which the median state moves by over 10%, and thrice as far as is usual.
 BREAK_SIZE, BREAK_RATIO, BREAK_STATES = np.log10(1.1), 3.0, 10

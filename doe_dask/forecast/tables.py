@@ -7,11 +7,10 @@ from doe_dask.common.arrays import Bools, Floats
 from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 from doe_dask.forecast.combination import AT_ZERO, Forecast, Record, combine
-from doe_dask.forecast.history import HORIZONS, History, Series, to_raw
+from doe_dask.forecast.history import HORIZONS, INTERVALS, History, Series, to_raw
 from doe_dask.forecast.members import MEMBERS, NAIVE
 
 BACKTEST_FROM = 1960
-INTERVALS = (50, 80, 90)
 _HORIZONS = np.arange(1, HORIZONS + 1)
 
 

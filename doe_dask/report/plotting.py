@@ -88,6 +88,8 @@ def _draw_subplot(
     for drawn, axis in ((axes.xaxis, x), (axes.yaxis, y)):
         drawn.set_ticks([at for at, _ in axis.ticks], [spell(text) for _, text in axis.ticks])
         drawn.set_label_text(spell(axis.label))
+        if not axis.label:
+            drawn.set_label_coords(0, 0)  # or every tick is measured, to place it
     if not x.ticks:
         axes.set_axis_off()
     earlier = set(key)

@@ -10,7 +10,7 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
 from doe_dask.ensemble.candidates import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.losses import TRIM, row_losses
+from doe_dask.ensemble.losses import TRIM, calibration_bins, row_losses
 from doe_dask.store.layout import TableName
 from doe_dask.validation.nested import Nested
 
@@ -40,15 +40,6 @@ def split_losses(probabilities: Floats, y: Ints, undecided: int) -> tuple[Floats
     stalls = probabilities[..., undecided]
     first = -np.log(np.maximum(np.where(y == undecided, stalls, 1 - stalls), TRIM))
     return first, row_losses(probabilities, y) - first
-
-
-def calibration_bins(predicted: Floats, happened: Floats) -> Floats:
-    """Rows of (count, mean prediction, observed share), in ten bins of about equal count."""
-    edges = np.quantile(predicted, np.linspace(0, 1, 11)[1:-1])
-    _, bins, counts = np.unique(np.searchsorted(edges, predicted), False, True, True)
-    return np.c_[
-        counts, np.bincount(bins, predicted) / counts, np.bincount(bins, happened) / counts
-    ]
 
 
 def _measures(predictions: dict[str, Floats], rows: Ints, study: Study) -> Iterator[dict[str, Any]]:

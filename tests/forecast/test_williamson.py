@@ -43,6 +43,13 @@ def test_observed_columns_are_the_reports_up_to_revisions(run):
         np.testing.assert_allclose(table[output], printed, atol=0.05 * np.ptp(printed))
 
 
+def test_the_page_opens_with_the_result_forward_in_time(run):
+    errors = run.table("williamson_baselines.csv").query("years > 50").set_index("model")
+    ratio = errors["rmse_median"]["direct"] / errors["rmse_median"]["no_change"]
+    page = run.store.read("report.html").decode()
+    assert f"direct approach has {ratio:.2f} times the error" in page
+
+
 def test_what_uses_later_escalation_is_marked(run):
     table = run.table("williamson_correlations.csv").query("table < 4")
     marked = set(table["model"][table["uses_later_information"]])

@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,8 @@ import pytest
 
 import doe_dask
 from doe_dask.data.study import COMPONENTS
+from doe_dask.report.blocks import Section
+from doe_dask.report.page import _page
 from tests.report.reader import ChromiumReader, FirefoxReader
 
 NAMES = ["<script>", "</script><img src=x onerror=alert(1)>", "=$x_{$ & 'co'", "中国", "E", "F"]
@@ -142,3 +145,15 @@ def reader(chromium):
 def each_reader(request):
     """Runs a test in both browsers. Only Chromium has `command`, `requests` and touch."""
     yield from _reading(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def show(projected_run, tmp_path):
+    """Has a reader open a page of some blocks."""
+
+    def show(reader, *blocks):
+        page = _page(projected_run, {"shown": Section("Shown", blocks)}, defaultdict(str))
+        (tmp_path / "page.html").write_bytes(page)
+        reader.follow((tmp_path / "page.html").as_uri())
+
+    return show

@@ -61,6 +61,11 @@ class Reader:
         self.browser.get(link)
         self.settle()
 
+    def unfold(self):
+        self.each("details", "element.open = true")
+        self.settle()
+        self.settle()  # what was unfolded is drawn a frame later
+
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
 

@@ -1,8 +1,18 @@
 """The page as a whole in a browser: on a phone, in the dark and on paper."""
 
+import io
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
+from pypdf import PdfReader
+from selenium.webdriver import ActionChains, Keys
+
+from doe_dask.report.blocks import Chart, Folded, tabulate
+from doe_dask.report.page import charts
+from doe_dask.report.plots import interval_plot
+from doe_dask.report.sections import SECTIONS
 
 pytestmark = pytest.mark.slow
 
@@ -16,18 +26,104 @@ pytestmark = pytest.mark.slow
         ("tested_run", {"evaluation", "importance", "screen"}),
     ],
 )
-def test_every_kind_of_section_fits_a_phone_and_loads_nothing(reader, request, name, sections):
+def test_every_kind_of_section_fits_a_phone(each_reader, request, name, sections):
+    reader = each_reader
     reader.use_screen(390, touch=True)
-    address = reader.open(request.getfixturevalue(name))
+    reader.open(request.getfixturevalue(name))
+    reader.unfold()
     assert set(reader.each("section", "element.id")) >= sections
-    assert reader.each("html", "element.scrollWidth") == [390]
+    assert reader.each("html", "element.scrollWidth - element.clientWidth") == [0]
+    assert set(reader.each(".scroll", "element.scrollWidth - element.clientWidth")) == {0}
+    assert reader.each(".stacked")
+    lost = "element.checkVisibility() == element.closest('table').checkVisibility()"
+    assert all(reader.each("td:not(:empty)", lost))
+    tops = "[...element.querySelectorAll('.name, .main')].map(cell => cell.offsetTop)"
+    assert all(len(row) > 1 and len(set(row)) == 1 for row in reader.each(".stacked tr", tops))
     assert set(reader.each(".plot", "element.firstChild.tagName")) == {"svg"}
     boxes = pd.DataFrame(reader.each(".plot text", "element.getBoundingClientRect()"))
     assert boxes["height"].min() >= 11
     assert boxes["left"].min() >= 0
     assert boxes["right"].max() <= 390
     assert not any("NaN" in path for path in reader.each(".plot path", "element.outerHTML"))
+
+
+def test_a_failed_row_is_marked_and_a_cell_that_moves_keeps_its_header(reader, show):
+    frame = pd.DataFrame({"check": ["One", "Two"], "bad": [False, True], "result": [0.1, 0.9]})
+    frame[list("abcdefgh")] = 123456.789
+    columns = {"check": ("Check", "")} | {key: (key, ".3f") for key in [*"abcdefgh", "result"]}
+    reader.use_screen(390)
+    show(reader, tabulate("Checks", frame, columns, main=["result"], failed="bad"))
+    rows = [row.text.splitlines() for row in reader.browser.find_elements("css selector", "tr")]
+    assert [row[0] for row in rows] == ["Check", "One", "Failed Two"]
+    assert rows[0] == ["Check", "result"]
+    before = "getComputedStyle(element, '::before').content"
+    assert reader.each("tbody tr:first-child td:last-child", before) == ["none"]
+    assert reader.each("tbody tr:first-child td:nth-child(9)", before) == ['"h: "']
+    reader.use_screen(1280)
+    reader.until(lambda: not reader.each(".stacked"))
+
+
+@pytest.mark.parametrize("name", ["demo_run", "awkward_run", "tested_run"])
+def test_every_chart_has_values_to_read_and_download(reader, request, name):
+    run = request.getfixturevalue(name)
+    address = reader.open(run)
+    reader.unfold()
+    drawn = reader.each(".plot-data", "element.parentElement.dataset.name")
+    built = {
+        chart.name: chart for chart in charts(filter(None, (f(run) for f in SECTIONS.values())))
+    }
+    assert drawn
+    for key in drawn:
+        values, prefix = built[key].figure.values, "simulated_" * run.manifest.simulated
+        saved = pd.read_csv(reader.download(f"{key}-csv", f"{prefix}doe_{key}.csv"))
+        numbers = values.select_dtypes("number")
+        np.testing.assert_allclose(saved[numbers.columns], numbers, rtol=1e-5)
+        assert len(reader.each(f"#{key}-values tbody tr", "1")) == len(values)
     assert reader.requests() == {address}
+
+
+def test_a_download_keeps_a_users_text_and_says_what_it_shows(each_reader, show):
+    names = ["=1+1", "-2", 'a "b", c', "<b>中国</b>"]
+    points = pd.DataFrame({"row": names, "series": "s", "value": -0.25, "low": -0.5, "high": 0.123})
+    plot = interval_plot(points, "Gain", "{:.0%}")
+    show(each_reader, Folded("More", [Chart("gain", "The gains", "Lines are ranges.", plot)]))
+    each_reader.unfold()
+    assert each_reader.each(".plot svg", "element.width.baseVal.value")[0] > 800
+    assert each_reader.each("#gain-values th") == ["Name", "Gain, %", "From, %", "To, %"]
+    shown = each_reader.table("gain-values").tolist()
+    assert shown == [[name, "-25", "-50", "12.30"] for name in names]
+    saved = pd.read_csv(each_reader.download("gain-csv", "doe_gain.csv"))
+    assert saved["Name"].tolist() == ["'=1+1", "'-2", *names[2:]]
+    assert saved["Gain, %"].tolist() == [-25] * 4
+    drawing = ElementTree.parse(each_reader.download("gain-svg", "doe_gain.svg"))
+    assert {"The gains", "Lines are ranges.", *names} <= set(drawing.getroot().itertext())
+
+
+def test_a_link_to_a_section_takes_the_keyboard_there(each_reader, demo_run):
+    each_reader.open(demo_run)
+    each_reader.find("nav a[href='#provenance']").send_keys(Keys.ENTER)
+    each_reader.settle()
+    assert each_reader.browser.switch_to.active_element == each_reader.find("#provenance h2")
+    ActionChains(each_reader.browser).send_keys(Keys.TAB).perform()
+    assert each_reader.each("#provenance :focus", "element.tagName") == ["SUMMARY"]
+
+
+def test_print_is_short_and_the_same_from_a_phone(each_reader, demo_run):
+    def pages():
+        pdf = PdfReader(io.BytesIO(each_reader.printed()))
+        return ["".join(page.extract_text().split()) for page in pdf.pages]
+
+    each_reader.open(demo_run)
+    wide = pages()
+    assert len(wide) <= 8
+    assert "Thefirsttenrows" in "".join(wide)
+    assert "matplotlib" not in "".join(wide)  # folded, among the software
+    each_reader.use_screen(390)
+    each_reader.settle()
+    assert pages() == wide
+    assert max(each_reader.each(".plot svg", "element.width.baseVal.value")) < 390
+    each_reader.each("#provenance details", "element.open = true")
+    assert "matplotlib" in "".join(pages())
 
 
 @pytest.mark.parametrize("theme", ["chosen", "forced", "high contrast"])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.data.contests import what_would_add
+from doe_dask.ensemble.losses import calibration_bins
 from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
 from doe_dask.report.plots import (
     CALIBRATION_NOTE,
@@ -31,7 +32,6 @@ from doe_dask.report.reading import (
 from doe_dask.store import layout
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.validation.measures import calibration_bins
 
 MOST_POINTS = 5000
 # Where each of three classes is certain: left, top and right.

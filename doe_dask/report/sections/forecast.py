@@ -8,24 +8,16 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Floats
-from doe_dask.forecast.tables import INTERVALS
+from doe_dask.forecast.history import INTERVALS
 from doe_dask.report.blocks import Block, Caution, Chart, Finding, Section, StateCharts, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, band, joined, number_axis, year_axis
 from doe_dask.report.reading import state_choices, state_names, variable_label
+from doe_dask.scores.names import COW_MULTIPLE, UNITS
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 SHOWN_YEARS = 35
-_UNIT = 1000  # COW gives every component in thousands
-_UNITS = {
-    "milper": "people",
-    "milex": "current US dollars",
-    "irst": "tons",
-    "pec": "tons of coal equivalent",
-    "tpop": "people",
-    "upop": "people",
-}
-_LAST_YEAR_IN_POUNDS = 1913
+_FIRST_YEAR_IN_DOLLARS = 1914
 _OPACITIES = (0.5, 0.28, 0.13)  # of the INTERVALS
 _ENDS = [f"{width}% {end}" for width in INTERVALS for end in ("from", "to")]
 _BANDS = (
@@ -67,18 +59,16 @@ class Forecasts:
         return state_names(self.states)
 
     def _title(self, component: str) -> str:
-        unit = _UNITS[component]
-        if component == "milex" and self.origin <= _LAST_YEAR_IN_POUNDS:
-            unit = "current British pounds"
-        elif component == "milex" and self.origin - SHOWN_YEARS <= _LAST_YEAR_IN_POUNDS:
-            unit += f", but pounds to {_LAST_YEAR_IN_POUNDS}"
-        return f"{variable_label(component)} ({unit})"
+        unit = UNITS[component]
+        if self.origin - SHOWN_YEARS >= _FIRST_YEAR_IN_DOLLARS:
+            unit = unit.split(" (")[0]  # which speaks of earlier years
+        return f"{variable_label(component)}, in {unit}"
 
     def _subplot(self, title: str, past: Floats, ahead: Floats) -> Subplot:
         """`past` has a value a year up to the origin, and `ahead` a row of quantiles a year."""
         before, after = np.arange(1 - len(past), 1), np.arange(1, len(ahead) + 1)
         before, after = self.origin + before, self.origin + after
-        y = number_axis(np.r_[0, _UNIT, past, ahead.ravel()], text=_amount)
+        y = number_axis(np.r_[0, COW_MULTIPLE, past, ahead.ravel()], text=_amount)
         marks = [
             Mark("rule", [self.origin] * 2, [0, y.high], size=0.4),
             Mark("rule", before, past, 1, "Data"),
@@ -99,13 +89,19 @@ class Forecasts:
         rows = self.table[self.table["ccode"] == ccode].sort_values("year")
         quantiles, guessed = rows[_QUANTILES].to_numpy(), rows["never_observed"].to_numpy()
         subplots, lines = [], list[tuple[object, ...]]()
-        for component in _UNITS:
+        for component in UNITS:
             chosen = rows["component"].to_numpy() == component
-            title = self._title(component) + ", guessed" * bool(guessed[chosen].any())
-            past, ahead = observed[component].to_numpy() * _UNIT, quantiles[chosen] * _UNIT
+            title = self._title(component) + " (guessed)" * bool(guessed[chosen].any())
+            past, ahead = (
+                observed[component].to_numpy() * COW_MULTIPLE,
+                quantiles[chosen] * COW_MULTIPLE,
+            )
             subplots.append(self._subplot(title, past, ahead))
             known, later = ~np.isnan(past), enumerate(ahead, self.origin + 1)
-            lines += [(title, *pair) for pair in zip(years[known], past[known], strict=True)]
+            blanks = [np.nan] * len(_QUANTILES)
+            lines += [
+                (title, *pair, *blanks) for pair in zip(years[known], past[known], strict=True)
+            ]
             lines += [(title, year, np.nan, *numbers) for year, numbers in later]
         values = pd.DataFrame(
             lines, columns=["Capability", "Year", "Data", "Median forecast", *_ENDS]

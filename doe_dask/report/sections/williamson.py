@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from doe_dask.report.blocks import Block, Caution, Chart, Section, tabulate
+from doe_dask.report.blocks import Block, Caution, Chart, Finding, Section, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, joined, number_axis
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
@@ -12,27 +12,32 @@ _TITLES = {  # by Williamson's numbers
     2: "The change components",
     3: "The net change",
     4: "Trials 3 and 4",
-    6: "Test cases of the direct approach",
-    7: "Test cases of trial 4",
 }
 _OUTPUTS = {
-    "dl_pr": "Change in log personnel (dl_pr)",
-    "dm_pr": "Slope change times 1,000 (dm_pr)",
-    "r_pr": "Residual times 10 (r_pr)",
-    "s_pr": "Long-term shift times 10 (s_pr)",
-    "net_pr": "Net change (net_pr)",
+    "dl_pr": "Log change",
+    "dm_pr": "Slope change",
+    "r_pr": "Residual",
+    "s_pr": "Long-term shift",
+    "net_pr": "Net change",
 }
+_SCALES = {"dm_pr": " times 1,000", "r_pr": " times 10", "s_pr": " times 10"}
+_MODELS = {"direct": "Direct", "no_change": "No change"}
+_NETWORKS = ("direct", "trial 4")
+_INPUTS = (
+    "The inputs are dir_1 for the direct approach, cap for capabilities, cus_1 and cus_2 for the "
+    "USA's conflicts, and ext_1 and ext_2 for the major powers' armies and disputes."
+)
 _CORRELATIONS = {
-    **{name: (name.capitalize(), "") for name in ("model", "inputs", "output", "cases")},
+    **{name: (name.capitalize(), "") for name in ("model", "output", "cases", "inputs")},
     **{name: (name.capitalize(), ".2f") for name in ("reported", "median", "min", "max")},
     "last_value": ("Last value", ".2f"),
     "no_change": ("No change", ".2f"),
 }
 _CASES = {
-    "output": ("Output", ""),
-    "year": ("Reference year", ".0f"),
-    "observed": ("Observed", ".2f"),
-    **{f"projected_{k}": (f"Projected, {k}", ".2f") for k in ("median", "min", "max")},
+    "output": "Output",
+    "year": "Year",
+    "observed": "Observed",
+    **{f"projected_{k}": f"Projected, {k}" for k in ("median", "min", "max")},
 }
 _BASELINES = {
     "scheme": ("Test years", ""),
@@ -43,7 +48,8 @@ _BASELINES = {
 
 
 def _scatter(number: int, title: str, cases: pd.DataFrame) -> Chart:
-    subplots = []
+    labels = {code: f"{name}{_SCALES.get(code, '')} ({code})" for code, name in _OUTPUTS.items()}
+    cases, subplots = cases.assign(output=cases["output"].map(labels)), []
     for output, rows in cases.groupby("output", sort=False):
         observed, spans = rows["observed"], rows[["projected_min", "projected_max"]].to_numpy()
         ends = [observed.min(), observed.max()]
@@ -54,43 +60,83 @@ def _scatter(number: int, title: str, cases: pd.DataFrame) -> Chart:
             Mark("dots", rows["projected_median"], observed, 0),
         ]
         x, y = number_axis([*ends, *spans.ravel()], "Projected"), number_axis(ends, "Observed")
-        subplots.append(Subplot(x, y, marks, _OUTPUTS[str(output)]))
+        subplots.append(Subplot(x, y, marks, str(output)))
     note = (
         "Points are medians over the seeds, and lines their range. Compare Figure "
-        f"{number} of Williamson (1996)."
+        f"{number} of Williamson (1996), and the values with its Table {5 + number}."
     )
-    plot = Plot(subplots, columns=min(2, len(subplots)), height=2.4)
+    values = cases[list(_CASES)].rename(columns=_CASES)
+    plot = Plot(subplots, columns=min(2, len(subplots)), height=2.4, values=values)
     return Chart(f"williamson_{number}", title, note, plot)
 
 
-def _table(number: int, rows: pd.DataFrame) -> Block:
-    of_cases, note = number >= 6, f"Compare Table {number} of Williamson (1996)."
-    columns = _CASES if of_cases else _CORRELATIONS
-    return tabulate(_TITLES[number], rows, columns, note, folded=of_cases)
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(model=table["model"].replace(_MODELS).str.capitalize())
+
+
+def _table(number: int, correlations: pd.DataFrame) -> Block:
+    rows = _named(correlations[correlations["table"] == number])
+    rows["model"] += rows["uses_later_information"].map({True: "*", False: ""})
+    rows["output"] = rows["output"].map(_OUTPUTS)
+    note = f"Compare Table {number} of Williamson (1996)."
+    name, main = ["model", "output"], ["reported", "median"]
+    return tabulate(_TITLES[number], rows, _CORRELATIONS, note, name=name, main=main)
+
+
+def forward_finding(baselines: pd.DataFrame) -> Finding:
+    """Only the rolling forecasts are made without sight of later years."""
+    rolling = baselines[baselines["scheme"].str.startswith("rolling")].set_index("model")
+    errors = rolling["rmse_median"]
+    direct, trial = ratios = errors[list(_NETWORKS)] / errors["no_change"]
+    text = (
+        "Forecasting the USA's military personnel from earlier years alone, the direct approach "
+        f"has {direct:.2f} times the error of assuming no change, and trial 4 {trial:.2f} times."
+    )
+    if (ratios >= 1).all():
+        return Finding(text, "failed", "No better than no change")
+    if (rolling.loc[list(_NETWORKS), "rmse_max"] < errors["no_change"]).all():
+        return Finding(f"{text} Every seed did better.", "passed", "Better than no change")
+    return Finding(text, "unclear", "Mixed")
+
+
+def reproduction_finding(correlations: pd.DataFrame) -> Finding:
+    """The report gives its best trial, so the best seed is set against it."""
+    [row] = correlations.query("table == 1 and cases == 'test'").to_dict("records")
+    text = (
+        f"Williamson gives the direct approach a correlation of {row['reported']:.2f} on its test "
+        f"years. Here the best seed has {row['max']:.2f}, and the median is {row['median']:.2f}."
+    )
+    if round(row["max"], 2) >= row["reported"]:
+        return Finding(text, "passed", "Reached")
+    return Finding(text, "failed", "Not reached")
 
 
 def section(run: Run) -> Section | None:
     if not run.has_table(TableName.WILLIAMSON_CORRELATIONS):
         return None
     correlations = run.table(TableName.WILLIAMSON_CORRELATIONS)
-    correlations["model"] += correlations["uses_later_information"].map({True: "*", False: ""})
+    baselines = run.table(TableName.WILLIAMSON_BASELINES)
     cases = dict(list(run.table(TableName.WILLIAMSON_TEST_CASES).groupby("table")))
     blocks: list[Block] = [
+        forward_finding(baselines),
+        reproduction_finding(correlations),
         "Next year's change in the USA's military personnel, by the networks of Williamson (1996). "
         f"Correlations of projected with observed are given over "
         f"{run.job.williamson.seeds} seeds, beside the report's best trial. 'Last "
         "value' repeats the output's value of the year before. 'No change' is the value that the "
-        "output takes if personnel stays as it is.",
-        Caution("* These use ext_1, which knows how a dispute later escalated."),
-        *(_table(number, correlations[correlations["table"] == number]) for number in (1, 2, 3, 4)),
-        _scatter(1, "Projected and observed, by the direct approach", cases[6]),
-        _scatter(2, "Projected and observed, in trial 4", cases[7]),
+        f"output takes if personnel stays as it is. {_INPUTS}",
         tabulate(
             "Against naive forecasts",
-            run.table(TableName.WILLIAMSON_BASELINES),
+            _named(baselines),
             _BASELINES,
-            "The change in log personnel. Rolling forecasts learn from earlier years alone.",
+            "The change in log personnel. Rolling forecasts learn from earlier years alone. "
+            "RMSE is the root mean squared error; lower is better.",
+            name=["scheme", "model"],
+            main=["rmse_median"],
         ),
-        *(_table(number, cases[number]) for number in (6, 7)),
+        Caution("Models marked * use ext_1, which knows how a dispute later escalated."),
+        *(_table(number, correlations) for number in (1, 2, 3, 4)),
+        _scatter(1, "Projected and observed, by the direct approach", cases[6]),
+        _scatter(2, "Projected and observed, in trial 4", cases[7]),
     ]
     return Section("Williamson (1996)", blocks)
