@@ -24,8 +24,8 @@ BETWEEN = {
 }
 
 
-def personnel(run, ccode):
-    return run.table("forecast.csv").query(f"ccode == {ccode} and component == 'milper'")
+def steel(run, ccode):
+    return run.table("forecast.csv").query(f"ccode == {ccode} and component == 'irst'")
 
 
 def assert_bands_match(picture, swatches, place, rows):
@@ -58,7 +58,7 @@ def assert_page_bands_match(reader, run):
 
     x, y = scale(0), scale(1)
     assert_bands_match(
-        reader.screen(), dict(swatches), lambda *at: (x(at[0]), y(at[1])), personnel(run, 2)
+        reader.screen(), dict(swatches), lambda *at: (x(at[0]), y(at[1])), steel(run, 2)
     )
 
 
@@ -85,7 +85,7 @@ def test_the_legend_of_a_saved_fan_chart_has_them_too(projected_run):
         for text, handle in zip(legend.texts, legend.legend_handles, strict=True)
     }
     place = figure.axes[0].transData.transform
-    assert_bands_match(picture, swatches, lambda *at: place(at), personnel(projected_run, 2))
+    assert_bands_match(picture, swatches, lambda *at: place(at), steel(projected_run, 2))
     assert any("bands are intervals" in text.get_text() for text in figure.texts)
 
 

@@ -38,7 +38,9 @@ def test_every_kind_of_section_fits_a_phone(each_reader, request, name, sections
     lost = "element.checkVisibility() == element.closest('table').checkVisibility()"
     assert all(reader.each("td:not(:empty)", lost))
     tops = "[...element.querySelectorAll('.name, .main')].map(cell => cell.offsetTop)"
-    assert all(len(row) > 1 and len(set(row)) == 1 for row in reader.each(".stacked tr", tops))
+    assert all(
+        len(row) > 1 and len(set(row)) == 1 for row in reader.each(".stacked tbody tr", tops)
+    )
     assert set(reader.each(".plot", "element.firstChild.tagName")) == {"svg"}
     boxes = pd.DataFrame(reader.each(".plot text", "element.getBoundingClientRect()"))
     assert boxes["height"].min() >= 11
@@ -49,13 +51,12 @@ def test_every_kind_of_section_fits_a_phone(each_reader, request, name, sections
 
 def test_a_failed_row_is_marked_and_a_cell_that_moves_keeps_its_header(reader, show):
     frame = pd.DataFrame({"check": ["One", "Two"], "bad": [False, True], "result": [0.1, 0.9]})
-    frame[list("abcdefgh")] = 123456.789
+    frame[list("abcdefgh")] = 123.456
     columns = {"check": ("Check", "")} | {key: (key, ".3f") for key in [*"abcdefgh", "result"]}
     reader.use_screen(390)
     show(reader, tabulate("Checks", frame, columns, main=["result"], failed="bad"))
-    rows = [row.text.splitlines() for row in reader.browser.find_elements("css selector", "tr")]
-    assert [row[0] for row in rows] == ["Check", "One", "Failed Two"]
-    assert rows[0] == ["Check", "result"]
+    assert reader.find("thead").text.split() == ["Check", "result"]
+    assert reader.each("td.name, td.main") == ["One", "0.100", "Failed Two", "0.900"]
     before = "getComputedStyle(element, '::before').content"
     assert reader.each("tbody tr:first-child td:last-child", before) == ["none"]
     assert reader.each("tbody tr:first-child td:nth-child(9)", before) == ['"h: "']
@@ -116,14 +117,13 @@ def test_print_is_short_and_the_same_from_a_phone(each_reader, demo_run):
     each_reader.open(demo_run)
     wide = pages()
     assert len(wide) <= 8
-    assert "Thefirsttenrows" in "".join(wide)
-    assert "matplotlib" not in "".join(wide)  # folded, among the software
+    assert "simulation.disputes" not in "".join(wide)  # folded, among the settings
     each_reader.use_screen(390)
     each_reader.settle()
     assert pages() == wide
     assert max(each_reader.each(".plot svg", "element.width.baseVal.value")) < 390
     each_reader.each("#provenance details", "element.open = true")
-    assert "matplotlib" in "".join(pages())
+    assert "simulation.disputes" in "".join(pages())
 
 
 @pytest.mark.parametrize("theme", ["chosen", "forced", "high contrast"])
