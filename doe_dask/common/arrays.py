@@ -12,7 +12,9 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 def among(values: Ints, ordered: Ints) -> Bools:
     """`np.isin` for a sorted list, which on small arrays is many times as fast."""
-    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values)
+    if not len(ordered):
+        return np.zeros(np.shape(values), bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def by_class(*shape: int, dtype: Any = float) -> Floats:

@@ -248,9 +248,9 @@ class CaseScorer:
 
     def _blocks(self, cases: Cases) -> Iterator[tuple[Ints, Pairs]]:
         """Some cases, and their inputs: once if complete, and otherwise once an imputation."""
-        incomplete = cases.imputed(self.world)
+        incomplete, by_year = cases.imputed(self.world), np.argsort(cases.year, kind="stable")
         for group, count in (~incomplete, 1), (incomplete, len(self.world.draws)):
-            every, step = np.flatnonzero(group), max(_PAIRS_AT_ONCE // count, 1)
+            every, step = by_year[group[by_year]], max(_PAIRS_AT_ONCE // count, 1)
             for rows in (every[start : start + step] for start in range(0, len(every), step)):
                 yield rows, cases[rows].pairs(self.world, count)
 

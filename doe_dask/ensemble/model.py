@@ -1,8 +1,8 @@
 """The fitted ensembles, and which of their members may score which pair of states."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,8 +21,9 @@ from doe_dask.learners.base import Batch, Learner
 ALL_EVENTS = -1  # in place of a fold: the fit that lacks none
 
 LoadLearner: TypeAlias = Callable[[str], Learner]
-# Given a feature set's terms, what predicts some rows with any batch that was fitted to them.
-Predictor: TypeAlias = Callable[[tuple[Term, ...]], Callable[[Batch], Floats]]
+# Given a feature set's terms, what predicts some rows with any batch that was fitted to them. It
+# gives one piece of the rows after another, each of shape (fits, rows, classes).
+Predictor: TypeAlias = Callable[[tuple[Term, ...]], Callable[[Batch], Iterable[Floats]]]
 
 
 @dataclass(frozen=True)
@@ -126,10 +127,14 @@ def _valid(probabilities: Floats) -> Floats:
         raise RunError(f"the fitted ensemble cannot score these dyads: {error}") from error
 
 
-def by_row(pairs: Pairs) -> Callable[..., Callable[[Batch], Floats]]:
+def _in_pieces(X: Floats, batch: Batch) -> Iterator[Floats]:
+    return map(batch.predict_rows, np.array_split(X, len(X) // batch.at_once + 1))
+
+
+def by_row(pairs: Pairs) -> Callable[..., Callable[[Batch], Iterable[Floats]]]:
     """A `Predictor` of these pairs, or of a slice of them, which builds each matrix once."""
     matrix = cache(lambda terms: design_matrix(terms, pairs, "F"))
-    return lambda terms, at=slice(None): lambda batch: batch.predict_rows(matrix(terms)[at])
+    return lambda terms, at=slice(None): partial(_in_pieces, matrix(terms)[at])
 
 
 class _Weighted(NamedTuple):
@@ -177,10 +182,12 @@ class Ensembles:
         for features, batches in self._full_fits.items():
             predict = predictor(self.model.terms[features])
             for batch, member, ensembles, weights in batches:
-                asking = self._questions[member.stage]
-                found = _answered(member, asking, predict(batch), batch.first)
-                for k in range(found.shape[-1]):
-                    answers[member.stage][ensembles, :, k] += weights.dot(found[..., k])
+                asking, total, end = self._questions[member.stage], answers[member.stage], 0
+                for piece in predict(batch):
+                    found = _answered(member, asking, piece, batch.first)
+                    at = slice(end, end := end + piece.shape[1])
+                    for k in range(found.shape[-1]):
+                        total[ensembles, at, k] += weights.dot(found[..., k])
         return [_valid(probabilities) for probabilities in answers.values()]
 
     def _load_fold(self, imputation: int, fold: int) -> list[tuple[Member, Learner]]:

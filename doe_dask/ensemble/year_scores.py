@@ -80,7 +80,7 @@ class YearCells:
         sides = sides[:, sides.min(axis=0) >= 0]
         return np.unique(self.position[:, sides, sides[::-1]])
 
-    def predictor(self, terms: Sequence[Term]) -> Callable[[Batch], Floats]:
+    def predictor(self, terms: Sequence[Term]) -> Callable[[Batch], Iterator[Floats]]:
         return YearDesign(terms, self).predict
 
     @cached_property
@@ -134,20 +134,21 @@ class YearDesign:
         grids = [replace(grid, a=grid.a + added) for grid in self.grids]
         return grids, *self._as_rows(np.flatnonzero(unusual))
 
-    def predict(self, batch: Batch) -> Floats:
-        """Shape (the batch's fits, cells, their classes)."""
+    def predict(self, batch: Batch) -> Iterator[Floats]:
+        """The cells in pieces, each of shape (the batch's fits, cells, their classes)."""
         whole = batch.first.takes_pair_columns or not len(self.of_pair)
         grids, as_rows, matrix = self._with_pair_columns if whole else self._at_usual_values
-        blocks = (batch.predict_grid(grid) for grid in grids)
-        n_cells, n_classes = len(self.cells.pairs), len(batch.first.classes_)
-        probabilities, start = by_class(batch.count, n_cells, n_classes), 0
-        for block in (block.reshape(batch.count, -1, n_classes) for block in blocks):
-            if block.shape[1] == n_cells and not len(as_rows):
-                return block
-            probabilities[:, start : (start := start + block.shape[1])] = block
-        if len(as_rows):
-            probabilities[:, as_rows] = batch.predict_rows(matrix)
-        return probabilities
+        of_rows, start, first = batch.predict_rows(matrix) if len(as_rows) else np.empty(0), 0, 0
+        for grid in grids:
+            piece = batch.predict_grid(grid)
+            piece = piece.reshape(len(piece), -1, piece.shape[-1])
+            if (last := int(np.searchsorted(as_rows, start + piece.shape[1]))) > first:
+                piece = piece.copy()
+                piece[:, as_rows[first:last] - start] = of_rows[:, first:last]
+            start, first = start + piece.shape[1], last
+            yield piece
+        if first < len(as_rows):
+            yield of_rows[:, first:]
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,7 @@ class Pairs:
         """A state variable on its raw scale, where an imputed value below zero counts as none."""
         scales = self.world.scales
         raw = scales.states[scales.names.index(variable)].invert(self.value(variable, side))
-        return np.maximum(raw, 0.0)
+        return raw.clip(0.0, np.inf)
 
     def total(self, variable: str) -> Floats:
         j = self.world.scales.names.index(variable)

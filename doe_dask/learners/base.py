@@ -162,8 +162,10 @@ class Learner(ClassifierMixin, BaseEstimator):
 class Batch:
     """Fits that predict together, one after another on the first axis. The plain way has one."""
 
+    at_once = 10**9  # the most rows or cells that a call should be given
+
     def __init__(self, first: Learner) -> None:
-        self.first, self.count = first, 1
+        self.first = first
 
     def predict_rows(self, X: Floats) -> Floats:
         """`X` may lie in memory by row or by column."""

@@ -53,9 +53,8 @@ class Contest(PeriodLogit):
         basis = X[:, :, None]
         if self.pieces > 1:
             # With the rows last in memory: NumPy is slow along so short an axis as pieces.
-            edges = self.edges_[..., None]
-            basis = np.maximum(np.ascontiguousarray(X.T)[:, None], edges[:, :-1])
-            basis = np.minimum(basis, edges[:, 1:], out=basis).transpose(2, 0, 1)
+            columns, edges = np.ascontiguousarray(X.T)[:, None], self.edges_[..., None]
+            basis = columns.clip(edges[:, :-1], edges[:, 1:]).transpose(2, 0, 1)
         if self.eras > 1:
             year = self._year(X)
             nearness = np.column_stack([np.interp(year, self.knots_, e) for e in np.eye(self.eras)])

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from copy import copy
 from functools import lru_cache
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -13,7 +14,6 @@ from doe_dask.learners.base import Batch, Learner, StateGrid, require
 
 _NEGLIGIBLE = 1e-4  # the variance of a wiggle in the year's effect, in any one year
 _INTERCEPT_SD = 3.0
-_ROWS_AT_ONCE = 4000  # so that they stay in the processor's cache
 
 # A grid's basis: the first columns for A's states and for B's, which a cell adds up; and then the
 # positions of those that no side has alone, with their values of shape (columns, A, B).
@@ -100,10 +100,7 @@ class PeriodLogit(Learner):
         return self.year_effects_.take(year - self.first_year_ + 1, axis=0, mode="clip")
 
     def _predict(self, X: Floats) -> Floats:
-        blocks = (
-            X[start : start + _ROWS_AT_ONCE] for start in range(0, len(X) or 1, _ROWS_AT_ONCE)
-        )
-        return probabilities_of(np.concatenate([*map(self._log_odds, blocks)]))
+        return probabilities_of(self._log_odds(X))
 
     def _predict_grid(self, grid: StateGrid) -> Floats:
         return self.batch().predict_grid(grid)[0]
@@ -131,6 +128,7 @@ class LogitBatch(Batch):
     """Fits that share a basis, so that one product with all their slopes gives their log odds."""
 
     first: PeriodLogit
+    at_once = 8000  # so that they stay in the processor's cache
 
     def __init__(self, *fits: PeriodLogit) -> None:
         super().__init__(fits[0])
@@ -143,23 +141,18 @@ class LogitBatch(Batch):
         self.intercepts = np.vstack([fit._intercepts(years).T for fit in fits])
 
     def _position(self, X: Floats) -> Ints:
-        return np.minimum(np.maximum(self.first._year(X) - self.start, 0), len(self.refits) - 1)
+        return (self.first._year(X) - self.start).clip(0, len(self.refits) - 1)
 
     def _probabilities(self, log_odds: Floats) -> Floats:
         by_fit = log_odds.reshape(self.count, len(log_odds) // self.count, log_odds.shape[1])
         return probabilities_of(by_fit.transpose(0, 2, 1))
 
     def predict_rows(self, X: Floats) -> Floats:
-        """Quickest if near years lie together, since each refit takes a pass over a block."""
-        year = self._position(X)
+        """Quickest in the order of the years, since each run of one refit takes a product."""
+        year, basis = self._position(X), self.first._basis(X).T
         log_odds, refits = self.intercepts.take(year, axis=1), self.refits[year]
-        for start in range(0, len(X), _ROWS_AT_ONCE):
-            at = slice(start, start + _ROWS_AT_ONCE)
-            basis, block = self.first._basis(X[at]).T, log_odds[:, at]
-            low, high = refits[at].min(), refits[at].max()
-            for refit in range(low, high + 1):
-                serves = True if low == high else refits[at] == refit
-                np.add(block, self.slopes[refit] @ basis, out=block, where=serves)
+        for start, end in pairwise([*np.flatnonzero(np.diff(refits, prepend=-1)), len(X)]):
+            log_odds[:, start:end] += self.slopes[refits[start]] @ basis[:, start:end]
         return self._probabilities(log_odds)
 
     def predict_grid(self, grid: StateGrid) -> Floats:
@@ -206,7 +199,7 @@ def probabilities_of(log_odds: Floats) -> Floats:
     remaining: Floats | float = 1.0
     for k in range(log_odds.shape[-1]):
         stays, odds = probabilities[..., k], probabilities[..., k + 1]
-        np.exp(np.minimum(log_odds[..., k], 300, out=odds), out=odds)
+        np.exp(log_odds[..., k].clip(-np.inf, 300, out=odds), out=odds)
         np.divide(remaining, 1 + odds, out=stays)
         remaining = np.multiply(stays, odds, out=odds)
     return probabilities

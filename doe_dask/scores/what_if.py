@@ -19,7 +19,7 @@ from doe_dask.store.columns import IF_DECIDED
 from doe_dask.store.draws import draws_held, how_to_get_draws
 from doe_dask.store.run import Run
 
-_CASES_AT_ONCE = 20_000
+_CASES_AT_ONCE = 10_000  # each has a value for every draw, in several arrays
 _ADDED = {
     IF_DECIDED.name: IF_DECIDED.label,
     "se_win_a_if_decided": "Standard error of pr_win_a_if_decided, from the draws",
