@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -43,8 +43,9 @@ class YearCells:
         self.rows = np.flatnonzero(world.year == year)
         n, n_draws = len(self.rows), len(world.draws)
         incomplete = world.incomplete(self.rows)
-        state_gap = incomplete[:, None] | incomplete
-        dyad_gap = world.dyad_gaps(self.rows.repeat(n), np.tile(self.rows, n)).reshape(n, n)
+        state_gap, dyad_gap = incomplete[:, None] | incomplete, np.zeros((n, n), bool)
+        if world.dyad_columns:
+            dyad_gap = world.dyad_gaps(self.rows.repeat(n), np.tile(self.rows, n)).reshape(n, n)
         self.imputed = state_gap | dyad_gap
         self.blocks = _blocks(np.flatnonzero(~incomplete), np.flatnonzero(incomplete), n_draws)
 
@@ -57,14 +58,14 @@ class YearCells:
             for a, b in self.blocks
         ]
         self.n_in_blocks = sum(len(cell[0]) for cell in cells)
-        i, j = np.nonzero((dyad_gap | dyad_gap.T) & ~state_gap)
+        i, j = np.divmod(np.flatnonzero((dyad_gap | dyad_gap.T) & ~state_gap), n)
         cells += [(i, j, np.full_like(i, draw)) for draw in range(1, n_draws)]
         i, j, draws = (np.concatenate(part) for part in zip(*cells, strict=True))
         self.pairs = world.pairs(self.rows[i], self.rows[j], draws)
 
-        position = np.full((n_draws, n, n), -1)
+        self.position = position = np.full((n_draws, n, n), -1)
         position.ravel()[(draws * n + i) * n + j] = np.arange(len(draws))
-        self.position = np.where(position < 0, position[0], position)
+        np.copyto(position[1:], position[0], where=position[1:] < 0)
         self.ccode = world.ccode[self.rows]
 
     def reverse(self) -> Ints:
@@ -78,36 +79,37 @@ class YearCells:
         state[self.ccode] = np.arange(len(self.ccode))
         sides = state[np.array(np.divmod(dyads, CODE_LIMIT))]
         sides = sides[:, sides.min(axis=0) >= 0]
-        return np.unique(self.position[:, sides, sides[::-1]])
+        held = np.zeros(len(self.pairs), bool)
+        held[self.position[:, sides, sides[::-1]]] = True
+        return np.flatnonzero(held)
 
-    def predictor(self, terms: Sequence[Term]) -> Callable[[Batch], Iterator[Floats]]:
-        return YearDesign(terms, self).predict
-
-    @cached_property
-    def side_pairs(self) -> Pairs:
-        """The blocks' sides in turn. A state against itself is enough for one side's columns."""
-        sides = [side for block in self.blocks for side in block]
-        rows = self.rows[np.concatenate([side.states for side in sides])]
-        return self.world.pairs(rows, rows, np.concatenate([side.draws for side in sides]))
+    def over_imputations(self, values: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance, from shape (columns, cells) to (states, states, columns)."""
+        position = self.position.reshape(len(self.position), -1)
+        mean, varied = values.take(position[0], axis=1), np.flatnonzero(position[0] != position[-1])
+        variance, by_imputation = np.zeros_like(mean), values.take(position[:, varied], axis=1)
+        mean[:, varied], variance[:, varied] = by_imputation.mean(axis=1), by_imputation.var(axis=1)
+        return mean.T.reshape(*self.imputed.shape, -1), variance.T.reshape(*self.imputed.shape, -1)
 
 
 class YearDesign:
     """
     One feature set on a year's cells. A learner that cannot take columns of the pair in a grid gets
     them at their usual values, as contiguity mostly has; cells that have others are scored as rows.
+    `of_states` has the columns of each state against itself, by imputation and state.
     """
 
-    def __init__(self, terms: Sequence[Term], cells: YearCells) -> None:
+    def __init__(self, terms: Sequence[Term], cells: YearCells, of_states: Floats) -> None:
         self.terms, self.cells = terms, cells
         sides = np.array([term.side for term in terms] or [""])
         self.of_pair = np.flatnonzero(sides == "pair").tolist()
         self.pair_columns = design_matrix([terms[j] for j in self.of_pair], cells.pairs)
         from_a, from_b = (sides != "b") & (sides != "pair"), sides == "b"
-        ends = np.cumsum([len(side.states) for block in cells.blocks for side in block])
-        by_side = np.split(design_matrix(terms, cells.side_pairs), ends[:-1])
         self.grids = [
-            StateGrid(a * from_a, b * from_b, from_b)
-            for a, b in zip(by_side[::2], by_side[1::2], strict=True)
+            StateGrid(
+                of_states[a.draws, a.states] * from_a, of_states[b.draws, b.states] * from_b, from_b
+            )
+            for a, b in cells.blocks
         ]
 
     def _as_rows(self, cells: Ints) -> tuple[Ints, Floats]:
@@ -196,15 +198,37 @@ def year_answers(
     pairs = Pairs(world, *map(np.concatenate, zip(*fields, strict=True)))
     answers = [by_class(model.n_ensembles, len(pairs), q.n_answers) for q in model.questions]
     ensembles.hold_out(pairs, dyad_ids(world.ccode[pairs.a], world.ccode[pairs.b]), answers)
-    for cells, at, end in zip(every, held, np.cumsum([len(at) for at in held]), strict=True):
-        full = ensembles.answers(len(cells.pairs), cells.predictor)
-        yield cells, full, at, [answer[:, end - len(at) : end] for answer in answers]
+
+    rows, n_draws = np.concatenate([cells.rows for cells in every]), len(world.draws)
+    each = np.tile(rows, n_draws)
+    states = world.pairs(each, each, np.arange(n_draws).repeat(len(rows)))
+    ends = np.cumsum([len(cells.rows) for cells in every])
+
+    @cache
+    def of_states(terms: tuple[Term, ...]) -> list[Floats]:
+        return np.split(design_matrix(terms, states).reshape(n_draws, len(rows), -1), ends, axis=1)
+
+    def predictor(k: int, terms: tuple[Term, ...]) -> Callable[[Batch], Iterator[Floats]]:
+        return YearDesign(terms, every[k], of_states(terms)[k]).predict
+
+    for k, end in enumerate(np.cumsum([len(at) for at in held])):
+        full = ensembles.answers(len(every[k].pairs), partial(predictor, k))
+        yield every[k], full, held[k], [answer[:, end - len(held[k]) : end] for answer in answers]
 
 
-def _variance(scores: Floats, cells: YearCells) -> Floats:
-    """Over ensembles and scoring imputations, from shape (classes, ensembles, cells) to a grid."""
-    within, means = (v.take(cells.position, axis=1) for v in (scores.var(1), scores.mean(1)))
-    return np.moveaxis(within.mean(axis=1) + means.var(axis=1), 0, -1)
+def _variances(scores: Floats, cells: YearCells, mirror: list[int]) -> Iterator[Floats]:
+    """
+    Over ensembles and scoring imputations, directed and then undirected, from shape (classes,
+    ensembles, cells) to a grid.
+    """
+    mean, reverse = scores.mean(axis=1), cells.reverse()
+    strays = scores - mean[:, None]
+    for directed in True, False:
+        if not directed:
+            mean, strays = (v + v[mirror].take(reverse, axis=-1) for v in (mean, strays))
+        within = np.einsum("kec,kec->kc", strays, strays) / strays.shape[1]
+        total = cells.over_imputations(within)[0] + cells.over_imputations(mean)[1]
+        yield total if directed else total / 4
 
 
 def score_years(
@@ -225,9 +249,8 @@ def _score_year(
     means = [answer.mean(axis=0) for answer in answers]
     for mean, answer in zip(means, of_folds, strict=True):
         mean[held] = answer.mean(axis=0)
-    means = [np.moveaxis(m.T.take(cells.position, axis=1).mean(axis=1), 0, -1) for m in means]
-    mean = as_scores(model.questions, means)
-    both_orders = (scores + scores.take(cells.reverse(), axis=2)[mirror]) / 2
+    mean = as_scores(model.questions, [cells.over_imputations(m.T)[0] for m in means])
+    one_order, both_orders = _variances(scores, cells, mirror)
 
     # A complete dyad has one score an ensemble, however many scoring imputations repeat it.
     distinct = model.n_ensembles * np.where(cells.imputed, len(cells.position), 1)[..., None]
@@ -238,12 +261,12 @@ def _score_year(
     assert model.support
     distance = model.support.distances(world, cells.rows, dyad_ids(ccode[:, None], ccode))
     imputed = cells.imputed & (not world.projected)
-    spread = np.sqrt(_variance(scores, cells) * correction)
+    spread = np.sqrt(one_order * correction)
     directed = YearScores(ccode, mean, spread, distance, imputed, world.projected)
     undirected = YearScores(
         ccode,
         (mean + mean.transpose(1, 0, 2)[..., mirror]) / 2,
-        np.sqrt(_variance(both_orders, cells) * either_order),
+        np.sqrt(both_orders * either_order),
         np.maximum(distance, distance.T),
         imputed | imputed.T,
         world.projected,
