@@ -242,9 +242,9 @@ class CaseScorer:
 
     def order(self, cases: Cases) -> Ints:
         """The quickest in which to score them: the like together, and then by year and pair."""
-        held = among(dyad_ids(*cases.ccodes.T), self.model.dyads)
-        kind = 2 * held + cases.alone().imputed(self.world)
-        return np.argsort(((kind * CODE_LIMIT + cases.year) << 32) + dyad_ids(*cases.ccodes.T))
+        dyads = dyad_ids(*cases.ccodes.T)
+        kind = 2 * among(dyads, self.model.dyads) + cases.gaps(self.world).any(axis=(1, 2))
+        return np.argsort((kind * CODE_LIMIT + cases.year) * CODE_LIMIT**2 + dyads)
 
     def _blocks(self, cases: Cases) -> Iterator[tuple[Ints, Pairs]]:
         """Some cases, and their inputs: once if complete, and otherwise once an imputation."""
@@ -297,7 +297,7 @@ class CaseScorer:
         return self.score(cases, drawn=False).probabilities
 
     def drawn_log_odds(self, cases: Cases) -> Floats:
-        """Shape (draws, cases), without the model's own scores."""
+        """The `drawn` of `score` alone."""
         log_odds = np.empty((len(self.draws()), len(cases.year)))
         for rows, pairs in self._blocks(cases):
             size = len(rows)
@@ -341,9 +341,10 @@ class CaseScorer:
         for order in orders:
             found = self.score(order) if isinstance(order, Cases) else order
             win_a, win_b = chances(found.probabilities, self.model.outcomes)
-            against = np.ones((1 + len(found.drawn), len(win_a)))
+            against = np.ones((1 + len(found.drawn), len(win_a)))  # what multiplies B's odds
             if len(found.drawn):
-                np.exp(stretch * (_of_mean_chance(found.drawn) - found.drawn), out=against[1:])
+                strays = stretch * (_of_mean_chance(found.drawn) - found.drawn)
+                np.exp(strays.clip(-300, 300), out=against[1:])
             initiators.append(win_a / (win_a + win_b * against))
             decided.append(win_a + win_b)
         if len(orders) == 1:
