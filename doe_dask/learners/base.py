@@ -135,7 +135,7 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def batch_key(self) -> Hashable:
         """Fits to the same columns and classes may share a `batch` if they have the same key."""
-        return id(self)
+        return object()
 
     def batch(self, *others: Self) -> "Batch":
         return Batch(self)
