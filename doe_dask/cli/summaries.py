@@ -8,12 +8,17 @@ import pandas as pd
 
 from doe_dask.common.messages import counted, stage_title
 from doe_dask.data.contests import what_would_add
-from doe_dask.ensemble.questions import is_dispute
 from doe_dask.scores.descriptions import wrap
 from doe_dask.scores.names import variable_name, with_code
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
-from doe_dask.store.strengths import EXPLAINED, strength_notice
+from doe_dask.validation.verdicts import (
+    importance_of,
+    library_warnings,
+    model_warnings,
+    skill_warnings,
+    verdicts,
+)
 
 if TYPE_CHECKING:
     from doe_dask.api.explaining import Explanation
@@ -44,8 +49,10 @@ def _some(items: Sequence[Any], most: int = 8) -> str:
 def _covariate(row: dict[str, Any]) -> list[str]:
     """A row of `Study.coverage`, in words."""
     years = f", {row['first_year']} to {row['last_year']}" if row["last_year"] else ""
+    years += f", then frozen to {row['carried_to']}" if row["carried_to"] else ""
     values = _some(row["levels"]) or f"{row['minimum']:g} to {row['maximum']:g}"
     lists = {
+        "rows left out": row["left_out"],
         "codes that the capabilities lack": row["unmatched_codes"],
         "long gaps, which are imputed": row["long_gaps"],
     }
@@ -66,21 +73,6 @@ def _repeats(count: int) -> list[str]:
     return [said] if count else []
 
 
-def _library_notes(not_monotone: list[str], singling: list[str]) -> list[str]:
-    notes = []
-    if not_monotone:
-        notes.append(
-            f"Not monotone: with {_some(not_monotone, 4)}, more power "
-            "can lower a state's chance of being the winner. That cannot happen in `latest`."
-        )
-    if singling:
-        notes.append(
-            f"State records: {_some(singling, 4)} can learn one state's record, so its later "
-            "disputes with others can reach its chances of stalemate. `latest` has no such model."
-        )
-    return notes
-
-
 def check_summary(check: dict[str, Any]) -> str:
     outcomes = ", ".join(f"{name} {count:,}" for name, count in check["outcomes"].items())
     steps = (f"{stage_title(stage)}: {counted(n, 'task')}" for stage, n in check["tasks"].items())
@@ -98,7 +90,7 @@ def check_summary(check: dict[str, Any]) -> str:
         *_listed("Notes:", check["notes"]),
         "Directed dyad-years: {:,}, from {} to {}".format(check["dyad_years"], *check["years"]),
         f"Candidates: {check['candidates']}",
-        *_library_notes(check["not_monotone"], check["singling_out_states"]),
+        *library_warnings(check["not_monotone"], check["singling_out_states"]),
         *_listed("Steps:", steps),
         f"Estimated time: {_duration(check['estimated_cpu_seconds'])}",
         f"Estimated memory: {check['estimated_worker_bytes'] / 1e9:.1f} GB a worker",
@@ -122,29 +114,10 @@ def _summary(run: Run, failures: str, body: list[str]) -> str:
     return "\n".join(lines)
 
 
-_CHECKS = {
-    "prl_at_training_events": "{value:6.3f}  PRL of the scores at {cases:,} events",
-    "wrong_way_share": "{value:6.1%}  of {cases:,} what-ifs go the wrong way",
-    "dwarf_favourite_share": "{value:6.1%}  of initiators with a hundredth of their target's "
-    "CINC are the favourite",
-}
-
-
-def _validity(run: Run, members: pd.DataFrame) -> list[str]:
-    checks = {row["check"]: row for row in run.table(TableName.VALIDITY).to_dict("records")}
-    weighty, outcomes = members[members["weight"] > 0], run.manifest.outcomes
-    unruly = weighty.loc[~weighty["monotone"].astype(bool), "candidate"]
-    singling = weighty.loc[weighty["singles_out_states"].astype(bool), "candidate"]
-    return [
-        run.manifest.hold_out_notice,
-        *_listed("Validity:", (_CHECKS[k].format(**checks[k]) for k in _CHECKS if k in checks)),
-        *([strength_notice(run)] if EXPLAINED in checks else []),
-        *_repeats(int(checks.get("repeated_events", {}).get("value", 0))),
-        *_library_notes(
-            list(unruly) * outcomes.has_winner,
-            list(singling) * (is_dispute(outcomes) and run.job.seen != "past"),
-        ),
-    ]
+def _validity(run: Run) -> list[str]:
+    words = {True: "Passed. ", False: "FAILED. ", None: ""}
+    checks = (f"{words[v.passed]}{v.claim}.\n    {v.evidence}" for v in verdicts(run))
+    return [run.manifest.hold_out_notice, *_listed("Validity:", checks), *model_warnings(run)]
 
 
 def run_summary(run: Run) -> str:
@@ -167,18 +140,13 @@ def run_summary(run: Run) -> str:
     ]
     if run.job.past_only:
         body.append("These are the figures of the last refit; tables/weights.csv has them all.")
-    body += _validity(run, members)
+    body += _validity(run)
     if run.job.scoring.universe:
         draws = f", with {run.job.scoring.draws} draws" if run.job.scoring.draws else ""
         body.append(
             f"Scores cover {run.years[0]} to {run.years[-1]}{draws}. Their id is {run.scores_id}."
         )
-    if prl["super_learner_corrected"] <= 0:
-        body.append(
-            "NO SKILL: the ensemble does not beat the null model, which gives every pair the same "
-            "chances. Do not rely on these scores. More events, as from more years, may help."
-        )
-    return _summary(run, TableName.FAILURES, body)
+    return _summary(run, TableName.FAILURES, body + skill_warnings(run))
 
 
 def _contests(run: Run) -> list[str]:
@@ -212,16 +180,24 @@ def evaluation_summary(run: Run) -> str:
             else []
         ),
         *_contests(run),
+        *skill_warnings(run),
     ]
     return _summary(run, TableName.EVALUATION_FAILURES, body)
 
 
 def importance_summary(run: Run) -> str:
-    table = run.table(TableName.IMPORTANCE)[["variable", "side", "loss_increase", "se"]]
-    note = (
-        "The rise in nested log loss without the variable; standard errors are clustered by dyad."
-    )
-    return _summary(run, TableName.IMPORTANCE_FAILURES, [text_table(table, digits=4), "", note])
+    table, baseline = importance_of(run)
+    shown = table[["variable", "side", "loss_increase", "se", "increase_low", "increase_high"]]
+    clear = table.loc[table["increase_low"] > 0, "variable"].astype(str).unique()
+    body = [
+        text_table(shown, digits=4),
+        "",
+        "The rise in nested log loss without the variable. The intervals are 95% for all the rows",
+        "together, and are clustered by dyad.",
+        baseline,
+        f"A clear rise: {', '.join(clear)}." if len(clear) else "No variable shows a clear rise.",
+    ]
+    return _summary(run, TableName.IMPORTANCE_FAILURES, body)
 
 
 def screen_summary(run: Run) -> str:

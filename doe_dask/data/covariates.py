@@ -34,14 +34,17 @@ class Coverage:
     unit: str
     rows: int
     rows_matched: int  # those whose states are in the capabilities, in the row's own year
-    unmatched_codes: tuple[int, ...]
+    unmatched_codes: tuple[int, ...]  # of COW's states that the capabilities lack
     first_year: int | None  # lag applied; None in a static table
-    last_year: int | None
+    last_year: int | None  # of the source
     share_missing: float  # of the state-years or directed dyad-years in the years in use
     minimum: float  # NaN for categories
     maximum: float
     levels: tuple[str, ...]
     long_gaps: tuple[str, ...]  # such as "Russia (365) 1922-1991", the longest first
+    carried_to: int | None  # the last year in use, if the values of `last_year` serve until then
+    rows_left_out: int  # of those not matched, the ones that name no state of COW's, or no year
+    left_out: tuple[str, ...]  # their numbers by cause, with the codes
 
 
 @dataclass(frozen=True)
@@ -152,15 +155,19 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
                     f"use. Check the unit, the keys and the codes of {place}."
                     + "".join(f" {note}" for note in units.notes)
                 )
-            if spec.carry_forward and 0 < column.last_year < in_use["year"].max():
-                notes.append(
-                    f"{place}: {variable.name} keeps its values of {column.last_year} from then on."
-                )
+            # The allies' column runs on with each year's capabilities, but its pacts do not.
+            last = units.years[1] if spec.ready_made == "allies" else column.last_year
+            end = int(in_use["year"].max())
+            carried_to = end if spec.carry_forward and 0 < last < end else None
+            if carried_to and last == column.last_year:
+                notes.append(f"{place}: {variable.name} keeps its values of {last} from then on.")
             matches = units.rows, units.rows_matched, units.unmatched_codes
             dated = not is_static(spec)
-            years = column.first_year if dated else None, column.last_year if dated else None
+            years = column.first_year if dated else None, last if dated else None
             values = found.share_missing, found.minimum, found.maximum, variable.levels
-            row = *matches, *years, *values, long_gaps(in_use, found.lacking, labels)
+            causes = tuple(f"{count:,} where {cause}" for cause, count in units.left_out.items())
+            gaps, lost = long_gaps(in_use, found.lacking, labels), sum(units.left_out.values())
+            row = *matches, *years, *values, gaps, carried_to, lost, causes
             coverage.append(Coverage(variable.name, key, spec.unit, *row))
     report = pd.DataFrame(map(asdict, coverage), columns=list(Coverage.__annotations__))
     return replace(
@@ -168,7 +175,7 @@ def add_covariates(study: Study, job: Job, tables: Iterator[tuple[str, Table]]) 
         panel=pd.concat([panel, pd.DataFrame(joined, index=panel.index)], axis=1),
         country_covariates=tuple(variables),
         dyad_covariates=tuple(dyadic),
-        coverage=report.astype({"first_year": "Int64", "last_year": "Int64"}),
+        coverage=report.astype(dict.fromkeys(["first_year", "last_year", "carried_to"], "Int64")),
         notes=tuple(notes),
     )
 

@@ -34,6 +34,7 @@ class TableUnits:
     rows: int
     rows_matched: int
     unmatched_codes: tuple[int, ...]
+    left_out: dict[str, int]  # rows that name no state or no year, by cause
     notes: list[str]
 
 
@@ -109,7 +110,7 @@ def lay_out(
         a, b, year, pair = a[order], b[order], year[order], order % len(last)
         values, withheld = [by_key[pair] for by_key in values], withheld[pair]
     counts = len(table) + sum(keyed.left_out.values()), rows_matched
-    return TableUnits(a, b, year, values, withheld, years, *counts, unmatched, notes)
+    return TableUnits(a, b, year, values, withheld, years, *counts, unmatched, left_out, notes)
 
 
 def _count_rows(rows: Ints) -> int:

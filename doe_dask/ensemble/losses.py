@@ -34,3 +34,18 @@ def calibration_bins(predicted: Floats, happened: Floats) -> Floats:
     return np.c_[
         counts, np.bincount(bins, predicted) / counts, np.bincount(bins, happened) / counts
     ]
+
+
+def clustered_se(values: Floats, clusters: Ints) -> float:
+    """The standard error of the mean, where values in one cluster may be correlated."""
+    _, cluster = np.unique(clusters, return_inverse=True)
+    sums = np.bincount(cluster, values - values.mean())
+    if len(sums) < 2:
+        return float("nan")
+    return float(np.sqrt(len(sums) / (len(sums) - 1) * (sums**2).sum()) / len(values))
+
+
+def reduction_in_loss(losses: Floats, null: Floats, clusters: Ints) -> tuple[float, float]:
+    """The PRL and, by the delta method for a ratio of means, its standard error."""
+    ratio = losses.mean() / null.mean()
+    return float(1 - ratio), clustered_se(losses - ratio * null, clusters) / float(null.mean())

@@ -10,7 +10,7 @@ from doe_dask.common.arrays import Ints
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
-from doe_dask.scores.names import variable_name
+from doe_dask.scores.names import model_names, variable_name, with_code
 from doe_dask.store import layout
 from doe_dask.store.columns import shown_classes
 from doe_dask.store.layout import TableName
@@ -18,16 +18,6 @@ from doe_dask.store.run import Run
 from doe_dask.store.score_files import parquet_frame
 
 _DISPUTE_LABELS = {"win_a": "Initiator wins", "stalemate": "Stalemate", "win_b": "Target wins"}
-_MODEL_LABELS = {
-    "super_learner": "Super learner",
-    "super_learner_corrected": "Super learner, bias-corrected",
-    "null_model": "Null model",
-    "year_only": "Year only",
-    "capability_ratio": "Capability ratio",
-    "recent_shares": "Recent class shares",
-    "best_candidate": "Best single candidate",
-    "other_job": "The other job",
-}
 PAPER = "Carroll and Kenkel (2016)"  # the working paper, whose numbering the captions cite
 SCHEMES = {"random": "Random folds", "dyad": "Folds by dyad", "forward": "Forward in time"}
 
@@ -36,8 +26,9 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def model_label(name: str) -> str:
-    return _MODEL_LABELS.get(name, name)
+def coded_names(run: Run) -> dict[str, str]:
+    """Each model's plain name, with the one that the run's tables have for it."""
+    return {code: with_code(plain, code) for code, plain in model_names(run.job).items()}
 
 
 def variable_label(name: str) -> str:
@@ -52,6 +43,11 @@ def class_labels(run: Run) -> dict[str, str]:
 
 def events_noun(run: Run) -> str:
     return "events" if run.job.events or run.manifest.outcomes != DISPUTE_OUTCOMES else "disputes"
+
+
+def models_events(run: Run) -> bool:
+    """A folder may hold only forecasts of capabilities, or Williamson's networks."""
+    return bool(set(run.manifest.parts) - {"forecast", "williamson"})
 
 
 def has_scores(run: Run) -> bool:
@@ -96,6 +92,7 @@ def spells(years: Iterable[int]) -> list[Ints]:
 def failure_blocks(run: Run, name: str) -> list[Block]:
     if not run.has_table(name) or (failures := run.table(name)).empty:
         return []
+    failures["candidate"] = failures["candidate"].replace(coded_names(run))
     columns = {"candidate": ("Candidate", ""), "fits": ("Fits", ",.0f"), "error": ("Error", "")}
     return [
         Caution("Some fits failed. A candidate has no weight in an ensemble in which it failed."),

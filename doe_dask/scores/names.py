@@ -43,7 +43,7 @@ _COVARIATES = {
     "vdem.polyarchy": "V-Dem's electoral democracy index",
     "world_bank.wb_gdppc": "The World Bank's GDP a head",
 }
-_MODELS = {
+MODELS = {
     "super_learner": "Super learner",
     "super_learner_corrected": "Super learner, bias-corrected",
     "null_model": "Null model",
@@ -127,6 +127,6 @@ def model_names(job: Job) -> dict[str, str]:
         for name, features in declared.expanded(group).items():
             inputs = _FEATURES.get(features, f"the inputs '{features}'")
             names[name] = f"{algorithm} on {inputs}{shape_in_words(declared)}"
-    names |= _MODELS
+    names |= MODELS
     uses = Counter(names.values())
     return {name: f"{text}: {name}" if uses[text] > 1 else text for name, text in names.items()}

@@ -26,8 +26,7 @@ from doe_dask.store.files import Store
 from doe_dask.store.manifest import SCORES, Manifest, OtherJob, Stage
 from doe_dask.store.run import Run
 from doe_dask.store.writing import RunWriter, has_whole_report, writing
-
-FEW_DECIDED = 50
+from doe_dask.validation.verdicts import few_winners
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,8 @@ def read_inputs(
         raise InputError("every event has the same outcome, so there is nothing to learn.")
     if study.outcomes.has_winner:
         winners = [study.outcomes.classes.index(name) for name in ("win_a", "win_b")]
-        if (decided := study.events["outcome"].isin(winners).sum()) < FEW_DECIDED:
-            note = f"Only {decided} of the events had a winner, so little is known of who wins."
-            study = replace(study, notes=(*study.notes, note))
+        notes = few_winners(study.events["outcome"].isin(winners).sum())
+        study = replace(study, notes=(*study.notes, *notes))
     library, idle = (
         build_library(resolved, study),
         resolved.idle(disputes=is_dispute(study.outcomes)),

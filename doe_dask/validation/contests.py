@@ -16,13 +16,12 @@ from doe_dask.ensemble.candidates import Candidate, Library
 from doe_dask.ensemble.cases import Cases, CaseScorer
 from doe_dask.ensemble.eras import history_before
 from doe_dask.ensemble.folds import dyad_ids, event_dyads, grouped_folds, splits
-from doe_dask.ensemble.losses import FLOOR
+from doe_dask.ensemble.losses import FLOOR, clustered_se
 from doe_dask.ensemble.questions import DECIDED
 from doe_dask.features.world import World
 from doe_dask.job.schema import Job
 from doe_dask.learners.contest import Contest
 from doe_dask.store.layout import TableName
-from doe_dask.validation.measures import clustered_se
 from doe_dask.validation.nested import Trial
 
 DOE, CINC, BECKLEY = "doe", "cinc", "beckley"

@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
-from scipy import stats
 
 from doe_dask.common.messages import InputError
 from doe_dask.data.study import COMPONENTS, Study
 from doe_dask.ensemble.candidates import Library
 from doe_dask.ensemble.folds import event_dyads
+from doe_dask.ensemble.losses import clustered_se
 from doe_dask.features.terms import Term, named_variables, variable_groups
 from doe_dask.job.schema import Importance
-from doe_dask.validation.measures import clustered_se
 from doe_dask.validation.nested import Nested, ensemble_losses
+from doe_dask.validation.verdicts import critical_value
 
 YEAR = "year"
 ALL_TABLES, NO_TABLE = "all", ""
-CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -70,21 +69,28 @@ def libraries_to_compare(library: Library, drops: Sequence[Drop]) -> list[Librar
 def importance_table(
     drops: Sequence[Drop], results: Sequence[Sequence[Nested]], study: Study
 ) -> pd.DataFrame:
-    """`results` has the repeats of each of the `libraries_to_compare`."""
+    """
+    `results` has the repeats of each of the `libraries_to_compare`. As the screen's do, the
+    intervals all hold at once.
+    """
     full, *reduced = (ensemble_losses(repeats, study) for repeats in results)
     trial = results[0][0].trial
-    return pd.DataFrame(
+    dyads = event_dyads(study.events)[trial.rows]
+    table = pd.DataFrame(
         {
             "variable": drop.group,
             "side": drop.side,
             "loss_increase": (losses - full).mean(),
-            "se": clustered_se(losses - full, event_dyads(study.events)[trial.rows]),
+            "se": clustered_se(losses - full, dyads),
             "loss": losses.mean(),
             "full_loss": full.mean(),
             "scheme": trial.scheme,
         }
         for drop, losses in zip(drops, reduced, strict=True)
     )
+    rise = table["loss_increase"]
+    margin = critical_value(len(drops), len(set(dyads)) - 1) * table["se"]
+    return table.assign(increase_low=rise - margin, increase_high=rise + margin)
 
 
 def plan_variants(study: Study, library: Library) -> dict[str, tuple[Study, Library]]:
@@ -120,7 +126,7 @@ def screen_table(results: Mapping[str, Sequence[Nested]], study: Study) -> pd.Da
     for scheme in dict.fromkeys(result.trial.scheme for result in results[NO_TABLE]):
         by_variant = {n: [r for r in results[n] if r.trial.scheme == scheme] for n in results}
         dyads = event_dyads(study.events)[by_variant[NO_TABLE][0].trial.rows]
-        quantile = stats.t.isf((1 - CONFIDENCE) / 2 / n_tests, len(set(dyads)) - 1)
+        quantile = critical_value(n_tests, len(set(dyads)) - 1)
         baseline = ensemble_losses(by_variant[NO_TABLE], study)
         for name in tried:
             gains = baseline - ensemble_losses(by_variant[name], study)

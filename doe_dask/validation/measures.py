@@ -10,24 +10,15 @@ from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.study import DISPUTE_OUTCOMES, Study
 from doe_dask.ensemble.candidates import NULL_MODEL, SUPER_LEARNER
 from doe_dask.ensemble.folds import event_dyads
-from doe_dask.ensemble.losses import TRIM, calibration_bins, row_losses
+from doe_dask.ensemble.losses import (
+    TRIM,
+    calibration_bins,
+    clustered_se,
+    reduction_in_loss,
+    row_losses,
+)
 from doe_dask.store.layout import TableName
 from doe_dask.validation.nested import Nested
-
-
-def clustered_se(values: Floats, clusters: Ints) -> float:
-    """The standard error of the mean, where values in one cluster may be correlated."""
-    _, cluster = np.unique(clusters, return_inverse=True)
-    sums = np.bincount(cluster, values - values.mean())
-    if len(sums) < 2:
-        return float("nan")
-    return float(np.sqrt(len(sums) / (len(sums) - 1) * (sums**2).sum()) / len(values))
-
-
-def reduction_in_loss(losses: Floats, null: Floats, clusters: Ints) -> tuple[float, float]:
-    """The PRL and, by the delta method for a ratio of means, its standard error."""
-    ratio = losses.mean() / null.mean()
-    return float(1 - ratio), clustered_se(losses - ratio * null, clusters) / float(null.mean())
 
 
 def brier_scores(probabilities: Floats, y: Ints) -> Floats:

@@ -20,7 +20,6 @@ SECTIONS = {
     "validity": validity.section,
     "weights": importance.weights_section,
     "data": data.section,
-    "capability_ratio": data.capability_ratio_section,
     "candidates": candidates.section,
     "predictions": evaluation.predictions_section,
     "evaluation": evaluation.section,
@@ -30,5 +29,4 @@ SECTIONS = {
     "forecast": forecast.section,
     "williamson": williamson.section,
     "provenance": provenance.section,
-    "timing": provenance.timing_section,
 }

@@ -2,17 +2,29 @@
 
 import pandas as pd
 
-from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Chart, Section, TableBlock, tabulate
+from doe_dask.report.blocks import (
+    SHARE_BAR,
+    Block,
+    Bullets,
+    Chart,
+    Finding,
+    Folded,
+    Section,
+    TableBlock,
+    tabulate,
+)
 from doe_dask.report.plots import interval_plot
-from doe_dask.report.reading import PAPER, events_noun, failure_blocks, model_label
+from doe_dask.report.reading import PAPER, coded_names, failure_blocks
 from doe_dask.scores.descriptions import algorithm_in_words, features_in_words
+from doe_dask.scores.names import model_names
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 MOST_ROWS = 25
-_KINDS = {
-    "super_learner": "Optimistic: its weights were chosen on these predictions",
-    "super_learner_corrected": "An approximate correction, not a held-out estimate",
+_QUESTIONS = {
+    "weight": "",
+    "weight_decided": " for whether a dispute is decided",
+    "weight_winner": " for who wins",
 }
 
 
@@ -22,80 +34,70 @@ def _weight_columns(table: pd.DataFrame) -> dict[str, str]:
     return {"weight_decided": "Weight: is it decided?", "weight_winner": "Weight: who wins?"}
 
 
-def _introduction(run: Run, board: pd.DataFrame) -> str:
-    text = (
-        f"Each candidate is an algorithm and a set of inputs, and predicts {events_noun(run)} that "
-        "it was not fitted on. The super learner is the weighted average of the candidates that "
-        "has the least log loss on those predictions. A good candidate may get no weight because "
-        "a similar one has it."
-    )
-    if "weight_winner" in board:
-        text += (
-            " Two such averages are multiplied here: one says whether a dispute is decided or ends "
-            "in stalemate, and the other says who wins if it is decided."
-        )
-    return text
+def _finding(run: Run, board: pd.DataFrame) -> Finding:
+    weights, names = board.set_index("candidate"), model_names(run.job)
+    said = [
+        f"The heaviest candidate{_QUESTIONS[column]} is “{names[str(weights[column].idxmax())]}”, "
+        f"with {weights[column].max():.0%} of the weight."
+        for column in _weight_columns(board)
+    ]
+    return Finding(" ".join(said + ["These are the last refit's."] * bool(run.job.past_only)))
 
 
 def _leaderboard(run: Run, board: pd.DataFrame) -> TableBlock:
     order = board["role"].map({"ensemble": 0, "candidate": 1, "baseline": 2})
     board = board.assign(order=order).sort_values(["order", "cv_loss"])
-    described = board["algorithm"].fillna("") + " on " + board["features"].fillna("")
-    described = described.mask(board["role"] == "baseline", described + "; for comparison only")
-    board["what"] = board["candidate"].map(_KINDS).fillna(described)
-    board["name"] = board["candidate"].map(model_label)
+    names = model_names(run.job) | {"super_learner": "Super learner, optimistic"}
+    board["name"], weights = board["candidate"].map(names), _weight_columns(board)
     columns = {
         "name": ("Model", ""),
-        "what": ("What it is", ""),
+        "candidate": ("Code name", ""),
         "cv_loss": ("Log loss", ".3f"),
-        "prl": ("PRL", ".1%"),
-        **{name: (header, SHARE_BAR) for name, header in _weight_columns(board).items()},
+        "prl": ("Its reduction", ".1%"),
+        **{name: (header, SHARE_BAR) for name, header in weights.items()},
     }
-    note = "The loss is that of out-of-fold predictions, averaged over the imputations."
+    note = (
+        "Losses are out of fold, and the weights minimise them. A good candidate may get no weight "
+        "because a similar one has it."
+    )
     if "weight_winner" in board:
         board["weight_decided"] = board["weight_decided"].mask(board["stage"] == "winner")
         board["weight_winner"] = board["weight_winner"].mask(board["stage"] == "decided")
         note += (
-            " Where a candidate answers one question only, the null model answers the other, so "
-            "compare its PRL with those of the same question."
+            " The answers to the two questions are multiplied. Where a candidate answers only one, "
+            "the null model answers the other, so compare it with those of the same question."
         )
-    if run.job.past_only:
-        note += " These are the figures of the last refit."
     note += f" Compare Table 3 of {PAPER}."
-    return tabulate("Cross-validation results and weights", board, columns, note)
+    return tabulate("Cross-validation and weights", board, columns, note, main=list(weights))
 
 
-def _glossaries(run: Run, board: pd.DataFrame) -> list[Block]:
-    features = sorted(set(board["features"].dropna()))
-    return [
-        Bullets(
-            "The algorithms",
-            [f"{n}: {algorithm_in_words(c)}" for n, c in run.job.candidates.items()],
-        ),
-        Bullets(
-            "The sets of inputs",
-            [f"{name}: {features_in_words(name, run.job)}" for name in features],
-        ),
+def _glossary(run: Run) -> Bullets:
+    names = coded_names(run)
+    items = [
+        f"{names[name]}. {algorithm_in_words(declared)} {features_in_words(features, run.job)}"
+        for group, declared in run.job.candidates.items()
+        for name, features in declared.expanded(group).items()
     ]
+    return Bullets("What each candidate is, and its inputs", items, folded=True)
 
 
 def _weights_chart(run: Run, weights: pd.DataFrame) -> Chart:
     last = weights[(weights["era"] == weights["era"].iloc[-1]) & (weights["role"] == "candidate")]
-    parts = []
+    parts, headers = [], ("Candidate", "Question", "Least", "Most")
     for column, label in _weight_columns(last).items():
         spread = last.groupby("candidate")[column].agg(value="mean", low="min", high="max")
         heaviest = spread[spread["value"] > 0].nlargest(MOST_ROWS, "value")
-        parts.append(heaviest.assign(row=heaviest.index.map(model_label), series=label))
+        parts.append(heaviest.assign(row=heaviest.index.map(model_names(run.job)), series=label))
     return Chart(
         "weights",
         "Weights of the last refit" if run.job.past_only else "Weights",
         "A point is the mean over the imputations, and its line is their range. Candidates "
         f"without weight, and any beyond the heaviest {MOST_ROWS}, are left out.",
-        interval_plot(pd.concat(parts), "Weight in the super learner"),
+        interval_plot(pd.concat(parts), "Weight in the super learner", headers=headers),
     )
 
 
-def _eras_table(weights: pd.DataFrame) -> TableBlock:
+def _eras_table(run: Run, weights: pd.DataFrame) -> TableBlock:
     means = weights.groupby(["era", "candidate"], sort=False)[["cv_loss", "weight"]].mean()
     rows = []
     for era in weights["era"].unique():
@@ -107,19 +109,19 @@ def _eras_table(weights: pd.DataFrame) -> TableBlock:
                 "era": era,
                 "corrected": prl["super_learner_corrected"],
                 "year": prl["year_only"],
-                "heaviest": model_label(heaviest),
+                "heaviest": model_names(run.job)[str(heaviest)],
                 "weight": refit.loc[heaviest, "weight"],
             }
         )
     columns = {
         "era": ("Trained on what ended", ""),
-        "corrected": ("PRL, bias-corrected", ".1%"),
-        "year": ("PRL, year only", ".1%"),
+        "corrected": ("Reduction in log loss, bias-corrected", ".1%"),
+        "year": ("By the year only", ".1%"),
         "heaviest": ("Heaviest candidate", ""),
         "weight": ("Its weight", ".3f"),
     }
     note = "Cross-validated within each refit's own history, not on the years that it scores."
-    return tabulate("Each refit", pd.DataFrame(rows), columns, note)
+    return tabulate("Each refit", pd.DataFrame(rows), columns, note, folded=True)
 
 
 def section(run: Run) -> Section | None:
@@ -127,12 +129,12 @@ def section(run: Run) -> Section | None:
         return None
     board, weights = run.table(TableName.LEADERBOARD), run.table(TableName.WEIGHTS)
     blocks: list[Block] = [
-        _introduction(run, board),
+        _finding(run, board),
         _leaderboard(run, board),
-        *_glossaries(run, board),
+        _glossary(run),
         *failure_blocks(run, TableName.FAILURES),
-        _weights_chart(run, weights),
+        Folded("The weights in each imputation", [_weights_chart(run, weights)]),
     ]
     if run.job.past_only:
-        blocks.append(_eras_table(weights))
+        blocks.append(_eras_table(run, weights))
     return Section("Candidates", blocks)

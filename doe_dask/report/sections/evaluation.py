@@ -4,10 +4,13 @@ import io
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
+from doe_dask.common.messages import listed
 from doe_dask.data.contests import what_would_add
-from doe_dask.ensemble.losses import calibration_bins
-from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
+from doe_dask.ensemble.folds import event_dyads
+from doe_dask.ensemble.losses import FLOOR, calibration_bins, clustered_se
+from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, TableBlock, tabulate
 from doe_dask.report.plots import (
     CALIBRATION_NOTE,
     Z_95,
@@ -25,13 +28,15 @@ from doe_dask.report.reading import (
     class_labels,
     events_noun,
     failure_blocks,
-    model_label,
     read_parquet,
     shorten,
 )
+from doe_dask.report.skill import TESTS, nested_finding
+from doe_dask.scores.names import MODELS
 from doe_dask.store import layout
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+from doe_dask.validation.verdicts import critical_value
 
 MOST_POINTS = 5000
 # Where each of three classes is certain: left, top and right.
@@ -64,15 +69,22 @@ def _triangle(labels: dict[str, str]) -> list[Mark]:
 
 def ternary_plot(predictions: dict[str, pd.DataFrame], labels: dict[str, str]) -> Plot:
     """A triangle for each model and observed outcome."""
-    subplots = []
+    subplots, values = [], []
     for model, table in predictions.items():
         for name, label in labels.items():
             chances = table[table["outcome"] == name].drop(columns="outcome").to_numpy()
-            x, y = (chances[:: 1 + len(table) // MOST_POINTS] @ CORNERS).T
+            chances = chances[:: 1 + len(table) // MOST_POINTS]
+            x, y = (chances @ CORNERS).T
+            points = pd.DataFrame(
+                chances.round(3), columns=[f"Chance: {k}" for k in labels.values()]
+            )
+            values.append(
+                points.assign(Model=MODELS[model], Outcome=label).iloc[:, [3, 4, 0, 1, 2]]
+            )
             marks = [*_triangle(labels), Mark("dots", x, y, 0, size=0.65, opacity=0.4)]
-            title = f"{model_label(model)}: {shorten(label, 18)}"
+            title = f"{MODELS[model]}: {shorten(label, 18)}"
             subplots.append(Subplot(Axis(-0.1, 1.1), Axis(-0.13, 0.98), marks, title))
-    return Plot(subplots, columns=3, height=2.1, layout="equal")
+    return Plot(subplots, columns=3, height=2.1, layout="equal", values=pd.concat(values))
 
 
 def _spread(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
@@ -92,13 +104,17 @@ def _spread(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
         )
     quartiles = pd.DataFrame(
         [
-            [labels[str(name)], model_label(model), *rows[f"pr_{name}"].quantile([0.25, 0.5, 0.75])]
+            [labels[str(name)], MODELS[model], *rows[f"pr_{name}"].quantile([0.25, 0.5, 0.75])]
             for model, table in reversed(shown.items())
             for name, rows in table.groupby("outcome")
         ],
         columns=["row", "series", "low", "value", "high"],
     )
-    figure = interval_plot(quartiles, "Chance given to what happened")
+    figure = interval_plot(
+        quartiles,
+        "Chance given to what happened",
+        headers=("Outcome", "Model", "Lower quartile", "Upper quartile"),
+    )
     note = "Points are medians and lines run between the quartiles. Further right is better."
     return Chart("predictions", title, note, figure)
 
@@ -106,7 +122,7 @@ def _spread(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
 def _calibration(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
     labels = class_labels(run)
     rows = [
-        (model_label(model), name, *counted)
+        (MODELS[model], name, *counted)
         for model, table in reversed(predictions.items())
         for name in labels
         for counted in calibration_bins(
@@ -115,34 +131,47 @@ def _calibration(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:
     ]
     bins = pd.DataFrame(rows, columns=["series", "outcome", "events", "predicted", "observed"])
     title = "Calibration of the out-of-fold predictions"
-    return Chart("calibration", title, CALIBRATION_NOTE, calibration_plot(bins, labels))
+    note = f"{CALIBRATION_NOTE} The super learner's weights were chosen on these predictions."
+    return Chart("calibration", title, note, calibration_plot(bins, labels))
+
+
+def _calibration_finding(run: Run, table: pd.DataFrame) -> Finding:
+    """Score tests of each outcome's level and slope, which allow for their number."""
+    dyads = event_dyads(run.table(TableName.EVENTS).set_index("event").loc[table.index])
+    labels, faults = class_labels(run), []
+    limit = critical_value(2 * len(labels), len(set(dyads)) - 1)
+    for name, label in labels.items():
+        chance = table[f"pr_{name}"].to_numpy().clip(FLOOR, 1 - FLOOR)
+        error, log_odds = (table["outcome"] == name).to_numpy() - chance, logit(chance)
+        spread = log_odds - np.average(log_odds, weights=chance * (1 - chance))
+        for score, ways in ((error, ("high", "low")), (error * spread, ("extreme", "cautious"))):
+            if abs(score.mean()) > limit * clustered_se(score, dyads):
+                faults.append(f"too {ways[int(score.mean() > 0)]} for “{label}”")
+    subject = f"Out of fold, the {'last refit' if run.job.past_only else 'super learner'}'s chances"
+    if faults:
+        return Finding(f"{subject} are clearly {listed(faults)}.", "failed", "Miscalibrated")
+    return Finding(f"{subject} are not clearly too high, low, extreme or cautious for any outcome.")
 
 
 def predictions_section(run: Run) -> Section | None:
     if not run.has_table(TableName.OUT_OF_FOLD):
         return None
     predictions = _out_of_fold(run)
-    text = (
-        "No candidate was fitted on the outcome that it predicts here, but the super learner's "
-        "weights were chosen on these predictions, which flatters it a little. Predictions are "
-        "averaged over the imputations."
-    )
-    if run.job.past_only:
-        text += " They are those of the last refit."
-    blocks: list[Block] = [text, _spread(run, predictions), _calibration(run, predictions)]
-    return Section("Predictions", blocks)
+    finding = _calibration_finding(run, predictions["super_learner"])
+    spread = Folded("The predictions, by what happened", [_spread(run, predictions)])
+    return Section("Predictions", [finding, _calibration(run, predictions), spread])
 
 
 _COLUMNS = {
     "row": ("Model", ""),
-    "prl": ("PRL", ".1%"),
-    "se": ("SE", ".1%"),
+    "prl": ("Reduction in log loss", ".1%"),
+    "se": ("Its standard error", ".1%"),
     "loss": ("Log loss", ".4f"),
-    "ensemble_gain": ("Gain", ".4f"),
-    "ensemble_gain_se": ("SE of gain", ".4f"),
-    "brier": ("Brier", ".4f"),
-    "loss_decided": ("Is it decided?", ".4f"),
-    "loss_winner": ("Who wins?", ".4f"),
+    "ensemble_gain": ("Super learner's gain", ".4f"),
+    "ensemble_gain_se": ("Its standard error", ".4f"),
+    "brier": ("Squared error (Brier)", ".4f"),
+    "loss_decided": ("Loss: is it decided?", ".4f"),
+    "loss_winner": ("Loss: who wins, if so?", ".4f"),
 }
 _MEANINGS = {
     "random": "The same pair of states can be on both sides of a split, which flatters.",
@@ -154,7 +183,7 @@ _MEANINGS = {
 def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> TableBlock:
     columns = {name: column for name, column in _COLUMNS.items() if name in rows}
     note = f"{rows['events'].iloc[0]:,} {events_noun(run)}. {_MEANINGS[scheme]}"
-    return tabulate(SCHEMES[scheme], rows.sort_values("loss"), columns, note)
+    return tabulate(SCHEMES[scheme], rows.sort_values("loss"), columns, note, folded=True)
 
 
 def _nested_calibration(run: Run) -> Chart:
@@ -172,11 +201,11 @@ _CONTEST_COLUMNS = {
     "measure": ("Measure", ""),
     "contests": ("Number", ",.0f"),
     "loss": ("Log loss", ".3f"),
-    "auc": ("AUC", ".2f"),
+    "auc": ("Area under ROC", ".2f"),
     "loss_less_cinc": ("Less CINC's", ".3f"),
-    "se_less_cinc": ("SE", ".3f"),
+    "se_less_cinc": ("Its standard error", ".3f"),
     "loss_less_beckley": ("Less Beckley's", ".3f"),
-    "se_less_beckley": ("SE", ".3f"),
+    "se_less_beckley": ("Its standard error", ".3f"),
     "major_share": ("Major powers", ".0%"),
 }
 
@@ -197,14 +226,23 @@ def _contests(run: Run) -> list[Block]:
         *what_would_add(run.job, run.manifest.all_inputs),
     ]
     columns = {name: column for name, column in _CONTEST_COLUMNS.items() if name in table}
-    return [tabulate("Who wins, by each measure of power", table, columns, " ".join(notes))]
+    return [
+        tabulate(
+            "Who wins, by each measure of power",
+            table,
+            columns,
+            " ".join(notes),
+            name=["kind", "measure"],
+            main=["loss"],
+        )
+    ]
 
 
 def section(run: Run) -> Section | None:
     if not run.has_table(TableName.EVALUATION):
         return None
     table, settings = run.table(TableName.EVALUATION), run.job.evaluation
-    table["row"] = table["model"].map(model_label)
+    table["row"] = table["model"].map(MODELS)
     table.loc[table["model"] == "super_learner", ["ensemble_gain", "ensemble_gain_se"]] = None
     points = table[table["model"] != "null_model"].assign(
         series=table["scheme"].map(SCHEMES),
@@ -212,17 +250,8 @@ def section(run: Run) -> Section | None:
         low=table["prl"] - Z_95 * table["se"],
         high=table["prl"] + Z_95 * table["se"],
     )
-    reading = (
-        "In the tables, the gain is how much lower the super learner's log loss is than the "
-        "model's, and SE is a standard error. The Brier score is the squared error of the "
-        "probabilities."
-    )
-    if "loss_decided" in table:
-        reading += (
-            " The last two columns are the loss on whether a dispute ends in stalemate, and, among "
-            "those that do not, on who wins."
-        )
     blocks: list[Block] = [
+        nested_finding(run, [scheme for scheme in TESTS if scheme in set(table["scheme"])]),
         "The whole ensemble, with its tuning and its weights, was fitted without the "
         f"{events_noun(run)} that it predicts here (outer folds: {settings.folds}, repeats: "
         f"{settings.repeats}, imputations: {settings.imputations}). Standard errors are "
@@ -231,13 +260,14 @@ def section(run: Run) -> Section | None:
             "evaluation",
             "Skill out of sample",
             "Lines are 95% intervals against the null model. The models' errors are correlated, "
-            "so compare two models by the gain below, not by whether their intervals overlap.",
-            interval_plot(points, "Reduction in log loss (PRL)", "{:z.0%}"),
+            "so compare two models by their gain, not by whether their intervals overlap.",
+            interval_plot(
+                points, "Reduction in log loss", "{:z.0%}", ("Model", "Test", "From", "To")
+            ),
         ),
-        reading,
         *(_scheme_table(run, str(s), rows) for s, rows in table.groupby("scheme", sort=False)),
         *_contests(run),
         *failure_blocks(run, TableName.EVALUATION_FAILURES),
-        _nested_calibration(run),
+        Folded("Calibration out of sample", [_nested_calibration(run)]),
     ]
     return Section("Evaluation", blocks)

@@ -1,25 +1,29 @@
 """The first screen, for someone who was sent the page: what, from which data, and how good."""
 
-from doe_dask.common.messages import listed
-from doe_dask.report.blocks import Block, Caution, Section, Stat, Stats
-from doe_dask.report.reading import (
-    SCHEMES,
-    events_noun,
-    has_scores,
-    model_label,
-    read_parquet,
+from dataclasses import replace
+
+import pandas as pd
+
+from doe_dask.report.blocks import Block, Caution, Finding, Section, Stat, Stats
+from doe_dask.report.reading import events_noun, has_scores, models_events, read_parquet
+from doe_dask.report.skill import (
+    CINC_AND_YEAR,
+    TESTS,
+    cross_validation,
+    nested_finding,
+    skill_finding,
 )
+from doe_dask.scores.names import model_names, variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+from doe_dask.validation.verdicts import model_warnings, skill_warnings, verdicts
 
-_BESIDE = ("super_learner", "year_only", "recent_shares", "capability_ratio")
 _HOSTILITY = {2: "a threat of force", 3: "a display of force", 4: "the use of force", 5: "war"}
 _READING = (
-    "The super learner is a weighted average of several models. Log loss measures how surprised a "
-    "model is by what happened, and its proportional reduction (PRL) is counted from a model that "
-    "knows only how often each outcome occurs: 0% is no better, and 100% is perfect. Outcomes can "
-    "change with the era, so only the super learner's margin over the year alone is evidence that "
-    "the other inputs matter."
+    "Log loss measures a model's surprise at what happened. Its reduction is counted from the null "
+    "model, which knows only how often each outcome occurs; 100% is perfect. The scores come from "
+    "a super learner, a weighted average of models. CINC is a state's mean share of the world's "
+    "six capabilities, and the capability ratio is the initiator's share of the pair's CINC."
 )
 
 
@@ -65,7 +69,8 @@ def _sources(run: Run) -> str:
     )
     if run.job.covariates:
         columns = [column for table in run.job.covariates.values() for column in table.columns]
-        text += f" The models also see {listed(columns)}."
+        named = (variable_name(column, run.job) for column in columns)
+        text += f" The models also see: {'; '.join(named)}."
     return text
 
 
@@ -109,57 +114,75 @@ def _what_the_scores_saw(run: Run) -> Block:
     )
 
 
-def _nested(run: Run) -> list[Block]:
-    """A row of figures for each scheme, so that the most flattering is never shown alone."""
-    blocks: list[Block] = []
-    for scheme, table in run.table(TableName.EVALUATION).groupby("scheme", sort=False):
-        rows = table.set_index("model")
-        stats = [
-            Stat(
-                f"{rows.loc[model, 'prl']:z.1%}",
-                model_label(model),
-                f"Standard error {rows.loc[model, 'se']:.1%}",
-            )
-            for model in _BESIDE
-            if model in rows.index
-        ]
-        title = f"Reduction in log loss, out of sample: {SCHEMES[str(scheme)].lower()}"
-        blocks.append(Stats(stats, title))
-    if run.job.past_only:
-        caution = "Only the test forward in time resembles past-only scores: others see the future."
-        blocks.append(Caution(caution))
-    return [*blocks, _READING]
-
-
-def _cross_validated(run: Run) -> list[Block]:
-    prl = run.table(TableName.LEADERBOARD).set_index("candidate")["prl"].dropna()
-    details = {
-        "super_learner_corrected": "The model behind the scores",
-        "year_only": "A model that sees only the calendar",
-        "capability_ratio": "The usual measure of relative power",
+def _figures(run: Run, rows: pd.DataFrame, scheme: str) -> Stats:
+    names = model_names(run.job) | {
+        "super_learner": "DOE scores",
+        CINC_AND_YEAR: "CINC and the year",
+        "capability_ratio": "CINC alone, as a ratio",
     }
+    beside = ("super_learner", CINC_AND_YEAR, "year_only", "recent_shares", "capability_ratio")
     stats = [
-        Stat(f"{prl[model]:z.1%}", model_label(model), detail)
-        for model, detail in details.items()
-        if model in prl
+        Stat(f"{rows['prl'][model]:z.1%}", names[model], f"Standard error {rows['se'][model]:.1%}")
+        for model in beside
+        if model in rows.index
     ]
+    return Stats(stats, f"Reduction in log loss, {TESTS[scheme]}")
+
+
+def _nested(run: Run) -> tuple[Finding, list[Block]]:
+    table = run.table(TableName.EVALUATION).set_index("model")
+    order = ["forward", "dyad"] if run.job.past_only else ["dyad", "forward"]
+    schemes = [scheme for scheme in order if scheme in set(table["scheme"])] or ["random"]
+    figures = _figures(run, table[table["scheme"] == schemes[0]], schemes[0])
+    text = "No figure here comes from a model that saw the outcomes that it predicts."
+    if run.job.past_only and schemes[0] != "forward":
+        text += " But these models saw the future, as past-only scores do not: that is optimistic."
+    return nested_finding(run, schemes), [figures, _READING, text + _chosen_on(run)]
+
+
+def _cross_validated(run: Run) -> tuple[Finding, list[Block]]:
+    scheme = "dyad" if run.job.scoring.hold_out == "dyad" else "random"
+    rows = cross_validation(run)
+    finding = skill_finding(rows, scheme)
+    prl = run.table(TableName.LEADERBOARD).set_index("candidate")["prl"]["super_learner"]
     text = (
-        "The first figure is approximate. On the predictions that chose its weights the super "
-        f"learner reached {prl['super_learner']:z.1%}, which is optimistic, and Tibshirani and "
-        "Tibshirani's correction was applied. This run has no fully out-of-sample test."
+        "Every model is tested on folds that it was not fitted to. The DOE scores' weights were "
+        f"chosen on those folds, where they reached {prl:z.1%}, which is optimistic. Their figure "
+        "and gains have Tibshirani and Tibshirani's correction, which is approximate; the command "
+        "'doe evaluate' gives a full test."
     )
     if run.job.past_only:
-        text += " These are the figures of the last refit, cross-validated within its history."
-    return [Stats(stats, "Reduction in log loss, cross-validated"), _READING, text]
+        last = "These figures are the last refit's, and not a test forward in time."
+        finding = replace(finding, text=f"{finding.text} {last}")
+    return finding, [_figures(run, rows, scheme), _READING, text + _chosen_on(run)]
 
 
-def _skill(run: Run) -> list[Block]:
-    if run.has_table(TableName.EVALUATION):
-        return _nested(run)
-    return _cross_validated(run) if run.has_table(TableName.LEADERBOARD) else []
+def _chosen_on(run: Run) -> str:
+    said = (
+        " The built-in candidates were designed on the Correlates of War's disputes, so the DOE "
+        "scores' figure is still somewhat optimistic."
+    )
+    return "" if run.manifest.simulated or run.job.events else said
+
+
+def _cautions(run: Run) -> list[Block]:
+    said = skill_warnings(run)
+    failed = [verdict.claim for verdict in verdicts(run) if verdict.passed is False]
+    if failed or model_warnings(run):
+        checks = f" Failed checks: {'. '.join(failed)}." if failed else ""
+        said.append(f"Read the section Validity before you use these scores.{checks}")
+    return list(map(Caution, said))
 
 
 def section(run: Run) -> Section | None:
+    if not models_events(run):
+        return None
+    finding = Finding("This folder holds no test of its models against the year alone.")
+    skill: list[Block] = []
+    if run.has_table(TableName.EVALUATION):
+        finding, skill = _nested(run)
+    elif run.has_table(TableName.LEADERBOARD):
+        finding, skill = _cross_validated(run)
     sample = f" {_sample(run)}" if run.has_table(TableName.EVENTS) else ""
-    blocks = [_definition(run), _sources(run) + sample, _what_the_scores_saw(run), *_skill(run)]
-    return Section("Summary", blocks)
+    about = [_definition(run), _sources(run) + sample, _what_the_scores_saw(run)]
+    return Section("Summary", [finding, *_cautions(run), *about, *skill])

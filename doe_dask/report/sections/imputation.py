@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Floats
+from doe_dask.common.messages import counted
 from doe_dask.data.study import Variable
 from doe_dask.features.world import Scale
-from doe_dask.report.blocks import Block, Chart, Section, TableBlock, tabulate
+from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, TableBlock, tabulate
 from doe_dask.report.plots import Axis, Mark, Plot, Subplot, number_axis, year_axis
 from doe_dask.report.reading import read_parquet, shorten, state_names
+from doe_dask.scores.names import variable_name, with_code
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -44,67 +46,93 @@ def _raw_axis(values: Floats, scale: Scale) -> Axis:
     return replace(axis, ticks=[(at, text) for at, text in placed if axis.low <= at <= axis.high])
 
 
-def _series(scale: Scale, state: str, observed: pd.DataFrame, draws: pd.DataFrame) -> Subplot:
+def _series(scale: Scale, title: str, observed: pd.DataFrame, gaps: pd.DataFrame) -> Subplot:
     name, years = scale.variable.name, observed["year"]
-    gaps = draws[draws["year"].isin(years[observed[name].isna()])]
     known, imputed = (scale.apply(table[name].to_numpy(float)) for table in (observed, gaps))
     marks = [
         Mark("dots", years, known, 0, "Observed", size=0.6),
         Mark("dots", gaps["year"], imputed, 2, "Imputed", size=0.6),
     ]
     x, y = year_axis(years.min(), years.max()), _raw_axis(np.r_[known, imputed], scale)
-    return Subplot(x, y, marks, f"{shorten(name, 14)}: {shorten(state, 22)}")
+    return Subplot(x, y, marks, title)
 
 
 def _series_chart(run: Run, scales: list[Scale]) -> Chart:
     observed, names = run.table(TableName.OBSERVED), state_names(run.table(TableName.STATES))
     states = [_telling_state(observed, scale.variable.name) for scale in scales]
     draws = read_parquet(run, TableName.IMPUTATIONS, filters=[("ccode", "in", states)])
-    subplots = [
-        _series(scale, names[state], *(t[t["ccode"] == state] for t in (observed, draws)))
-        for scale, state in zip(scales, states, strict=True)
-    ]
+    subplots, values = [], []
+    for scale, state in zip(scales, states, strict=True):
+        name, plain = scale.variable.name, variable_name(scale.variable.name, run.job)
+        known, filled = (table[table["ccode"] == state] for table in (observed, draws))
+        filled = filled[filled["year"].isin(known["year"][known[name].isna()])]
+        subplots.append(
+            _series(scale, f"{shorten(plain, 26)}: {shorten(names[state], 16)}", known, filled)
+        )
+        for kind, rows in {"Observed": known.dropna(subset=name), "Imputed": filled}.items():
+            about = {"Variable": plain, "State": names[state], "Kind": kind, "Year": rows["year"]}
+            values.append(pd.DataFrame(about | {"Value, in the file's units": rows[name]}))
+    job = run.job
     note = (
+        f"The {job.imputer} method filled the gaps {counted(job.imputations, 'time')} for training "
+        f"and {job.scoring.imputations or job.imputations} for scoring. "
         "Each variable is shown for the state with the most of both distinct values and gaps. "
         "Each imputation has a mark. The axes are on the transformed scale, in the file's units."
     )
-    plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45)
+    plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45, values=pd.concat(values))
     return Chart("imputed_series", "Observed and imputed values", note, plot)
 
 
-def _overimputation(table: pd.DataFrame) -> TableBlock:
+def _overimputation(run: Run, table: pd.DataFrame) -> TableBlock:
+    names = [with_code(variable_name(name, run.job), name) for name in table["variable"]]
     columns = {
         "variable": ("Variable", ""),
         "cells": ("Hidden values", ",.0f"),
-        "rmse": ("RMSE of the imputer", ".3f"),
-        "interpolation_rmse": ("RMSE of interpolation", ".3f"),
+        "rmse": ("Error of the imputer", ".3f"),
+        "interpolation_rmse": ("Error of interpolation", ".3f"),
         "level": ("Interval's level", ".2f"),
         "coverage": ("Its coverage", ".2f"),
     }
     note = (
-        "Observed values were hidden and imputed. RMSE is the root mean squared error, on the "
+        "Observed values were hidden and imputed. The error is the root mean square, on the "
         "transformed scale. Coverage below the level means that the imputer is too sure of itself. "
         "Values that are truly missing may be harder to guess than these."
     )
-    return tabulate("A test of the imputations", table, columns, note)
+    return tabulate(
+        "A test of the imputations",
+        table.assign(variable=names),
+        columns,
+        note,
+        main=["rmse"],
+        folded=True,
+    )
+
+
+def _finding(run: Run, tested: pd.DataFrame) -> Finding:
+    missing = run.table(TableName.VARIABLES).set_index("variable")["share_missing"]
+    if not missing.any():
+        return Finding("No state's series has a gap to impute.")
+    text = (
+        f"{variable_name(str(missing.idxmax()), run.job)} has the most gaps, at "
+        f"{missing.max():.1%} of state-years."
+    )
+    if len(both := tested.dropna(subset=["rmse", "interpolation_rmse", "coverage"])):
+        text += (
+            " On known values that were hidden, the imputer erred less than interpolation for "
+            f"{(both['rmse'] < both['interpolation_rmse']).sum()} of {len(both)} variables, and "
+            f"its {both['level'].iloc[0]:.0%} intervals held from {both['coverage'].min():.0%} to "
+            f"{both['coverage'].max():.0%} of them."
+        )
+    return Finding(text)
 
 
 def section(run: Run) -> Section | None:
     if not run.has_table(TableName.OVERIMPUTATION):
         return None
-    job = run.job
-    blocks: list[Block] = []
-    if run.table(TableName.VARIABLES)["share_missing"].any():
-        blocks.append(
-            f"Missing values were imputed, which means filled with plausible ones, by the "
-            f"{job.imputer} method. The scores average over several such fillings "
-            f"({job.imputations} for training, "
-            f"{job.scoring.imputations or job.imputations} for scoring)."
-        )
-    else:
-        blocks.append("No state's series has a gap to impute.")
+    tested = run.table(TableName.OVERIMPUTATION)
+    blocks: list[Block] = [_finding(run, tested)]
     if scales := _scales_with_gaps(run):
-        blocks.append(_series_chart(run, scales))
-    if len(tested := run.table(TableName.OVERIMPUTATION)):
-        blocks.append(_overimputation(tested))
+        blocks.append(Folded("Examples of imputed series", [_series_chart(run, scales)]))
+    if len(tested):
+        blocks.append(_overimputation(run, tested))
     return Section("Imputation", blocks)

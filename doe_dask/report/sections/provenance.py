@@ -7,19 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from doe_dask.common.messages import counted
-from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Section, TableBlock, tabulate
+from doe_dask.common.messages import counted, stage_title
+from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Finding, Section, TableBlock, tabulate
 from doe_dask.report.reading import PAPER, has_scores
+from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.run import Run
 
 _HASH_DIGITS = 16
 
 
-def timing_section(run: Run) -> Section | None:
-    if not run.manifest.stages:
-        return None
+def _timing(run: Run) -> TableBlock:
     stages = pd.DataFrame(
-        {"stage": name, **stage.model_dump()} for name, stage in run.manifest.stages.items()
+        {"stage": ": ".join(map(stage_title, name.split(": "))), **stage.model_dump()}
+        for name, stage in run.manifest.stages.items()
     )
     total = stages.drop(columns="stage").sum()
     stages["share"] = stages["cpu_seconds"] / total["cpu_seconds"]
@@ -36,7 +36,7 @@ def timing_section(run: Run) -> Section | None:
         "A task reused from an earlier attempt counts in CPU time at what it once cost, and not in "
         "wall time. Drawing this report is not counted."
     )
-    return Section("Time", [tabulate("Time by stage", stages, columns, note)])
+    return tabulate("Time by stage", stages, columns, note, main=["cpu_seconds"], folded=True)
 
 
 def _settings(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -61,7 +61,15 @@ def _inputs(run: Run) -> TableBlock:
         "release": ("Release", ""),
         "sha256": ("SHA-256 begins", ""),
     }
-    return tabulate("Input files", table, columns, "The run's file run.json has the whole hashes.")
+    note = "The run's file run.json has the whole hashes."
+    return tabulate("Input files", table, columns, note, main=["name"], folded=True)
+
+
+def _columns(run: Run) -> TableBlock:
+    """As the codebooks have them."""
+    table = pd.DataFrame(map(asdict, [*KEY_COLUMNS, *run.manifest.columns]))
+    columns = {"name": ("Column", ""), "label": ("Meaning", "")}
+    return tabulate("The columns of the scores' files", table, columns, folded=True)
 
 
 def _other_origins(run: Run) -> Iterator[str]:
@@ -82,15 +90,19 @@ def section(run: Run) -> Section | None:
     job, against = recorded["job"], recorded["against"]
     versions = pd.DataFrame(list(manifest.versions.items()), columns=["name", "version"])
     columns = {"name": ("Package", ""), "version": ("Version", "")}
+    scores = f"The scores' id is {run.scores_id}. " if has_scores(run) else ""
     blocks: list[Block] = [
-        f"The job had the seed {job['seed']}. It chose the weights on {job['folds']} folds, and "
-        f"tuned the candidates on {job['inner_folds']} folds within each.",
-        *([f"The id of these scores is {run.scores_id}."] if has_scores(run) else []),
+        Finding(
+            f"{scores}The job had the seed {job['seed']}, {job['folds']} folds for the weights, "
+            f"and {job['inner_folds']} within each for tuning."
+        ),
         *_other_origins(run),
         _inputs(run),
+        *([_columns(run)] if has_scores(run) else []),
         _job_table("Every setting of the job", job),
         *([_job_table("The other job", against["job"])] if against else []),
         tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
+        *([_timing(run)] if manifest.stages else []),
         Bullets("Please cite", manifest.citations),
         f"The captions refer to {PAPER}, the working paper behind the 2019 article.",
     ]
