@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sections"),
     [
-        ("demo_run", {"explorer", "validity", "capability_ratio", "predictions", "imputation"}),
+        ("demo_run", {"explorer", "validity", "predictions", "imputation"}),
         ("projected_run", {"forecast"}),
         ("awkward_run", {"explorer", "data", "candidates", "predictions"}),
         ("tested_run", {"evaluation", "importance", "screen"}),

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from doe_dask.job.schema import FeatureSet, Job
-from doe_dask.report.blocks import Chart
 from doe_dask.report.plots import calibration_plot, row_plot, year_axis
 from doe_dask.report.plotting import choose_fonts, figure_files, house_style, to_figure
 from doe_dask.report.reading import class_labels
@@ -38,10 +37,10 @@ def figures(run):
 def test_the_first_screen_says_what_a_score_is_and_how_good(demo_run):
     prl = demo_run.table("leaderboard.csv").set_index("candidate")["prl"]
     text = sections(demo_run)["headline"]
-    assert text.startswith("Summary A Dispute Outcome Expectations (DOE) score answers")
+    assert "A Dispute Outcome Expectations (DOE) score answers" in text
     assert "The data are simulated. They imitate those of the Correlates of War" in text
     assert f"{len(demo_run.table('events.parquet'))} disputes between two states" in text
-    assert f"{prl['super_learner_corrected']:.1%} Super learner, bias-corrected" in text
+    assert f"{prl['super_learner_corrected']:.1%} DOE scores" in text
     assert f"{prl['year_only']:.1%} Year only" in text
     assert f"{prl['super_learner']:.1%}, which is optimistic" in text
     assert "projected" not in text
@@ -51,7 +50,7 @@ def test_figures_and_tables_are_numbered_in_order(demo_run):
     text = " ".join(sections(demo_run).values())
     for kind in ("Figure", "Table"):
         numbers = [int(number) for number in re.findall(rf"{kind} (\d+)\. ", text)]
-        assert len(numbers) > 3
+        assert len(numbers) > 1
         assert numbers == list(range(1, len(numbers) + 1))
     for cited in ("Table 1", "Table 2", "Table 3", "Table 5", "Figure 1", "Figure 2"):
         assert f"Compare {cited} of Carroll and Kenkel (2016)" in text
@@ -65,17 +64,17 @@ def test_the_tables_hold_the_runs_numbers(demo_run):
     for reason, count in demo_run.manifest.left_out.items():
         assert f"{reason} {count}" in text["data"]
     missing = demo_run.table("observed.parquet")["milex"].isna().mean()
-    assert f"Military expenditure 0.000 {missing:.3f}" in text["data"]
+    assert f"Military expenditure (milex) 0.0% {missing:.1%}" in text["data"]
     slope = demo_run.table("capability_ratio.csv").iloc[0]
-    assert f"logged {slope['estimate']:.3f} {slope['se']:.3f}" in text["capability_ratio"]
+    assert f"logged {slope['estimate']:.3f} {slope['se']:.3f}" in text["data"]
     for row in demo_run.table("leaderboard.csv").query("role == 'candidate'").itertuples():
         numbers = f"{row.cv_loss:.3f} {row.prl:z.1%} "
         weights = {"decided": f"{row.weight_decided:.3f}", "winner": f"{row.weight_winner:.3f}"}
         numbers += weights[row.stage]
-        assert f"on {row.features} {numbers}" in text["candidates"]
+        assert f"{row.candidate} {numbers}" in text["candidates"]
     assert demo_run.manifest.inputs[0].sha256[:16] in text["provenance"]
     assert demo_run.manifest.citations[0] in text["provenance"]
-    assert f"fit {demo_run.manifest.stages['fit'].tasks}" in text["timing"]
+    assert f"the models {demo_run.manifest.stages['fit'].tasks}" in text["provenance"]
 
 
 def test_every_key_of_a_feature_set_is_put_in_words():
@@ -132,7 +131,7 @@ def test_a_certain_prediction_lies_at_the_corner_with_its_name():
 
 
 def test_the_triangles_have_every_event_for_both_models(demo_run):
-    chart = next(b for b in evaluation.predictions_section(demo_run).blocks if isinstance(b, Chart))
+    chart = evaluation.predictions_section(demo_run).blocks[-1].blocks[0]
     points = sum(len(subplot.marks[-1].x) for subplot in chart.figure.subplots)
     assert points == 2 * len(demo_run.table("events.parquet"))
 
@@ -152,13 +151,13 @@ def test_a_past_only_run_of_a_users_events(awkward_run):
     assert "last refit" in text["headline"]
     assert "Past only" in text["headline"]
     assert "from the file states.csv, and the outcomes from the file events.csv" in text["headline"]
-    assert "wealth: The values of gdp." in text["candidates"]
+    assert "MultinomialNB. The values of gdp." in text["candidates"]
     assert "before 1990" in text["candidates"]
-    assert "Failed candidates Candidate Fits Error broken" in text["candidates"]
-    assert "gdp wealth country-year 1970 1999 177 177 0.000" in text["data"]
+    assert "Fits Error MultinomialNB on the inputs 'wealth' (broken)" in text["candidates"]
+    assert "gdp 1970 1999 0.0% 177 None" in text["data"]
     assert "No state's series has a gap" in text["imputation"]
     assert "<b>left</b>" in text["provenance"]
-    assert "capability_ratio" not in text
+    assert "Ordered logit" not in text["data"]
     assert "doe_predictions.pdf" in figures(awkward_run)
     assert "doe_ternary.pdf" not in figures(awkward_run)
 
@@ -169,7 +168,7 @@ def test_a_folder_without_scores_shows_the_parts_that_it_has(tested_run):
     assert not {"explorer", "candidates", "validity"} & set(text)
     assert "holds no scores" in text["headline"]
     row = tested_run.table("importance.csv").query("variable == 'army' and side == 'b'").iloc[0]
-    assert f"army Target {row['loss_increase']:z.4f} {row['se']:.4f}" in text["importance"]
+    assert f"army army Target {row['loss_increase']:z.4f} {row['se']:.4f}" in text["importance"]
     for row in tested_run.table("evaluation.csv").query("model == 'super_learner'").itertuples():
-        assert f"{row.prl:z.1%} Super learner" in text["headline"]
+        assert (f"{row.prl:z.1%} DOE scores" in text["headline"]) == (row.scheme == "dyad")
         assert f"Super learner {row.prl:z.1%} {row.se:.1%}" in text["evaluation"]

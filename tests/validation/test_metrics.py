@@ -5,11 +5,9 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss
 from sklearn.metrics import log_loss as sklearn_log_loss
 
-from doe_dask.ensemble.losses import calibration_bins, log_loss
+from doe_dask.ensemble.losses import calibration_bins, clustered_se, log_loss, reduction_in_loss
 from doe_dask.validation.measures import (
     brier_scores,
-    clustered_se,
-    reduction_in_loss,
     split_losses,
 )
 

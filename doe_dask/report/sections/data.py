@@ -103,13 +103,8 @@ def _coverage(run: Run) -> tuple[str, TableBlock]:
         "Years have any lag applied. Frozen years repeat the source's last one, and do not count "
         "as missing. Missing is the share of the state-years or dyad-years in use that are imputed."
     )
-    frozen = table[table["frozen"] != ""]
-    said = (
-        f"Covariates frozen after their sources end: {len(frozen)} of {len(table)}."
-        if len(frozen)
-        else ""
-    )
-    main = ["last_year", "frozen"]
+    frozen, main = (table["frozen"] != "").sum(), ["last_year", "frozen"]
+    said = f"Covariates frozen after their sources end: {frozen} of {len(table)}." * bool(frozen)
     return said, tabulate("Covariate coverage", table, columns, note, main=main)
 
 
