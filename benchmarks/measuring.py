@@ -38,7 +38,7 @@ def measured(*command):
             peak, client = max(peak, sum(sizes)), max(client, sizes[0])
         time.sleep(0.1)
     if process.returncode:
-        raise SystemExit(f"{command} failed")
+        raise subprocess.CalledProcessError(process.returncode, command)
     return Usage(_children_seconds() - before, time.monotonic() - start, peak / 1e6, client / 1e6)
 
 

@@ -36,10 +36,15 @@ def test_a_pass_is_timed_for_us_and_the_peer():
 
 
 def test_a_replay_cannot_beat_its_own_sleep(client):
-    recorded = replay.record(ROOT / "tests/faults/tiny.toml", {}, client)
-    assert len(recorded["fit"]) == 4 * 4  # three candidates and a baseline; three folds and all
-    [(efficiency, _)] = replay.replay(recorded["fit"], client, repeats=1)
-    assert 0 < efficiency <= 1
+    recorded = replay.record(ROOT / "tests/faults/tiny.toml", {"scoring.draws": 2}, client)
+    stages, threads = recorded["stages"], sum(client.nthreads().values())
+    assert [stage["name"] for stage in stages] == ["impute", "fit", "draw", "score", "write Zarr"]
+    walls = replay.replay(stages, client)
+    for stage, wall in zip(stages, walls, strict=True):
+        assert wall > sum(task[2] for task in stage["tasks"]) / threads > 0
+    assert "the client works alone" in replay.summary(recorded, [walls], threads)
+    # The task that was thought the shortest comes last, and one worker ends it alone.
+    assert replay.costless_wall([(3, "", 2, 0), (2, "", 1, 0), (1, "", 5, 0)], 2) == 6
 
 
 def test_the_what_ifs_catch_a_library_that_is_not_monotone(demo_run, client, tmp_path):
