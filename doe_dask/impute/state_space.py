@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import convolve1d
 from sklearn.linear_model import GammaRegressor, LogisticRegression
 
@@ -135,12 +134,13 @@ def _contexts(layout: SeriesLayout, steps: _Steps, values: Floats) -> list[Float
         others = np.bincount(group, total)[group] - total
         return (others + 3 * prior) / (np.bincount(group, count)[group] - count + 3)
 
+    # The series lie end to end, each out of the next one's reach.
+    lags = np.abs(np.arange(-3 * NEARBY_YEARS, 3 * NEARBY_YEARS + 1))
+    place = np.where(layout.first, int(lags[0]) + 1, layout.elapsed).cumsum()
+
     def nearby_sum(cells: Floats) -> Floats:
-        grid = np.zeros((layout.state[-1] + 1, year.max() + 1))
-        grid[layout.state, year] = cells
-        lags = np.abs(np.arange(-3 * NEARBY_YEARS, 3 * NEARBY_YEARS + 1))
         kernel = np.exp(-lags / NEARBY_YEARS) * (lags > 0)
-        return convolve1d(grid, kernel, mode="constant")[layout.state, year]
+        return convolve1d(np.bincount(place, cells), kernel, mode="constant")[place]
 
     in_state, in_year = group_mean(layout.state, values.mean()), group_mean(year, values.mean())
     nearby = (nearby_sum(total) + 0.5 * in_state) / (nearby_sum(count) + 0.5)
@@ -332,8 +332,10 @@ def _draw_chain(
 def _ceiling(layout: SeriesLayout, column: Floats) -> Floats:
     """No shock takes a state far above both its own nearest values and the year's leader."""
     nearest = np.fmax(*layout.neighbours(column))[:, 0]
-    leader = pd.Series(column).groupby(layout.year).transform("max").to_numpy()
-    return np.nan_to_num(np.maximum(nearest, leader) + HEADROOM, nan=np.inf)
+    year = layout.year - layout.year.min()
+    leader = np.full(year.max() + 1, np.nan)
+    np.fmax.at(leader, year, column)
+    return np.nan_to_num(np.maximum(nearest, leader[year]) + HEADROOM, nan=np.inf)
 
 
 def _keep_zeros(

@@ -21,6 +21,8 @@ from doe_dask.runtime import dask_settings
 
 _CLIENT_BYTES = 2**30
 _KINDS = ("local", "slurm")
+# At Python's default, a sixth of a worker's time of importing goes to searches for garbage.
+_LESS_COLLECTING = "import gc\ngc.set_threshold(50_000)"
 
 
 @contextmanager
@@ -66,6 +68,7 @@ def _local(workers: int) -> Iterator[Client]:
                 n_workers=workers,
                 threads_per_worker=1,
                 memory_limit=0,  # Dask holds no results here, so it has nothing to spill
+                preload=[*dask.config.get("distributed.worker.preload"), _LESS_COLLECTING],
                 host="127.0.0.1",
                 security=True,
                 dashboard_address=None,

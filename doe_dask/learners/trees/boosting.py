@@ -81,7 +81,10 @@ class BoostedTrees(TreeLearner):
             }
             start = np.diff(start)
         data = xgboost.DMatrix(X, y, base_margin=np.tile(start, (len(y), 1)), nthread=1)
-        return xgboost.train(params, data, self.n_rounds)
+        booster = xgboost.Booster(params, [data])  # `xgboost.train` would end by copying it
+        for number in range(self.n_rounds):
+            booster.update(data, number)
+        return booster
 
     def _fit(self, X: Floats, y: Ints) -> None:
         saved = json.loads(self._train(X, y).save_raw("json"))
