@@ -81,6 +81,16 @@ def common_names() -> dict[int, list[str]]:
     return names
 
 
+@cache
+def territory_holders() -> dict[int, Meanings]:
+    """The states that held a state's territory in years in which it was none itself."""
+    holders: dict[int, Meanings] = {}
+    for ccodes, written in _records("territories.txt"):
+        for ccode in map(int, ccodes.split()):
+            holders[ccode] = holders.get(ccode, ()) + _meanings(written)
+    return holders
+
+
 def name_key(name: str) -> str:
     """What "Korea, Rep." and "Republic of Korea" have in common."""
     letters = re.sub(r"[\u0300-\u036f.'\u2019]", "", unicodedata.normalize("NFKD", name))

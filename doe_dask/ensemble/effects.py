@@ -98,7 +98,7 @@ def component_weights(by_model: Sequence[Sequence[Effect]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["input", "era", "effect", "se", "change"])
 
 
-def _usual(column: DyadColumn) -> float:
+def usual_value(column: DyadColumn) -> float:
     if not np.isnan(column.absent):
         return column.absent
     return float(np.nanquantile(column.values, 0.5, method="lower"))
@@ -150,7 +150,7 @@ def _hybrids(world: World, case: Cases, kept: Bools) -> tuple[World, Cases]:
         gaps=np.tile(case.gaps(world)[0], (len(cases.year), 1)),
         draws=values.reshape(len(real), -1, values.shape[-1]),
     )
-    dyads = np.where(np.tile(of_pair, (2, 1)), np.nan, [_usual(c) for c in world.dyad_columns])
+    dyads = np.where(np.tile(of_pair, (2, 1)), np.nan, [usual_value(c) for c in world.dyad_columns])
     return states, replace(cases, rows=np.arange(len(states.year)).reshape(-1, 2), dyads=dyads)
 
 

@@ -83,6 +83,14 @@ class StateCharts:
 
 
 @dataclass(frozen=True)
+class StrengthViews:
+    """The place for what assets/strength.js draws from the explorer's data."""
+
+    notice: str
+    has_errors: bool
+
+
+@dataclass(frozen=True)
 class Explorer:
     """What assets/explorer.js reads. The chart is that of the pair shown first."""
 
@@ -100,7 +108,9 @@ class Folded:
 
 
 Text: TypeAlias = str | Finding | Caution | Bullets
-Block: TypeAlias = Text | Stats | TableBlock | Chart | StateCharts | Explorer | Folded
+Block: TypeAlias = (
+    Text | Stats | TableBlock | Chart | StateCharts | Explorer | StrengthViews | Folded
+)
 
 
 @dataclass(frozen=True)

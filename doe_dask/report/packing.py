@@ -4,20 +4,17 @@ code first: the other order is its mirror image. assets/scores.js unpacks them.
 """
 
 import base64
-import json
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from doe_dask.common.arrays import Ints
 from doe_dask.report.reading import read_parquet
 from doe_dask.store.columns import IF_DECIDED, if_decided, probability_columns
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+from doe_dask.store.score_files import compressed, decompressed
 
 BUDGET = 20_000_000  # bytes of the page, which stays under 25 MB with its figures
 MOST_VALUES = 24_000_000  # a browser holds them unpacked, at two bytes each
@@ -56,46 +53,44 @@ def presence(run: Run) -> pd.DataFrame:
     return exists.loc[:, exists.any()]
 
 
-def _log_cinc(run: Run, states: list[int]) -> pd.DataFrame:
-    """By year and state; where CINC is missing, the mean over the scoring imputations."""
-    options = {"columns": ["year", "ccode", "cinc"], "filters": [("ccode", "in", states)]}
-    table = read_parquet(run, TableName.SCORING_IMPUTATIONS, **options)
-    table["cinc"] = np.log(table["cinc"].where(table["cinc"] > 0))
-    means = table.groupby(["year", "ccode"])["cinc"].mean().unstack().round(6)
-    return means.reindex(index=run.years, columns=states)
-
-
-def _slots(states: ArrayLike, a: ArrayLike, b: ArrayLike) -> Ints:
-    """Where each pair lies in the triangle of these sorted states."""
-    low, high = np.searchsorted(states, a), np.searchsorted(states, b)
+def _slots(low: Any, high: Any) -> Any:
+    """Where each pair lies in the triangle of some sorted states, given its two places."""
     return high * (high - 1) // 2 + low
+
+
+def _encoded(values: np.ndarray) -> str:
+    """Byte by byte of each column, since the high bytes, set apart, are mostly runs."""
+    return base64.b64encode(compressed(values.view("u1").T.flatten())).decode()
+
+
+def pack_table(table: pd.DataFrame) -> dict[str, Any]:
+    """Numbers, in single precision."""
+    return {"columns": list(table), "bytes": _encoded(np.ascontiguousarray(table, "<f4"))}
 
 
 def _packed_years(run: Run, kept: list[int]) -> Iterator[dict[str, Any]]:
     names, states = fields(run), np.sort(kept)
     stored = ["ccode_a", "ccode_b", *(name for name in names if name != IF_DECIDED.name)]
-    log_cinc = _log_cinc(run, kept)
-    latest = np.zeros((len(states) * (len(states) - 1) // 2, len(names)), "<u2")
-    frames = run.scores_by_year(directed=False, columns=stored)
-    for year, frame in zip(run.years, frames, strict=True):
+    latest = np.zeros((_slots(0, len(states)), len(names)), "<u2")
+    for year in run.years:
+        table = run.year_table(year, stored, directed=False)
+        columns: Any = {name: table[name].to_numpy() for name in stored}
         if IF_DECIDED.name in names:
-            frame[IF_DECIDED.name] = if_decided(frame)
-        a, b = frame["ccode_a"].to_numpy(), frame["ccode_b"].to_numpy()
-        rows = np.flatnonzero((a < b) & np.isin(a, states) & np.isin(b, states))
-        rows = rows[np.lexsort((a[rows], b[rows]))]  # the order of the triangle
-        values = np.column_stack([frame[name].to_numpy()[rows] for name in names]).astype(float)
-        values[:, : -len(FLAGS)] *= UNIT
-        rounded = np.nan_to_num(np.rint(values), nan=MISSING).astype("<u2")
-        # Changes since a pair's last year are small, so their high bytes, set apart, compress well.
-        slots = _slots(states, a[rows], b[rows])
-        changes, latest[slots] = rounded - latest[slots], rounded
-        codes = np.union1d(a[rows], b[rows])
-        yield {
-            "year": year,
-            "states": codes.tolist(),
-            "logCinc": [None if np.isnan(v) else v for v in log_cinc.loc[year][codes].tolist()],
-            "changes": base64.b64encode(zlib.compress(changes.view("u1").T.tobytes(), 1)).decode(),
-        }
+            columns[IF_DECIDED.name] = if_decided(columns)
+        # The rows are each state against every other, in order. Slots run through the high codes.
+        codes = np.unique(columns["ccode_a"])
+        codes_kept, places, among_kept = np.intersect1d(codes, states, True, return_indices=True)
+        high, low = np.tril_indices(len(places), -1)
+        rows = places[low] * (len(codes) - 1) + places[high] - 1
+        rounded = np.empty((len(rows), len(names)), "<u2")
+        for k, name in enumerate(names):
+            values = columns[name][rows] * np.float64(1 if name in FLAGS else UNIT)
+            rounded[:, k] = np.fmin(np.rint(values), MISSING)
+        # A pair's changes since its last year are small. With the sign last, the high byte is 0.
+        slots = _slots(among_kept[low], among_kept[high])
+        changes, latest[slots] = (rounded - latest.take(slots, axis=0)).view("<i2"), rounded
+        folded = (changes << 1) ^ (changes >> 15)
+        yield {"year": year, "states": codes_kept.tolist(), "changes": _encoded(folded)}
 
 
 def pack(run: Run, exists: pd.DataFrame) -> tuple[list[int], list[dict[str, Any]]]:
@@ -106,22 +101,21 @@ def pack(run: Run, exists: pd.DataFrame) -> tuple[list[int], list[dict[str, Any]
     while True:  # how well scores compress is known only afterwards
         states = exists.columns[: max(2, np.count_nonzero(n_values <= room))].tolist()
         years = list(_packed_years(run, states))
-        size = sum(len(json.dumps(year)) for year in years)
+        size = sum(len(year["changes"]) for year in years)
         if size <= BUDGET or len(states) == 2:
             return states, years
         room = 0.97 * n_values[len(states) - 1] * BUDGET / size
 
 
 def unpack(years: list[dict[str, Any]], names: list[str], low: int, high: int) -> pd.DataFrame:
-    """The `fields` of one pair, lower code first, by year. It has each state's log CINC too."""
-    changes, log_cinc = {}, {}
+    """The `fields` of one pair, lower code first, by year."""
+    changes = {}
     for year in (year for year in years if {low, high} <= set(year["states"])):
-        planes = np.frombuffer(zlib.decompress(base64.b64decode(year["changes"])), "u1")
-        slot = _slots(year["states"], low, high)
-        changes[year["year"]] = planes.reshape(2 * len(names), -1)[:, slot].copy().view("<u2")
-        log_cinc[year["year"]] = [year["logCinc"][year["states"].index(s)] for s in (low, high)]
+        planes = np.frombuffer(decompressed(base64.b64decode(year["changes"])), "u1")
+        slot = _slots(*map(year["states"].index, (low, high)))
+        folded = planes.reshape(2 * len(names), -1)[:, slot].copy().view("<u2")
+        changes[year["year"]] = (folded >> 1) ^ -(folded & 1)
     counts = np.cumsum(list(changes.values()), axis=0, dtype="<u2")
     table = pd.DataFrame(np.where(counts == MISSING, np.nan, counts), list(changes), names)
     table[names[: -len(FLAGS)]] /= UNIT
-    table[["log_cinc_a", "log_cinc_b"]] = np.array(list(log_cinc.values()), float)
     return table

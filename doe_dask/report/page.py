@@ -23,7 +23,8 @@ from doe_dask.store import layout
 from doe_dask.store.run import Run
 from doe_dask.store.writing import save_report
 
-_SCRIPTS = ("controls", "plot", "scores", "explorer", "tables", "page")
+_EXPLORER = ("year_charts", "explorer", "pair", "parts", "ranking", "strength")
+_SCRIPTS = ("controls", "plot", "scores", *_EXPLORER, "tables", "page")
 
 
 def _asset(name: str) -> str:
@@ -76,9 +77,9 @@ def _page(run: Run, sections: dict[str, Section], images: dict[str, str]) -> byt
     environment.tests["instance"] = isinstance
     environment.filters["deflated"] = _deflated
     environment.policies["json.dumps_kwargs"] = {"default": _as_json, "separators": (",", ":")}
-    style = _asset("page.css")
+    style = _asset("page.css") + _asset("explorer.css")
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    parts = environment.from_string(_asset("page.html")).generate(
+    parts = environment.from_string(_asset("explorer.html") + _asset("page.html")).generate(
         sections=sections,
         blocks=blocks,
         images=images,

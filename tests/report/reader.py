@@ -89,16 +89,17 @@ class Reader:
         cells = "[...element.cells].map(cell => cell.textContent)"
         return np.array(self.each(f"#{name} tbody tr", cells))
 
-    def plotted(self, label, kind="line", subplot=0):
-        """The years and chances along a mark of the pair's plot, read off its own axes."""
+    def plotted(self, label, kind="line", subplot=0, plot="pair"):
+        """The years and values along a mark of a plot, read off its own axes."""
         script = """
-            const subplot = document.querySelectorAll("#pair-plot .subplot")[arguments[2]];
+            const subplot = document.querySelectorAll(arguments[3])[arguments[2]];
             const ticks = (axis) => [...subplot.querySelectorAll(`.${axis}-tick`)].map(
-                (tick) => [+tick.getAttribute(axis), +tick.textContent]);
+                (tick) => [+tick.getAttribute(axis), parseFloat(tick.textContent)]);
             const mark = [...subplot.querySelectorAll(`[data-kind=${arguments[1]}]`)].find(
                 (mark) => mark.dataset.label === arguments[0]);
             return [ticks("x"), ticks("y"), mark.getAttribute("d")]"""
-        x_ticks, y_ticks, path = self.browser.execute_script(script, label, kind, subplot)
+        where = subplot, f"#{plot}-plot .subplot"
+        x_ticks, y_ticks, path = self.browser.execute_script(script, label, kind, *where)
         x, y = np.array(re.findall(r"[\d.]+", path), float).reshape(-1, 2).T
         along_x, along_y = (np.polyfit(*np.transpose(ticks), 1) for ticks in (x_ticks, y_ticks))
         return np.polyval(along_x, x), np.polyval(along_y, y + 4)  # a tick's text is 4 px lower

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
 import doe_dask
@@ -47,7 +48,7 @@ def assert_shows(reader, run, a, b):
     shown = reader.table("values")
     np.testing.assert_allclose(estimates(shown[:, 1:5]), rows[SCORES], **ROUNDING)
     for flag in ("imputed", "projected"):
-        assert [flag in note for note in shown[:, -1]] == rows[flag].tolist()
+        assert [flag in year for year in shown[:, 0]] == rows[flag].tolist()
 
 
 def test_back_reload_and_a_sent_link_show_the_same_pair(each_reader, projected_run):
@@ -93,22 +94,80 @@ def test_a_state_is_found_by_any_part_of_any_name(reader, projected_run):
     assert_shows(reader, projected_run, 2, 713)
 
 
-def test_the_ranking_of_every_state_against_one(each_reader, projected_run):
+def test_the_ranking_has_every_state_and_the_one_that_they_face(each_reader, projected_run):
     reader = each_reader
     reader.open(projected_run)
     reader.pick("ranking-state", "China")
     Select(reader.find("#ranking-year")).select_by_visible_text("1992")
     reader.browser.refresh()
     reader.settle()
-    rows = stored(projected_run, "ccode_b == 710 and year == 1992")
-    rows = rows.sort_values(SCORES[3], ascending=False)
+    rows = stored(projected_run, "ccode_b == 710 and year == 1992").set_index("ccode_a")
+    chances = pd.Series({710: 0.5, **rows[SCORES[3]]}).sort_values(ascending=False)
     assert reader.find("#ranking-title").text == "Every state against China in 1992"
-    np.testing.assert_allclose(estimates(reader.table("ranks")[:, 2]), rows[SCORES[3]], **ROUNDING)
+    shown, place = reader.table("ranks"), chances.index.get_loc(710)
+    np.testing.assert_allclose(estimates(shown[:, 2]), chances, **ROUNDING)
+    assert shown[place, :2].tolist() == [str(place + 1), "China itself"]
+    assert f"China ranks {place + 1}" in reader.find("#ranking-finding").text
     saved = pd.read_csv(reader.download("ranking-csv", "doe_undirected_against_710_1992.csv"))
-    assert saved["ccode_a"].tolist() == rows["ccode_a"].tolist()
-    assert saved["state_a"].tolist() == reader.table("ranks")[:, 1].tolist()
+    assert saved["ccode_a"].tolist() == chances.index.tolist()
+    Select(reader.find("#ranking-order")).select_by_visible_text("Stalemate")
+    assert reader.table("ranks")[:2, 0].tolist() == ["", "1"]
+    assert reader.table("ranks")[0, 1] == "China itself"
     reader.pick("ranking-state", "Taiwan")
-    assert "Taiwan was not a state in 1992" in reader.find("#ranking-absence").text
+    assert "Taiwan was not a state in 1992" in reader.find("#ranking-finding").text
+
+
+def test_the_boxes_always_name_the_states_that_are_drawn(each_reader, projected_run):
+    reader = each_reader
+    reader.open(projected_run)
+
+    def keys(*texts):
+        ActionChains(reader.browser).send_keys(*texts).perform()
+
+    reader.find("#state-a").click()
+    keys("China")
+    reader.find("#state-b").click()
+    keys("Taiwan", Keys.ENTER)
+    assert_shows(reader, projected_run, 710, 713)
+    for typed, ccode in [
+        (["Russia", Keys.ENTER], 365),  # straight after a pick
+        (["Taiwan", Keys.ESCAPE], 365),
+        (["united k", Keys.TAB], 200),
+    ]:
+        keys(*typed)
+        assert_shows(reader, projected_run, 710, ccode)
+    for typed in (["Atlantis", Keys.TAB], [Keys.BACKSPACE, Keys.TAB], [Keys.TAB]):
+        reader.find("#state-a").click()
+        keys(*typed)
+        assert_shows(reader, projected_run, 710, 200)
+    reader.type("state-a", "Taiwan")
+    reader.find("#swap").click()
+    assert_shows(reader, projected_run, 200, 713)
+
+
+def test_years_are_kept_in_the_link_but_not_in_the_history(each_reader, projected_run):
+    reader = each_reader
+    reader.open(projected_run)
+    reader.pick("state-a", "China")
+    entries = reader.browser.execute_script("return history.length")
+    Select(reader.find("#pair-year")).select_by_visible_text("1990")
+    reader.find("#explorer [aria-label='A year later']").click()
+    reader.find("#pair-plot").send_keys(*[Keys.ARROW_LEFT] * 3)
+    assert reader.find("#pair-readout").text.startswith("1988. DOE scores")
+    assert reader.browser.execute_script("return history.length") == entries
+    reader.follow(reader.browser.current_url)
+    assert reader.each("#pair-year, #ranking-year, #strength-year", "element.value") == ["1988"] * 3
+    assert reader.find("#parts-title").text.endswith("China and Russia in 1988")
+
+
+def test_a_link_pasted_into_the_open_page_goes_to_its_view(each_reader, projected_run):
+    reader = each_reader
+    address = reader.open(projected_run)
+    reader.browser.get(f"{address}#state=710&year=1990&order=pr_win_a&at=ranking")
+    reader.settle()
+    assert reader.find("#ranking-title").text == "Every state against China in 1990"
+    assert reader.each("#ranks th")[2] == "Opponent wins"
+    assert 0 <= reader.each("#ranking", "element.getBoundingClientRect().top")[0] < 100
 
 
 def test_the_values_and_the_figure_can_be_downloaded(reader, projected_run):
@@ -129,6 +188,7 @@ def test_the_values_and_the_figure_can_be_downloaded(reader, projected_run):
     assert np.isclose(picture[..., :3], [0, 0x72 / 255, 0xB2 / 255]).all(axis=-1).sum() > 1000
     drawing = ElementTree.parse(reader.download("pair-svg", "doe_undirected_710_365.svg"))
     assert "China wins" in set(drawing.getroot().itertext())
+    assert "They are undirected" in "".join(drawing.getroot().itertext())
     assert reader.requests() == {address}
 
 
@@ -143,13 +203,13 @@ def test_a_tap_on_a_phone_reads_that_year(reader, projected_run):
     finger = {"x": box["x"] + box["width"] / 2, "y": box["y"] - 50}
     reader.command("Input.dispatchTouchEvent", type="touchStart", touchPoints=[finger])
     reader.command("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
-    reader.until(lambda: reader.find("#readout").text.startswith("1990."))
+    reader.until(lambda: reader.find("#pair-readout").text.startswith("1990."))
     row = stored(projected_run, "ccode_a == 2 and ccode_b == 365 and year == 1990").iloc[0]
-    assert f"Russia wins {row['pr_win_b']:.4f}" in reader.find("#readout").text
-    assert "An input is imputed" in reader.find("#readout").text
-    assert reader.each("#readout", "element.getBoundingClientRect().bottom <= innerHeight") == [
-        True
-    ]
+    assert f"Russia wins {row['pr_win_b']:.4f}" in reader.find("#pair-readout").text
+    assert "An input is imputed" in reader.find("#pair-readout").text
+    assert reader.each(
+        "#pair-readout", "element.getBoundingClientRect().bottom <= innerHeight"
+    ) == [True]
 
 
 def test_the_capability_ratio_panel_is_the_ordered_logit(reader, demo_run):
@@ -182,14 +242,17 @@ def test_a_users_names_and_classes_stay_text(reader, awkward_run):
     shown = reader.table("values")
     assert shown[:, 0].astype(int).tolist() == [1990, 1991, 1994, 1996, 1997, 1998, 1999]
     np.testing.assert_allclose(
-        estimates(shown[:, 1:-1]), rows.filter(regex="^pr_(?!.*decided)"), **ROUNDING
+        estimates(shown[:, 1:]), rows.filter(regex="^pr_(?!.*decided)"), **ROUNDING
     )
     paths = reader.each("#pair-plot .subplot [data-kind=line]", "element.getAttribute('d')")
     assert [path.count("M") for path in paths] == [3] * 4  # a line breaks at each gap
     saved = pd.read_csv(reader.download("pair-csv", "doe_undirected_3_2.csv"))
     assert saved["state_a"][0] == "'=$x_{$ & 'co'"
+    assert "the likeliest outcome for =$x_{$" in reader.find("#pair-finding").text
+    assert not reader.each("#strength, #weights")
+    assert reader.each("#parts th")[1:] == reader.picked()  # inputs, but no parts
     reader.pick("state-b", "3")
-    assert reader.find("#readout").text == "Pick two different states."
+    assert reader.find("#pair-finding").text == "Pick two different states."
 
 
 def test_the_usa_and_russia_in_the_real_data(reader, data_dir, client, tmp_path):

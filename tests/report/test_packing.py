@@ -1,6 +1,5 @@
 """The scores as the explorer holds them."""
 
-import json
 from itertools import combinations
 
 import numpy as np
@@ -53,7 +52,7 @@ def test_beyond_the_budget_the_most_disputatious_states_are_kept(demo_run, monke
     monkeypatch.setattr(packing, "BUDGET", 50_000)
     made = blocks(demo_run)
     kept = [state["code"] for state in made[Explorer].settings["states"]]
-    assert 35_000 < sum(len(json.dumps(year)) for year in made[Explorer].years) <= 50_000
+    assert 35_000 < sum(len(year["changes"]) for year in made[Explorer].years) <= 50_000
     assert f"{len(kept)} of the 30 states" in made[Caution].text
     counts = demo_run.table("events.parquet")[["ccode_a", "ccode_b"]].stack().value_counts()
     assert counts[kept].min() >= counts.drop(kept).max()

@@ -13,16 +13,43 @@ function html(tag, properties, ...children) {
 
 const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
 
+const followers = [];
+const redraw = () => followers.forEach((draw) => draw());
+const scrollToView = () => byId(address().get("at"))?.scrollIntoView();
+
 // `at` is the part of the page that a link opens on.
+const linkTo = (at, choices) => `#${new URLSearchParams({ ...Object.fromEntries(address()), ...choices, at })}`;
+
+// It draws at once, so that no key or click meets a view that is about to change. Another year
+// alone is no new page of the history.
 function choose(at, choices) {
-  const wanted = address();
-  for (const [key, value] of Object.entries({ ...choices, at })) wanted.set(key, value);
-  location.hash = wanted;
+  const [link, onlyYear] = [linkTo(at, choices), String(Object.keys(choices)) === "year"];
+  history[onlyYear || link === location.hash ? "replaceState" : "pushState"]("seen", "", link);
+  redraw();
 }
 
 function followAddress(draw) {
-  addEventListener("hashchange", draw);
+  followers.push(draw);
   draw();
+}
+
+// A pasted link goes to its view. After Back, the browser returns to where the reader was.
+history.replaceState("seen", "");
+addEventListener("hashchange", () => {
+  redraw();
+  if (history.state === null) scrollToView();
+  history.replaceState("seen", "");
+});
+
+function choiceLink(text, at, choices) {
+  function onclick(event) {
+    event.currentTarget.href = linkTo(at, choices);
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    choose(at, choices);
+    scrollToView();
+  }
+  return html("a", { href: linkTo(at, choices), onclick }, text);
 }
 
 // The address's value for `key`, if `allowed` has it. `holder` tells the reader if it has not.
@@ -57,26 +84,27 @@ function search(states, query) {
     .sort((one, other) => one.rank - other.rank);
 }
 
-// A search box for a state. Returns the function that makes it show one.
+// A search box for a state. Returns the function that makes it show one. Leaving the box picks what
+// was typed, or else puts back the state that is drawn.
 function statePicker(id, states, onPick) {
   const [input, list] = [byId(id), byId(`${id}-list`)];
   const details = (state) => [state.abbreviation, `code ${state.code}`, yearsText(state.spells)].filter(Boolean).join(", ");
-  let [current, found, active] = [null, [], 0];
+  let [current, found, active, wanted] = [null, [], 0, null];
 
   function close() {
     list.hidden = true;
     input.setAttribute("aria-expanded", false);
-    input.value = current?.name ?? "";
+    [input.value, wanted] = [current?.name ?? "", null];
+    if (document.activeElement === input) input.select(); // so that typing starts afresh
   }
-  function activate(index) {
-    active = index;
+  function activate(index, isWanted = true) {
+    [active, wanted] = [index, isWanted ? found[index]?.state : null];
     found.forEach((_, n) => list.children[n].setAttribute("aria-selected", n === index));
     input.setAttribute("aria-activedescendant", `${id}-${index}`);
     list.scrollTop = list.children[index].offsetTop - list.clientHeight / 2;
   }
   function pick(state) {
     close();
-    input.select();
     onPick(state.code);
   }
   function open(query) {
@@ -89,13 +117,13 @@ function statePicker(id, states, onPick) {
     list.replaceChildren(...(found.length ? options : [html("li", {}, "No state matches.")]));
     list.hidden = false;
     input.setAttribute("aria-expanded", true);
-    activate(query ? 0 : Math.max(0, states.indexOf(current)));
+    activate(query ? 0 : Math.max(0, states.indexOf(current)), query !== "");
   }
 
   input.addEventListener("focus", () => input.select());
   input.addEventListener("click", () => list.hidden && (input.select(), open("")));
-  input.addEventListener("input", () => open(input.value));
-  input.addEventListener("blur", close);
+  input.addEventListener("input", () => open(input.value.trim()));
+  input.addEventListener("blur", () => (wanted ? pick(wanted) : close()));
   list.addEventListener("mousedown", (event) => event.preventDefault()); // keeps the focus
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -111,6 +139,16 @@ function statePicker(id, states, onPick) {
     byId(`${id}-details`).textContent = details(current);
     close();
   };
+}
+
+// A menu of years between two buttons that step through them. Returns the function that shows one.
+function yearPicker(id, years, at) {
+  const menu = byId(id);
+  const [earlier, later] = menu.closest(".stepper").querySelectorAll("button");
+  const step = (by) => () => choose(at, { year: years[years.indexOf(+menu.value) + by] ?? menu.value });
+  menu.append(...years.map((year) => new Option(year)).reverse());
+  [earlier.onclick, menu.onchange, later.onclick] = [-1, 0, 1].map(step);
+  return (year) => (menu.value = year);
 }
 
 function download(name, blob) {

@@ -27,7 +27,7 @@ function startStateCharts(figure) {
   menu.onchange = () => {
     const wanted = address();
     wanted.set(menu.id, menu.value);
-    history.replaceState(null, "", `#${wanted}`); // stepping through years does not fill the history
+    history.replaceState(history.state, "", `#${wanted}`); // stepping through years does not fill the history
     showYear();
   };
   async function show() {
@@ -67,7 +67,7 @@ async function start() {
   }
   if (byId("explorer-settings")) await startExplorer();
   // After Back or a reload, the browser returns to where the reader was.
-  if (performance.getEntriesByType("navigation")[0]?.type === "navigate") byId(address().get("at"))?.scrollIntoView();
+  if (performance.getEntriesByType("navigation")[0]?.type === "navigate") scrollToView();
   document.body.classList.add("ready");
 }
 

@@ -176,14 +176,13 @@ function drawPlot(plot, width, note = "") {
 
 // Keeps `holder` filled with the plot that it was last given, at the width that it has.
 function plotter(holder, onDrawn = () => {}) {
-  let [shown, width] = [undefined, 0];
+  let [shown, width, printing] = [undefined, 0, false];
   function draw(plot, wanted = holder.clientWidth) {
     [shown, width] = [plot, wanted];
-    const drawn = plot && drawPlot(plot, Math.max(width, NARROWEST_SUBPLOT));
+    const drawn = plot && drawPlot(printing ? { ...plot, ...plot.printed } : plot, Math.max(width, NARROWEST_SUBPLOT));
     holder.replaceChildren(...(drawn ? [drawn.element] : []));
     if (drawn) onDrawn(drawn);
   }
-  let printing = false;
   addEventListener("resize", () => shown && !printing && holder.clientWidth !== width && draw(shown));
   for (const type of ["beforeprint", "afterprint"]) {
     addEventListener(type, () => {

@@ -10,6 +10,7 @@ from doe_dask.report.sections import (
     importance,
     imputation,
     provenance,
+    strength,
     validity,
     williamson,
 )
@@ -17,8 +18,9 @@ from doe_dask.report.sections import (
 SECTIONS = {
     "headline": headline.section,
     "explorer": explorer.section,
+    "strength": strength.section,
+    "weights": strength.weights_section,
     "validity": validity.section,
-    "weights": importance.weights_section,
     "data": data.section,
     "candidates": candidates.section,
     "predictions": evaluation.predictions_section,

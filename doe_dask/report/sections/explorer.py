@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from doe_dask.common.arrays import Floats
+from doe_dask.data.countries import territory_holders
 from doe_dask.report import packing
 from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
 from doe_dask.report.plots import Z_95, Axis, Mark, Plot, Subplot, band, joined, year_axis
@@ -19,15 +20,17 @@ from doe_dask.report.reading import (
     spells,
     state_choices,
 )
+from doe_dask.report.state_years import state_years
 from doe_dask.store.columns import IF_DECIDED, if_decided
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
-CHANCE_AXIS = Axis(0, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
+CHANCE_AXIS = Axis(-0.05, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
 SHADES = {  # by flag; the marks lack only their places
-    "imputed": Mark("area", [], [], 5, "An input is imputed", opacity=0.16),
+    "imputed": Mark("area", [], [], 5, "An input is imputed", opacity=0.6),
     "projected": Mark("hatch", [], [], label="Projected", opacity=0.5),
 }
+HEIGHTS = {"imputed": 0.03, "projected": 1}  # of a plot; a wash would tint the bands
 BAND = Mark("area", [], [], opacity=0.2)
 USA_AND_RUSSIA = [2, 365]
 # In a label, 0 and 1 stand for the names of the two states.
@@ -53,10 +56,11 @@ def ratio_scores(settings: dict[str, Any], log_a: Floats, log_b: Floats) -> Floa
 
 
 def _shading(rows: pd.DataFrame) -> list[Mark]:
-    marks = []
+    marks, low = [], CHANCE_AXIS.low
     for flag, mark in SHADES.items():
         ends = [[years[0] - 0.5, years[-1] + 0.5] for years in spells(rows.index[rows[flag] > 0])]
-        x, y = joined(band(pair, [0, 0], [1, 1]) for pair in ends)
+        top = low + HEIGHTS[flag] * (CHANCE_AXIS.high - low)
+        x, y = joined(band(pair, [low, low], [top, top]) for pair in ends)
         marks += [replace(mark, x=x, y=y)] * bool(ends)
     return marks
 
@@ -81,18 +85,16 @@ def _worded(parts: list[str | int], sides: list[str]) -> str:
     return "".join(part if isinstance(part, str) else sides[part] for part in parts)
 
 
-def pair_plot(settings: dict[str, Any], years: list[dict[str, Any]]) -> Plot:
-    """Of `settings["pair"]`, which has the lower code first."""
-    rows = packing.unpack(years, settings["fields"], *settings["pair"])
+def pair_plot(settings: dict[str, Any], rows: pd.DataFrame, log_cinc: pd.Series) -> Plot:
+    """Of `settings["pair"]`, whose `rows` are by year. `log_cinc` is by year and state."""
     names = {state["code"]: state["name"] for state in settings["states"]}
     sides = [names[code] for code in settings["pair"]]
     estimates, n_classes = settings["estimates"], len(settings["mirror"])
     models = {"DOE scores": rows}
-    if settings["ratio"] and len(known := rows.dropna(subset=["log_cinc_a", "log_cinc_b"])):
-        scores = ratio_scores(settings, *known[["log_cinc_a", "log_cinc_b"]].to_numpy().T)
-        models["Capability ratio"] = ratio = pd.DataFrame(
-            scores, known.index, estimates[:n_classes]
-        )
+    if settings["ratio"]:
+        logs = log_cinc.unstack().loc[rows.index, settings["pair"]]
+        scores = ratio_scores(settings, *logs.to_numpy().T)
+        models["Capability ratio"] = ratio = pd.DataFrame(scores, rows.index, estimates[:n_classes])
         if IF_DECIDED.name in estimates:
             ratio[IF_DECIDED.name] = if_decided(ratio)
     x, subplots = year_axis(rows.index[0], rows.index[-1]), []
@@ -134,6 +136,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
     wording = {f"pr_{name}": [label] for name, label in labels.items()}
     named = outcomes.has_winner
     return {
+        "holders": {} if run.manifest.simulated else territory_holders(),
         "states": state_choices(run, run.table(TableName.STATES), states),
         "pair": pair,
         "fields": packing.fields(run),
@@ -146,32 +149,29 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
         "unit": packing.UNIT,
         "missing": packing.MISSING,
         "chanceAxis": CHANCE_AXIS,
-        "shades": SHADES,
+        "shades": {flag: vars(mark) | {"height": HEIGHTS[flag]} for flag, mark in SHADES.items()},
         "band": BAND,
         "z": Z_95,
+        "figureNote": _figure_note(run),
     }
 
 
-def _introduction(run: Run) -> str:
-    text = "Pick two states by any part of a name, an abbreviation or a code. "
-    if run.manifest.outcomes.has_winner:
-        return text + (
-            "Where stalemate is likely, both chances of winning are small. The chance of winning "
-            "“if decided” then says more: it supposes that one of the two states does win."
-        )
-    return text + "Outcomes are seen from the side of the state that is named first."
+def _figure_note(run: Run) -> str:
+    """What a figure says of itself when it is downloaded."""
+    text = (
+        "The lines are probabilities. They are undirected: either state is as likely to initiate."
+        + " “If decided” supposes that one of the two wins." * run.manifest.outcomes.has_winner
+    )
+    if not packing.errors(run):
+        return f"{text} This run did not estimate their uncertainty, so there are no bands."
+    return (
+        f"{text} Bands reach {Z_95} standard errors to either side, for about 95% confidence. The "
+        f"errors come from {run.job.scoring.draws:,} refits on resampled {events_noun(run)}."
+    )
 
 
 def _caption(run: Run, has_ratio: bool) -> str:
-    noun = events_noun(run)
-    text = "The scores are undirected, which means that either state is as likely to initiate."
-    if packing.errors(run):
-        text += (
-            f" Bands reach {Z_95} standard errors to either side, for about 95% confidence. The "
-            f"errors come from {run.job.scoring.draws:,} refits on resampled {noun}."
-        )
-    else:
-        text += " This run did not estimate their uncertainty, so there are no bands."
+    text, noun = _figure_note(run), events_noun(run)
     if past_only := run.job.past_only:
         text += f" A jump in a year divisible by {past_only.refit} may only be the refit."
     if has_ratio:
@@ -186,7 +186,10 @@ def section(run: Run) -> Section | None:
         return None
     states, years = packing.pack(run, exists[[*pair, *exists.columns.drop(pair)]])
     settings = _settings(run, states, pair)
-    blocks: list[Block] = [_introduction(run)]
+    table, about = state_years(run)
+    table = table[table.index.isin(states, level="ccode")]
+    settings |= about | {"stateYears": packing.pack_table(table.reset_index())}
+    blocks: list[Block] = []
     if len(states) < exists.shape[1]:
         blocks.append(
             Caution(
@@ -195,5 +198,6 @@ def section(run: Run) -> Section | None:
             )
         )
     caption = _caption(run, settings["ratio"] is not None)
-    chart = Chart("pair", "The scores of a pair of states", caption, pair_plot(settings, years))
+    plot = pair_plot(settings, packing.unpack(years, settings["fields"], *pair), table["log_cinc"])
+    chart = Chart("pair", "The scores of a pair of states", caption, plot)
     return Section("Explore the scores", [*blocks, Explorer(chart, settings, years)])

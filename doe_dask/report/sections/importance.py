@@ -1,4 +1,4 @@
-"""Each input's weight, and what each variable (`doe importance`) and table (`doe screen`) adds."""
+"""What each variable (`doe importance`) and each table (`doe screen`) adds."""
 
 import pandas as pd
 
@@ -6,7 +6,7 @@ from doe_dask.common.messages import listed
 from doe_dask.data.study import COMPONENTS
 from doe_dask.report.blocks import Block, Chart, Finding, Section, tabulate
 from doe_dask.report.plots import interval_plot
-from doe_dask.report.reading import SCHEMES, events_noun, failure_blocks, variable_label
+from doe_dask.report.reading import SCHEMES, events_noun, failure_blocks
 from doe_dask.report.skill import TESTS
 from doe_dask.scores.names import table_name, variable_name, with_code
 from doe_dask.store.layout import TableName
@@ -14,32 +14,6 @@ from doe_dask.store.run import Run
 from doe_dask.validation.verdicts import clear_leader, importance_of
 
 _SIDES = {"both": "Both states", "a": "Initiator", "b": "Target"}
-
-
-def weights_section(run: Run) -> Section | None:
-    if not run.has_table(TableName.COMPONENT_WEIGHTS):
-        return None
-    table = run.table(TableName.COMPONENT_WEIGHTS)
-    table["row"] = table["input"].astype(str).map(variable_label) + ", " + table["change"]
-    table["cell"] = [
-        f"{effect:z.3f}" + (f" ({se:.3f})" if pd.notna(se) else "")
-        for effect, se in zip(table["effect"], table["se"], strict=True)
-    ]
-    wide = table.pivot(index="row", columns="era", values="cell").loc[table["row"].unique()]
-    columns = {"row": ("Input", "")} | {era: (era, "") for era in wide}
-    blocks: list[Block] = [
-        "How much a change in one input adds to a state's log odds of winning a decided dispute, "
-        "on average over pairs of states. A covariate of the pair counts for the initiator. Near "
-        "even odds, 0.1 is 2.5 percentage points. Capabilities rise and fall together, so their "
-        "separate weights are much less certain than their sum, and none is a causal effect.",
-        tabulate(
-            "Effects on the log odds, by era",
-            wide.reset_index(),
-            columns,
-            "Standard errors are in brackets." if table["se"].notna().any() else "",
-        ),
-    ]
-    return Section("What makes a state strong", blocks)
 
 
 def _importance_finding(points: pd.DataFrame) -> Finding:

@@ -1,0 +1,102 @@
+// What lies behind one pair's score in one year: the two states' inputs, and each one's part.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", compactDisplay: "long", maximumSignificantDigits: 4 });
+const thousandths = (value) => Math.round(1000 * value) / 1000;
+
+// A line an input. If there are parts, one more line holds what they leave of the stored log odds.
+function partLines(explorer, row) {
+  const { inputs, pairInputs, parts } = explorer.settings;
+  const [a, b] = [row.a, row.b].map((code) => explorer.stateYear(code, row.year));
+  const chance = row.doe[explorer.decided];
+  const logOdds = parts && chance > 0 && chance < 1 ? thousandths(Math.log(chance / (1 - chance))) : null;
+  const key = Math.min(row.a, row.b) * parts?.codeLimit + Math.max(row.a, row.b);
+  const factors = parts?.factors.find(({ last }) => row.year <= last).byPair[key];
+  const lines = inputs.map(({ name, label, levels, unit, scale }, k) => {
+    const values = [a, b].map((state) => levels[state[`value_${k}`]] ?? +(scale * state[`value_${k}`]).toPrecision(7));
+    const part = logOdds === null ? null : thousandths((factors?.[k] ?? 1) * (a[`part_${k}`] - b[`part_${k}`]));
+    return { name, label, unit, values, part, imputed: [a, b].map((state) => state[`gap_${k}`] > 0 && !state.projected) };
+  });
+  if (logOdds === null) return { lines, totals: [] };
+  lines.sort((one, other) => Math.abs(other.part) - Math.abs(one.part));
+  const rest = thousandths(logOdds - lines.reduce((sum, { part }) => sum + part, 0));
+  const total = (name, label, part) => ({ name, label, part, unit: "", values: ["", ""], imputed: [] });
+  return {
+    lines,
+    totals: [
+      total("remainder", listed([...pairInputs, pairInputs.length ? "remainder" : "Remainder"]).join(""), rest),
+      total("log_odds", "Log odds", logOdds),
+    ],
+  };
+}
+
+function partsFinding(lines, names, isImputed) {
+  const favouring = names.flatMap((name, side) => {
+    const most = lines.find(({ part }) => (side ? -part : part) > 0);
+    return most
+      ? `For ${name}, ${most.label.replace(/^.(?=[a-z])/, (first) => first.toLowerCase())} counts most.`
+      : `No input favours ${name}.`;
+  });
+  const imputed = names.flatMap((name, side) => {
+    const labels = lines.filter((line) => line.imputed[side]).map(({ label }) => label);
+    return labels.length ? `Imputed for ${name}: ${labels.join("; ")}.` : [];
+  });
+  if (isImputed && !imputed.length) imputed.push("A covariate of the pair is imputed.");
+  return [...(lines[0].part === null ? [] : favouring), ...imputed].join(" ");
+}
+
+function showParts(explorer, row) {
+  byId("parts-view").hidden = !row;
+  if (!row) return;
+  const names = [row.a, row.b].map(explorer.name);
+  const { lines, totals } = partLines(explorer, row);
+  const [all, ifParts] = [[...lines, ...totals], (...items) => (totals.length ? items : [])];
+  const amount = (line, side) => {
+    const value = line.values[side];
+    const text = typeof value === "string" ? value : compact.format(value);
+    return [text, ...explorer.marks({ imputed: line.imputed[side] })];
+  };
+  byId("parts-title").textContent = `What lies behind the score of ${names.join(" and ")} in ${explorer.when(row)}`;
+  byId("parts-finding").textContent = partsFinding(lines, names, row.imputed);
+  const columns = [
+    ["Input", NAME],
+    ...names.map((name) => [name, totals.length ? undefined : MAIN]),
+    ...ifParts([`Part, for ${names[0]}`, MAIN]),
+  ];
+  const cells = (line) => [
+    [line.label, html("small", {}, line.unit && `, ${line.unit}`)],
+    amount(line, 0),
+    amount(line, 1),
+    ...ifParts(fixed(line.part, 3, "exceptZero")),
+  ];
+  fillTable(byId("parts"), columns, all.map(cells))
+    .at(-1)
+    .classList.toggle("own", totals.length > 0);
+  byId("parts-csv").onclick = () =>
+    downloadCsv(
+      `doe_parts_${row.a}_${row.b}_${row.year}`,
+      [
+        "ccode_a",
+        "ccode_b",
+        "year",
+        "projected",
+        "input",
+        "unit",
+        "value_a",
+        "value_b",
+        "imputed_a",
+        "imputed_b",
+        ...ifParts("approximate_part_of_log_odds"),
+      ],
+      all.map((line) => [
+        row.a,
+        row.b,
+        row.year,
+        +row.projected,
+        line.name,
+        line.unit,
+        ...line.values,
+        ...[0, 1].map((side) => +!!line.imputed[side]),
+        ...ifParts(line.part),
+      ]),
+    );
+}

@@ -1,0 +1,184 @@
+"""
+What the explorer shows of each state in each year: its inputs, its strength, and each input's part.
+
+The parts of every pair would not fit in a page. So each state has its own, and a pair's are the
+differences of its two states', which come near to those of `explain_dyad` if the models add up.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import comb
+
+from doe_dask.common.arrays import Floats, Ints
+from doe_dask.common.messages import InputError
+from doe_dask.data.study import CODE_LIMIT, COMPONENTS, Variable
+from doe_dask.ensemble.cases import Cases, CaseScorer
+from doe_dask.ensemble.effects import split_log_odds, usual_value
+from doe_dask.ensemble.folds import dyad_ids
+from doe_dask.ensemble.losses import off_the_bounds
+from doe_dask.ensemble.model import Ensembles, by_row
+from doe_dask.ensemble.questions import DECIDED, chances
+from doe_dask.features.world import CINC, Pairs, World
+from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name
+from doe_dask.scores.what_if import StoredModels
+from doe_dask.store import layout
+from doe_dask.store.codec import unpack
+from doe_dask.store.run import Run
+from doe_dask.store.strengths import explained_share
+
+ADDITIVE = 0.95  # the share of the log odds that strengths must explain
+CHECKED_PAIRS = 8
+MOST_ERROR = 0.2  # of the parts of those pairs, as a share of their size
+_YEARS_A_PAIR = 3  # from which a held-out pair's factors are found
+
+
+def _inputs(world: World) -> list[int]:
+    return [j for j, name in enumerate(world.scales.names) if name != CINC.name]
+
+
+def _typical(world: World, draws: Floats) -> Floats:
+    """Over the imputations: the mean, or the commonest category."""
+    values = draws.mean(axis=0)
+    for j, scale in enumerate(world.scales.states):
+        if scale.variable.kind == "categorical":
+            levels = np.arange(len(scale.variable.levels))
+            values[:, j] = (draws[..., j, None] == levels).sum(axis=0).argmax(axis=1)
+    return np.asarray(values)
+
+
+def _through_cinc(world: World, rows: Ints, own: Floats, others: Floats) -> Floats:
+    """Each component's Shapley value in the log of the ratio of two CINCs, `own` to `others`."""
+    n = len(COMPONENTS)
+    totals = world.totals[0, world.year[rows] - world.first_year, :n]
+    kept = np.array(list(product((0, 1), repeat=n)))
+    ours, theirs = (v[:, :n].clip(0) / np.where(totals > 0, totals, np.inf) for v in (own, others))
+    logs = np.log(np.maximum(ours @ kept.T + theirs @ (1 - kept.T), 1e-12))
+    return np.asarray(logs @ ((2 * kept - 1) / (n * comb(n - 1, kept.sum(axis=1)[:, None] - kept))))
+
+
+def _gains(scorer: CaseScorer, rows: Ints, own: Floats, others: Floats, ccodes: Ints) -> Floats:
+    """
+    By row and input: the undirected log odds of a state against its twin, if that has one input
+    from `others`. The models are those that score the pairs `ccodes`.
+    """
+    world, (n, width) = scorer.world, own.shape
+    cinc = world.scales.names.index(CINC.name)
+    twins = Cases.of_states(world, world.year[rows], world.ccode[np.c_[rows, rows]])
+    cases = replace(twins, ccodes=ccodes)[np.tile(np.arange(n), width)]
+    cases.dyads[:] = [usual_value(column) for column in world.dyad_columns]
+    # Components do not add up within CINC. So it is held still, and its own slope is shared out.
+    cases.states[:, 1, cinc] = np.tile(own[:, cinc], width)
+    for j in range(width):
+        cases.states[j * n : (j + 1) * n, 1, j] = own[:, j] / np.e if j == cinc else others[:, j]
+    # Whether a dispute is decided has little bearing on who wins it, so those fits are not read.
+    members = tuple(member for member in scorer.model.members if member.stage != DECIDED)
+    fits = Ensembles(model := replace(scorer.model, members=members), scorer.load)
+    pairs, dyads = cases.pairs(world), dyad_ids(*cases.ccodes.T)
+
+    def initiator_and_target(pairs: Pairs) -> Any:
+        [answers] = fits.hold_out(pairs, dyads, fits.answers(len(pairs), by_row(pairs)))
+        mean = off_the_bounds(answers.mean(axis=0))
+        return mean.T[::-1] if model.questions[0].stage else chances(mean, model.outcomes)
+
+    turned = replace(pairs, a=pairs.b, b=pairs.a)
+    wins, losses = np.add(initiator_and_target(pairs), initiator_and_target(turned)[::-1])
+    gains = np.log(wins / losses).reshape(width, n).T
+    gains[:, : len(COMPONENTS)] += gains[:, [cinc]] * _through_cinc(world, rows, own, others)
+    return np.asarray(gains[:, _inputs(world)])
+
+
+def _parts(scorer: CaseScorer, rows: Ints) -> tuple[Floats, dict[int, Floats]]:
+    """
+    Each row's parts, against the year's upper quartile. A held-out pair has other models, and so
+    other weights: by `dyad_ids`, the factors that bring its parts nearest to what those give.
+    """
+    one = _typical(scorer.world, scorer.world.draws)[None]
+    world = replace(scorer.world.only(0), draws=one)
+    scorer, raw = replace(scorer, world=world), world.scales.invert(one[0])
+    usual = pd.DataFrame(raw[rows]).groupby(world.year[rows]).transform("quantile", 0.75, "lower")
+    parts = np.zeros((len(raw), len(_inputs(world))))
+    parts[rows] = _gains(scorer, rows, raw[rows], usual.to_numpy(), np.zeros((len(rows), 2), int))
+
+    dyads, years = scorer.model.dyads, np.unique(world.year[rows])
+    pairs = np.c_[np.divmod(dyads, CODE_LIMIT)]
+    found = world.find(pairs[:, None], years[:, None])  # by pair, year and side
+    shared = (found >= 0).all(axis=2)
+    step = np.ceil(shared.sum(axis=1, keepdims=True) / _YEARS_A_PAIR).clip(min=1)
+    pair, year = np.nonzero(shared & (shared.cumsum(axis=1) % step == 0))
+    if not len(pair):
+        return parts[rows], {}
+    a, b = found[pair, year].T
+    plain, held_out = parts[a] - parts[b], _gains(scorer, a, raw[a], raw[b], pairs[pair])
+    # Least squares, drawn towards 1 where the two states hardly differ.
+    top, bottom = (pd.DataFrame(plain * v).groupby(dyads[pair]).sum() for v in (held_out, plain))
+    factors = ((top + 1e-5) / (bottom + 1e-5)).round(3)
+    return parts[rows], dict(zip(factors.index.tolist(), factors.to_numpy(), strict=True))
+
+
+def _with_parts(run: Run, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any] | None]:
+    """Only if, in some random pairs, they are near to the exact ones."""
+    year, rng = table.index.get_level_values("year").to_numpy(), np.random.default_rng(0)
+    checked = rng.choice(year, CHECKED_PAIRS)
+    found, factors, exact, errors = [], [], [], []
+    for at, scorer in StoredModels(run).by_era(year):
+        world, (first, last) = scorer.world, year[at[[0, -1]]].tolist()
+        rows = world.find(table.index.get_level_values("ccode").to_numpy()[at], year[at])
+        parts, by_pair = _parts(scorer, rows)
+        found.append(parts)
+        factors.append({"last": last, "byPair": by_pair})
+        for y in checked[(first <= checked) & (checked <= last)]:
+            if len(of_year := np.flatnonzero(year[at] == y)) > 1:
+                a, b = rng.choice(of_year, 2, replace=False)
+                case = Cases.of_states(world, np.array([y]), world.ccode[rows[[[a, b]]]])
+                exact.append(split_log_odds(scorer, case, directed=False)[0][: parts.shape[1]])
+                factor = by_pair.get(dyad_ids(*case.ccodes.T)[0], 1)
+                errors.append(factor * (parts[a] - parts[b]) - exact[-1])
+    if not (error := np.abs(errors).sum() / (np.abs(exact).sum() or np.nan)) <= MOST_ERROR:
+        return table, None
+    rounded = np.round(np.vstack(found) * 4096) / 4096  # which leaves low bytes that compress
+    table = table.join(pd.DataFrame(rounded, table.index).add_prefix("part_"))
+    return table, {"factors": factors, "codeLimit": CODE_LIMIT, "pairs": len(exact), "error": error}
+
+
+def _described(run: Run, variable: Variable) -> dict[str, Any]:
+    unit, label = UNITS.get(variable.name, ""), variable_name(variable.name, run.job)
+    return vars(variable) | {"label": label, "unit": unit, "scale": COW_MULTIPLE if unit else 1}
+
+
+def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """
+    By year and state: `projected` and `log_cinc`; for input number k, `value_k`, `gap_k` and
+    perhaps `part_k`; and any strengths. With it comes what the page needs to read them.
+    """
+    frames = []
+    for era in json.loads(run.read(layout.MODEL_INDEX)):
+        model = unpack(run.read(layout.model_path(era["model"])))
+        world = unpack(run.read(layout.model_path(model.world)))
+        rows = np.flatnonzero((world.year >= era["first_year"]) & (world.year <= era["last_year"]))
+        draws, inputs = world.draws[:, rows], _inputs(world)
+        values = _typical(world, world.scales.invert(draws))
+        columns = {"year": world.year[rows], "ccode": world.ccode[rows]}
+        columns["projected"] = np.full(len(rows), world.projected)
+        columns["log_cinc"] = draws[..., world.scales.names.index(CINC.name)].mean(axis=0)
+        for k, j in enumerate(inputs):
+            columns |= {f"value_{k}": values[:, j], f"gap_{k}": world.gaps[rows, j]}
+        frames.append(pd.DataFrame(columns))
+    table = pd.concat(frames).set_index(["year", "ccode"])
+    about: dict[str, Any] = {
+        "inputs": [_described(run, world.scales.states[j].variable) for j in inputs],
+        "pairInputs": [variable_name(s.variable.name, run.job) for s in world.scales.dyads],
+        "parts": None,
+    }
+    if run.manifest.outcomes.has_winner:
+        table = table.join(run.strengths().set_index(["year", "ccode"]))
+        # Forests and the like are slow to ask, and their parts would fail the check.
+        if explained_share(run) >= ADDITIVE or about["pairInputs"]:
+            with suppress(InputError):  # the user's own learners, or ones whose code has changed
+                table, about["parts"] = _with_parts(run, table)
+    return table, about

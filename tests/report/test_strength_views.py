@@ -1,0 +1,225 @@
+"""Strengths, weights and the parts of a score, in a browser."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+from scipy.special import expit
+from selenium.webdriver import ActionChains, Keys
+
+import doe_dask
+from doe_dask.data.countries import common_names, territory_holders
+from doe_dask.data.study import COMPONENTS
+from doe_dask.report import state_years
+from doe_dask.report.sections.strength import weights_finding
+from tests.report.conftest import write_world
+
+pytestmark = pytest.mark.slow
+
+JOB = """
+imputations = 2
+folds = 3
+inner_folds = 2
+scoring = { years = [1985, 1999], draws = 5, hold_out = "dyad" }
+data.capabilities = "states.csv"
+events.file = "events.csv"
+events.classes = ["win_b", "stalemate", "win_a"]
+events.swaps = [["win_a", "win_b"]]
+[covariates.home]
+file = "states.csv"
+unit = "country-year"
+columns = { gdp = {}, regime = { type = "categorical" } }
+[covariates.abroad]
+file = "pairs.csv"
+unit = "undirected-dyad-year"
+columns.trade = {}
+[candidates]
+decided = { stage = "decided", algorithm = "pair_logit", features = ["cinc_year"] }
+contest = { stage = "winner", algorithm = "contest", features = ["log_shares_year"] }
+"""
+
+
+@pytest.fixture(scope="module")
+def contest_run(tmp_path_factory, client):
+    """Steel and GDP win. Germany has gaps, and West Germany's spending in 1990 is missing."""
+    folder = tmp_path_factory.mktemp("contest")
+    job = write_world(folder, [0], ccodes=[2, 255, 260, 265, 365, 710])
+    job.write_text(JOB)
+    rng, states = np.random.default_rng(1), pd.read_csv(folder / "states.csv")
+    states["regime"] = rng.choice(["junta", "republic"], len(states))
+    states.to_csv(folder / "states.csv", index=False)
+    pairs = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
+    lead = np.log(pairs["irst_a"] / pairs["irst_b"]) + (pairs["gdp_a"] - pairs["gdp_b"]) / 2
+    wins = np.where(rng.random(len(pairs)) < expit(lead / 2), "win_a", "win_b")
+    pairs = pairs[["ccode_a", "ccode_b", "year"]]
+    outcome = np.where(rng.random(len(pairs)) < 0.2, "stalemate", wins)
+    pairs.assign(outcome=outcome).to_csv(folder / "events.csv", index=False)
+    trade = pairs.assign(trade=rng.normal(size=len(pairs))).query("ccode_a < ccode_b")
+    trade.to_csv(folder / "pairs.csv", index=False)
+    return doe_dask.run_job(job, folder / "run", data=folder, cluster=client)
+
+
+def numbers(cells):
+    return np.char.partition(cells, " ")[..., 0].astype(float)
+
+
+def saved_parts(reader, run, a, b, year):
+    reader.open(run, f"#a={a}&b={b}&year={year}")
+    name = "simulated_" * run.manifest.simulated + f"doe_parts_{a}_{b}_{year}.csv"
+    return pd.read_csv(reader.download("parts-csv", name)).set_index("input")
+
+
+@pytest.mark.parametrize(
+    ("name", "a", "b", "year"),
+    [("contest_run", 260, 2, 1990), ("contest_run", 365, 710, 1997), ("demo_run", 7, 2, 1980)],
+)
+def test_the_parts_are_near_those_of_explain_and_add_up(reader, request, name, a, b, year):
+    run = request.getfixturevalue(name)
+    saved = saved_parts(reader, run, a, b, year)
+    exact = doe_dask.explain_dyad(run, a, b, year, directed=False)
+    *parts, total = shown = numbers(reader.table("parts")[:, 3])
+    assert saved["approximate_part_of_log_odds"].tolist() == shown.tolist()
+    assert sum(parts) == pytest.approx(total, abs=1e-9)
+    assert total == pytest.approx(exact.log_odds, abs=0.002)
+    inputs = saved.index[:-2]
+    wanted = pd.Series(exact.parts)[inputs]
+    assert np.abs(parts[:-1] - wanted).sum() < 0.1 * wanted.abs().sum()
+    assert "These parts are approximate" in reader.find("#parts-note").text
+    for side in "ab":
+        imputed = {name for name, sides in exact.imputed.items() if side in sides}
+        assert set(saved.index[saved[f"imputed_{side}"] == 1]) == imputed
+        values = [1000 * exact.values[name][side] for name in COMPONENTS]
+        shown = saved.loc[list(COMPONENTS), f"value_{side}"].astype(float)
+        np.testing.assert_allclose(shown, values, rtol=1e-6)
+
+
+def test_inputs_have_units_and_imputed_ones_are_named(each_reader, contest_run):
+    reader = each_reader
+    reader.open(contest_run, "#a=260&b=2&year=1990")
+    rows = {row[0]: row[1:3].tolist() for row in reader.table("parts")}
+    assert {"Iron and steel production, tons", "trade and remainder"} <= set(rows)
+    regime = doe_dask.explain_dyad(contest_run, 260, 2, 1990).values["regime"]
+    assert rows["regime"] == [regime["a"], regime["b"]]
+    [(label, cells)] = [row for row in rows.items() if "imputed" in "".join(row[1])]
+    assert label.startswith("Military expenditure, current US dollars")
+    assert cells[0].endswith("imputed")
+    assert "Imputed for West Germany: Military expenditure." in reader.find("#parts-finding").text
+
+
+def test_parts_that_are_not_near_the_exact_ones_are_left_out(reader, projected_run, monkeypatch):
+    saved = saved_parts(reader, projected_run, 2, 710, 2001)
+    assert "approximate_part_of_log_odds" not in saved
+    assert "cannot split" in reader.find("#parts-note").text
+    assert reader.find("#parts-title").text.endswith("2001 (projected)")
+    monkeypatch.setattr(state_years, "ADDITIVE", 0)  # the check against exact parts suffices
+    assert state_years.state_years(projected_run)[1]["parts"] is None
+
+
+def test_the_pairs_finding_follows_its_numbers(reader, contest_run):
+    rows = contest_run.scores(directed=False).query("ccode_a == 365 and ccode_b == 710")
+    lead = (rows["pr_win_a_if_decided"] - 0.5) / rows["se_win_a_if_decided"]
+    address = reader.open(contest_run)
+    for row, words in [
+        (lead.idxmax(), "Russia is the favourite against China"),
+        (lead.idxmin(), "China is the favourite against Russia"),
+        (lead.abs().idxmin(), "is clearly the favourite"),
+    ]:
+        year, chance = rows["year"][row], rows["pr_win_a_if_decided"][row]
+        reader.browser.get(f"{address}#a=365&b=710&year={year}")
+        reader.settle()
+        assert words in (text := reader.find("#pair-finding").text)
+        assert f" is {max(chance, 1 - chance):.0%} (95% interval" in text
+
+
+def test_a_gap_leads_to_the_states_that_held_the_territory(each_reader, contest_run):
+    reader = each_reader
+    reader.open(contest_run, "#a=2&b=255&year=1992&of=255")
+    assert "Germany was not a state in 1992." in reader.find("#pair-finding").text
+    assert not reader.find("#parts").is_displayed()
+    for place in ("pair-finding", "gaps", "history-finding"):
+        assert reader.each(f"#{place} a") == ["West Germany", "East Germany"]
+    reader.find("#pair-finding a").click()
+    assert reader.picked() == ["United States", "West Germany"]
+    assert reader.find("#parts-title").text.endswith("West Germany in 1992")
+
+
+def test_territories_name_only_known_states():
+    for ccode, holders in territory_holders().items():
+        assert {ccode, *(holder.ccode for holder in holders)} <= set(common_names())
+        assert all(holder.ccode != ccode and holder.first <= holder.last for holder in holders)
+
+
+def test_the_strongest_states_of_a_year(each_reader, contest_run):
+    reader = each_reader
+    reader.open(contest_run, "#year=1993")
+    rows = contest_run.strengths().merge(contest_run.table("observed.parquet"))
+    rows = rows.query("year == 1993").sort_values("strength", ascending=False)
+    shown, names = reader.table("strongest"), [common_names()[code][0] for code in rows["ccode"]]
+    assert shown[:, 1].tolist() == names
+    assert shown[:, 2].tolist() == [
+        f"{row.strength:z.3f} ({row.se_strength:.3f})" for row in rows.itertuples()
+    ]
+    assert numbers(shown[:, 4]).tolist() == rows["cinc"].rank(ascending=False).tolist()
+    finding, largest = reader.find("#strongest-finding").text, rows["cinc"].argmax()
+    assert finding.startswith(f"In 1993, the strongest state is {names[0]}, ahead of {names[1]}")
+    assert f"CINC puts {names[largest] if largest else 'the same state'} first" in finding
+    saved = pd.read_csv(reader.download("strongest-csv", "doe_strength_in_1993.csv"))
+    np.testing.assert_allclose(saved["strength_log_odds"], rows["strength"], rtol=1e-4)
+
+
+def test_a_states_strength_is_drawn_with_its_error_beside_its_cinc(each_reader, contest_run):
+    reader = each_reader
+    reader.open(contest_run)
+    reader.pick("strength-state", "China")
+    rows = contest_run.strengths().merge(contest_run.table("observed.parquet"))
+    rows = rows.query("ccode == 710").set_index("year")
+    years, strength = reader.plotted("Strength", plot="strength")
+    np.testing.assert_allclose(years, rows.index, atol=1e-3)
+    np.testing.assert_allclose(strength, rows["strength"], atol=1e-4)
+    low = reader.plotted("Strength", "area", plot="strength")[1][: len(rows)]
+    np.testing.assert_allclose(low, rows["strength"] - 1.96 * rows["se_strength"], atol=1e-4)
+    cinc = reader.plotted("CINC", subplot=1, plot="strength")[1]
+    np.testing.assert_allclose(cinc, 100 * rows["cinc"], atol=1e-3)
+    assert f"highest in {rows['strength'].idxmax()}" in reader.find("#history-finding").text
+    reader.find("#strength-plot").send_keys(Keys.HOME, Keys.ARROW_RIGHT)
+    readout = reader.find("#strength-readout")
+    assert readout.text.startswith(f"1986. Strength {rows['strength'][1986]:z.3f}")
+    ActionChains(reader.browser).move_to_element(reader.find("#strength-plot .target")).perform()
+    assert readout.text.startswith(f"1992. Strength {rows['strength'][1992]:z.3f}")
+    drawing = reader.download("strength-svg", "doe_strength_710.svg").read_text()
+    assert "The band reaches 1.96 standard errors" in re.sub("<[^>]*>", "", drawing)
+
+
+@pytest.mark.parametrize(
+    ("se", "words"),
+    [(0.01, "pec matters most"), (0.1, "too wide"), (np.nan, "no standard errors")],
+)
+def test_the_weights_finding_names_a_leader_only_if_it_is_clear(se, words):
+    names = ["irst", "pec", "gdp"]
+    table = pd.DataFrame({"input": names, "name": names, "effect": [0.1, 0.3, 0.9], "se": se})
+    assert "from 0.100 to 0.300" in (text := weights_finding(table, draws=20).text)
+    assert words in text
+
+
+def test_a_phone_shows_each_rows_name_figure_and_projected_mark(reader, projected_run):
+    reader.use_screen(390, touch=True)
+    reader.open(projected_run, "#year=2001")
+    reader.each("#explorer details", "element.open = true")
+    reader.settle()
+    for table in ("values", "ranks", "strongest"):
+        for part in ("td.name", "td.main", ".flag"):
+            boxes = pd.DataFrame(reader.each(f"#{table} {part}", "element.getBoundingClientRect()"))
+            assert boxes["width"].min() > 0
+            assert boxes["right"].max() <= 390
+        assert "projected" in reader.each(f"#{table} .flag")
+
+
+def test_the_views_print_on_two_pages(reader, demo_run):
+    reader.open(demo_run)
+    reader.each("h1, footer, section:not(#explorer, #strength, #weights)", "element.remove()")
+    pages = PdfReader(io.BytesIO(reader.printed())).pages
+    assert len(pages) <= 2
+    assert "The weight of each input" in pages[-1].extract_text()
