@@ -1,5 +1,6 @@
 """The array types that the layers pass to one another, and the operations that several need."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,9 +18,9 @@ def among(values: Ints, ordered: Ints) -> Bools:
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
-def by_class(*shape: int, dtype: Any = float) -> Floats:
+def by_class(*shape: int, dtype: Any = float, make: Callable[..., Floats] = np.zeros) -> Floats:
     """Zeros whose last axis, of classes, comes first in memory: NumPy is slow along a short one."""
-    return np.zeros((shape[-1], *shape[:-1]), dtype).transpose(*range(1, len(shape)), 0)
+    return make((shape[-1], *shape[:-1]), dtype).transpose(*range(1, len(shape)), 0)
 
 
 class RunningSpread:

@@ -286,7 +286,8 @@ class CaseScorer:
                 spread[rows] = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.nan
                 once = pairs[:size]
                 found.distance[rows] = model.support.distance(once.world, once.a, once.b, dyads)
-            self.ensembles.hold_out(pairs, np.resize(dyads, len(pairs)), answers)
+            if among(dyads, model.dyads).any():
+                self.ensembles.hold_out(pairs, np.resize(dyads, len(pairs)), answers)
             means = [a.reshape(-1, size, a.shape[-1]).mean(axis=0) for a in answers]
             mean[rows] = as_scores(model.questions, means)
             if len(found.drawn):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -137,13 +137,6 @@ def by_row(pairs: Pairs) -> Callable[..., Callable[[Batch], Iterable[Floats]]]:
     return lambda terms, at=slice(None): partial(_in_pieces, matrix(terms)[at])
 
 
-class _Weighted(NamedTuple):
-    batch: Batch
-    member: Member  # the first of those whose fits it has
-    ensembles: slice
-    weights: Floats  # (those ensembles, fits)
-
-
 class Ensembles:
     """A model with its learners, which are loaded and put in batches when first needed."""
 
@@ -152,22 +145,19 @@ class Ensembles:
         self._questions = {asking.stage: asking for asking in model.questions}
         self._fold_fits = cache(self._load_fold)
 
-    def _weighted(self, members: list[Member]) -> _Weighted:
-        ensemble = np.array([member.imputation for member in members])
-        low, high = ensemble.min(), ensemble.max() + 1
-        weights = (np.arange(low, high)[:, None] == ensemble) * [m.weight for m in members]
+    def _batch(self, members: list[Member]) -> tuple[Batch, list[Member]]:
         first, *others = (self._load(member.learner) for member in members)
-        return _Weighted(first.batch(*others), members[0], slice(low, high), weights)
+        return first.batch(*others), members
 
     @cached_property
-    def _full_fits(self) -> dict[str, list[_Weighted]]:
+    def _full_fits(self) -> dict[str, list[tuple[Batch, list[Member]]]]:
         """By feature set."""
         alike: dict[str, dict[tuple[object, ...], list[Member]]] = {}
         for member in (member for member in self.model.members if member.fold == ALL_EVENTS):
             fit = self._load(member.learner)
             key = member.stage, member.fitted_to_stage, *fit.classes_, fit.batch_key()
             alike.setdefault(member.features, {}).setdefault(key, []).append(member)
-        return {name: [*map(self._weighted, groups.values())] for name, groups in alike.items()}
+        return {name: [*map(self._batch, groups.values())] for name, groups in alike.items()}
 
     def answers(self, count: int, predictor: Predictor) -> list[Floats]:
         """
@@ -181,13 +171,13 @@ class Ensembles:
         }
         for features, batches in self._full_fits.items():
             predict = predictor(self.model.terms[features])
-            for batch, member, ensembles, weights in batches:
-                asking, total, end = self._questions[member.stage], answers[member.stage], 0
+            for batch, members in batches:
+                asking, end = self._questions[members[0].stage], 0
                 for piece in predict(batch):
-                    found = _answered(member, asking, piece, batch.first)
-                    at = slice(end, end := end + piece.shape[1])
-                    for k in range(found.shape[-1]):
-                        total[ensembles, at, k] += weights.dot(found[..., k])
+                    totals = answers[asking.stage][:, end : (end := end + piece.shape[1])]
+                    found = _answered(members[0], asking, piece, batch.first)
+                    for member, its in zip(members, found, strict=True):
+                        totals[member.imputation] += member.weight * its
         return [_valid(probabilities) for probabilities in answers.values()]
 
     def _load_fold(self, imputation: int, fold: int) -> list[tuple[Member, Learner]]:

@@ -67,9 +67,10 @@ def joint(questions: Sequence[Question], answers: Sequence[Floats]) -> Floats:
     if len(answers) == 1:
         return answers[0]
     decided, winner = answers
-    probabilities = by_class(*decided.shape[:-1], 3, dtype=decided.dtype)
+    probabilities = by_class(*decided.shape[:-1], 3, dtype=decided.dtype, make=np.empty)
     for k, who in enumerate(questions[1].answers):
-        probabilities[..., k] = decided[..., 0] if who < 0 else decided[..., 1] * winner[..., who]
+        given = 1 if who < 0 else winner[..., who]
+        np.multiply(decided[..., int(who >= 0)], given, out=probabilities[..., k])
     return probabilities
 
 

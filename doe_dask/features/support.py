@@ -11,7 +11,7 @@ from doe_dask.data.study import COMPONENTS
 from doe_dask.features.world import World
 
 _MOST_FOR_RADIUS = 2000  # a quantile of so many events is exact enough, and the cost stays linear
-_CELLS_AT_ONCE = 100_000  # so that they stay in the processor's cache
+_CELLS_AT_ONCE = 150_000  # so that they stay in the processor's cache
 
 
 def _coordinates(world: World, rows: Ints) -> Floats:
@@ -24,13 +24,15 @@ def _nearest(points: Floats, dyads: Ints, events: Floats, unseen: Ints) -> Float
     """From each point to an event. `unseen` has each event's dyad, from which it is hidden."""
     centre, nearest = events.mean(axis=0), np.empty(len(points), np.int64)
     centred, hides = events - centre, among(dyads, np.sort(unseen))
-    # A point's own length is the same for every event, so one product ranks them.
-    weights = np.r_[-2 * centred.T, [np.square(centred).sum(axis=1)]]
-    padded, step = np.c_[points - centre, np.ones(len(points))], _CELLS_AT_ONCE // len(events) + 1
+    # A point's own length is the same for every event, so one product ranks them. Single precision
+    # can only mistake an event for one that is as near to five or six digits.
+    weights = np.r_[-2 * centred.T, [np.square(centred).sum(axis=1)]].astype(np.float32)
+    padded = np.c_[points - centre, np.ones(len(points))].astype(np.float32, "C")
+    step = _CELLS_AT_ONCE // len(events) + 1
     for start in range(0, len(points), step):
         ranks = padded[start : start + step] @ weights
-        for row in np.flatnonzero(hides[start : start + step]):
-            ranks[row, unseen == dyads[start + row]] = np.inf
+        if hides[start : start + step].any():
+            ranks[unseen == dyads[start : start + step, None]] = np.inf
         nearest[start : start + step] = ranks.argmin(axis=1)
     distances = np.linalg.norm(points - events[nearest], axis=1)
     return np.where(dyads == unseen[nearest], np.inf, distances) if len(unseen) else distances

@@ -127,11 +127,20 @@ class World:
         values[0, self.gaps] = fills
         return replace(self.only(0), draws=values, dyad_imputers=(dyad_imputers,))
 
+    @cached_property
+    def _index(self) -> tuple[Ints, Ints]:
+        """Each code's column, and the rows by year and column. The last of each is for none."""
+        codes, columns = np.flatnonzero(np.bincount(self.ccode)), np.full(CODE_LIMIT + 1, -1)
+        columns[codes] = np.arange(len(codes))
+        rows = np.full((np.ptp(self.year) + 2, len(codes) + 1), -1)
+        rows[self.year - self.year[0], columns[self.ccode]] = np.arange(len(self.year))
+        return columns, rows
+
     def find(self, ccode: Ints, year: Ints) -> Ints:
         """The row of each state-year, or -1."""
-        keys, wanted = self.year * CODE_LIMIT + self.ccode, year * CODE_LIMIT + ccode
-        rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        return np.where(keys[rows] == wanted, rows, -1)
+        columns, rows = self._index
+        since = np.clip(year - self.year[0], -1, len(rows) - 1)
+        return np.asarray(rows[since, columns[np.clip(ccode, -1, CODE_LIMIT)]])
 
     def dyad_gaps(self, a: Ints, b: Ints) -> Bools:
         """Whether any dyadic covariate is missing between rows `a` and `b`."""

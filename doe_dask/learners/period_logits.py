@@ -94,7 +94,8 @@ class PeriodLogit(Learner):
 
     def _year(self, X: Floats) -> Ints:
         """Zero if there is no such column."""
-        return (X @ self._is_year()).astype(np.int64)
+        column = (self.roles or "").find("y")
+        return X[:, column].astype(np.int64) if column >= 0 else np.zeros(len(X), np.int64)
 
     def _year_effect(self, year: Ints) -> Floats:
         return self.year_effects_.take(year - self.first_year_ + 1, axis=0, mode="clip")
@@ -150,9 +151,10 @@ class LogitBatch(Batch):
     def predict_rows(self, X: Floats) -> Floats:
         """Quickest in the order of the years, since each run of one refit takes a product."""
         year, basis = self._position(X), self.first._basis(X).T
-        log_odds, refits = self.intercepts.take(year, axis=1), self.refits[year]
+        log_odds, refits = np.empty((len(self.intercepts), len(X))), self.refits.take(year)
         for start, end in pairwise([*np.flatnonzero(np.diff(refits, prepend=-1)), len(X)]):
-            log_odds[:, start:end] += self.slopes[refits[start]] @ basis[:, start:end]
+            np.matmul(self.slopes[refits[start]], basis[:, start:end], out=log_odds[:, start:end])
+        log_odds += self.intercepts.take(year, axis=1)
         return self._probabilities(log_odds)
 
     def predict_grid(self, grid: StateGrid) -> Floats:
@@ -195,7 +197,7 @@ def with_ends(effects: Floats) -> Floats:
 
 
 def probabilities_of(log_odds: Floats) -> Floats:
-    probabilities = by_class(*log_odds.shape[:-1], log_odds.shape[-1] + 1)
+    probabilities = by_class(*log_odds.shape[:-1], log_odds.shape[-1] + 1, make=np.empty)
     remaining: Floats | float = 1.0
     for k in range(log_odds.shape[-1]):
         stays, odds = probabilities[..., k], probabilities[..., k + 1]
