@@ -92,10 +92,11 @@ def _judged(subject: str, value: float, se: float, spec: str, unit: str = "") ->
 
 
 def _gain(rows: pd.DataFrame, rivals: dict[str, str]) -> Finding:
-    """Over the rival that is hardest to beat clearly, so that a clear gain is one over them all."""
-    point, rows = rows["loss"]["null_model"] / 100, rows[rows.index.isin(list(rivals))]
+    """Over the best rival, or else the best that is not clearly beaten: "clear" holds for all."""
+    point = rows["loss"]["null_model"] / 100
+    rows = rows[rows.index.isin(list(rivals))].sort_values("ensemble_gain")
     gain, se = rows["ensemble_gain"] / point, rows["ensemble_gain_se"] / point
-    hardest = str((gain - critical_value() * se.fillna(0)).idxmin())
+    hardest = str((gain > critical_value() * se).idxmin())
     subject = f"Their gain over {rivals[hardest]}"
     return _judged(subject, gain[hardest], se[hardest], ".1f", " points")
 
@@ -106,6 +107,8 @@ def skill_finding(rows: pd.DataFrame, scheme: str) -> Finding:
     text = f"Tested {TESTS[scheme]}, the scores cut the log loss by {prl:z.1%}. {over_year.text}"
     if CINC_AND_YEAR in rows.index:
         text += f" {_gain(rows, {CINC_AND_YEAR: 'CINC and the year together'}).text}"
+    if scheme == "random" and over_year.state == "passed":
+        return Finding(text, "unclear", "Flattered gain")
     return replace(over_year, text=text)
 
 
@@ -118,6 +121,7 @@ def nested_finding(run: Run, schemes: list[str]) -> Finding:
         row = run.table(TableName.EVALUATION_CONTESTS).query("measure == 'doe'").iloc[-1]
         subject = f"On who won {row['contests']:,} contests, their gain in log loss over CINC"
         text += f" {_judged(subject, -row['loss_less_cinc'], row['se_less_cinc'], '.4f').text}"
-    if len({finding.state for finding in found}) > 1:
+    fair = [one for one, scheme in zip(found, schemes, strict=True) if scheme != "random"] or found
+    if len({finding.state for finding in fair}) > 1:
         return Finding(text, "unclear", "The tests differ")
-    return replace(found[0], text=text)
+    return replace(fair[0], text=text)

@@ -125,13 +125,15 @@ def test_a_nested_gain_must_be_clear_over_every_model_of_the_year(drawn, tested_
     assert summary.startswith("No clear gain.")
     assert "over the null model" in summary
     assert "random" not in summary
-    assert drawn(run, "evaluation").startswith("The tests differ.")
+    assert drawn(run, "evaluation").startswith("No clear gain.")
+    forward = altered(tested_run, evaluation=table.replace({"scheme": {"random": "forward"}}))
+    assert drawn(forward, "headline").startswith("The tests differ.")
 
 
 def test_the_summary_says_which_folds_flatter(drawn, demo_run):
     assert "had not seen" in drawn(demo_run, "headline")
     scoring = demo_run.job.scoring.model_copy(update={"hold_out": "none"})
-    assert "random folds, which flatter" in drawn(
+    assert "Flattered gain. Tested on random folds" in drawn(
         altered(demo_run, {"scoring": scoring}), "headline"
     )
     past_only = altered(demo_run, {"past_only": PastOnly()})
