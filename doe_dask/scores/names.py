@@ -92,7 +92,8 @@ _SHAPES = {
 
 def with_code(plain: str, code: str) -> str:
     """For a reader who must find the column or the row: "Military expenditure (milex)"."""
-    return plain if plain.casefold() == code.casefold() else f"{plain} ({code})"
+    said = plain.casefold() == code.casefold() or plain.casefold().endswith(f"({code})")
+    return plain if said else f"{plain} ({code})"
 
 
 def variable_name(name: str, job: Job | None = None) -> str:

@@ -69,7 +69,7 @@ def test_each_section_opens_with_its_finding(reader, request, name):
     opened = dict(reader.each("section", "[element.id, element.children[1].className]"))
     assert len(opened) > 5
     unopened = {key for key, kind in opened.items() if "finding" not in kind}
-    assert unopened <= {"explorer", "weights"}
+    assert unopened <= {"explorer", "strength"}  # these open with the reader's own choice
 
 
 def test_the_summarys_figures_and_gain_are_those_of_statsmodels(reader, drawn, demo_run):

@@ -151,7 +151,7 @@ def test_a_past_only_run_of_a_users_events(awkward_run):
     assert "last refit" in text["headline"]
     assert "Past only" in text["headline"]
     assert "from the file states.csv, and the outcomes from the file events.csv" in text["headline"]
-    assert "MultinomialNB. The values of gdp." in text["candidates"]
+    assert "MultinomialNB. Inputs: The values of gdp." in text["candidates"]
     assert "before 1990" in text["candidates"]
     assert "Fits Error MultinomialNB on the inputs 'wealth' (broken)" in text["candidates"]
     assert "gdp 1970 1999 0.0% 177 None" in text["data"]

@@ -74,7 +74,8 @@ def _leaderboard(run: Run, board: pd.DataFrame) -> TableBlock:
 def _glossary(run: Run) -> Bullets:
     names = coded_names(run)
     items = [
-        f"{names[name]}. {algorithm_in_words(declared)} {features_in_words(features, run.job)}"
+        f"{names[name]}. {algorithm_in_words(declared)} "
+        f"Inputs: {features_in_words(features, run.job)}"
         for group, declared in run.job.candidates.items()
         for name, features in declared.expanded(group).items()
     ]

@@ -69,22 +69,21 @@ def _triangle(labels: dict[str, str]) -> list[Mark]:
 
 def ternary_plot(predictions: dict[str, pd.DataFrame], labels: dict[str, str]) -> Plot:
     """A triangle for each model and observed outcome."""
-    subplots, values = [], []
+    subplots = []
     for model, table in predictions.items():
         for name, label in labels.items():
             chances = table[table["outcome"] == name].drop(columns="outcome").to_numpy()
-            chances = chances[:: 1 + len(table) // MOST_POINTS]
-            x, y = (chances @ CORNERS).T
-            points = pd.DataFrame(
-                chances.round(3), columns=[f"Chance: {k}" for k in labels.values()]
-            )
-            values.append(
-                points.assign(Model=MODELS[model], Outcome=label).iloc[:, [3, 4, 0, 1, 2]]
-            )
+            x, y = (chances[:: 1 + len(table) // MOST_POINTS] @ CORNERS).T
             marks = [*_triangle(labels), Mark("dots", x, y, 0, size=0.65, opacity=0.4)]
             title = f"{MODELS[model]}: {shorten(label, 18)}"
             subplots.append(Subplot(Axis(-0.1, 1.1), Axis(-0.13, 0.98), marks, title))
-    return Plot(subplots, columns=3, height=2.1, layout="equal", values=pd.concat(values))
+    values = {"Outcome": table["outcome"].map(labels)} | {
+        f"{MODELS[model]}: chance of {label}": rows.iloc[:, k].round(3)
+        for model, rows in predictions.items()
+        for k, label in enumerate(labels.values(), 1)
+    }
+    shown = pd.DataFrame(values)[:: 1 + len(table) // MOST_POINTS]
+    return Plot(subplots, columns=3, height=2.1, layout="equal", values=shown)
 
 
 def _spread(run: Run, predictions: dict[str, pd.DataFrame]) -> Chart:

@@ -11,8 +11,8 @@ from doe_dask.common.arrays import Floats
 from doe_dask.forecast.history import INTERVALS
 from doe_dask.report.blocks import Block, Caution, Chart, Finding, Section, StateCharts, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, band, joined, number_axis, year_axis
-from doe_dask.report.reading import state_choices, state_names, variable_label
-from doe_dask.scores.names import COW_MULTIPLE, UNITS
+from doe_dask.report.reading import state_choices, state_names
+from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -62,7 +62,7 @@ class Forecasts:
         unit = UNITS[component]
         if self.origin - SHOWN_YEARS >= _FIRST_YEAR_IN_DOLLARS:
             unit = unit.split(" (")[0]  # which speaks of earlier years
-        return f"{variable_label(component)}, in {unit}"
+        return f"{variable_name(component)}, in {unit}"
 
     def _subplot(self, title: str, past: Floats, ahead: Floats) -> Subplot:
         """`past` has a value a year up to the origin, and `ahead` a row of quantiles a year."""
@@ -170,7 +170,7 @@ def section(run: Run) -> Section | None:
 def _backtest(run: Run, table: pd.DataFrame) -> list[Block]:
     table = table[table["horizon"].isin([1, 5, 10])]
     table, breaks = (
-        frame.assign(component=frame["component"].map(variable_label))
+        frame.assign(component=frame["component"].map(variable_name))
         for frame in (table, run.table(TableName.FORECAST_BREAKS))
     )
     columns = {

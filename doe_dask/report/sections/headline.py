@@ -152,7 +152,12 @@ def _cross_validated(run: Run) -> tuple[Finding, list[Block]]:
         "'doe evaluate' gives a full test."
     )
     if run.job.past_only:
-        last = "These figures are the last refit's, and not a test forward in time."
+        loss = run.table(TableName.WEIGHTS).pivot_table("cv_loss", "era", "candidate")
+        least = (1 - loss["super_learner_corrected"] / loss["null_model"]).min()
+        last = (
+            "These figures are the last refit's, and not a test forward in time. The weakest refit "
+            f"cuts the log loss by {least:z.1%}."
+        )
         finding = replace(finding, text=f"{finding.text} {last}")
     return finding, [_figures(run, rows, scheme), _READING, text + _chosen_on(run)]
 

@@ -17,6 +17,7 @@ from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 MOST_PANELS = 9
+_VALUES = ["Observed, in the file's units", "Least imputed", "Greatest imputed"]
 
 
 def _scales_with_gaps(run: Run) -> list[Scale]:
@@ -61,7 +62,7 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
     observed, names = run.table(TableName.OBSERVED), state_names(run.table(TableName.STATES))
     states = [_telling_state(observed, scale.variable.name) for scale in scales]
     draws = read_parquet(run, TableName.IMPUTATIONS, filters=[("ccode", "in", states)])
-    subplots, values = [], []
+    subplots, values = [], {}
     for scale, state in zip(scales, states, strict=True):
         name, plain = scale.variable.name, variable_name(scale.variable.name, run.job)
         known, filled = (table[table["ccode"] == state] for table in (observed, draws))
@@ -69,9 +70,10 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
         subplots.append(
             _series(scale, f"{shorten(plain, 26)}: {shorten(names[state], 16)}", known, filled)
         )
-        for kind, rows in {"Observed": known.dropna(subset=name), "Imputed": filled}.items():
-            about = {"Variable": plain, "State": names[state], "Kind": kind, "Year": rows["year"]}
-            values.append(pd.DataFrame(about | {"Value, in the file's units": rows[name]}))
+        spread = filled.groupby("year")[name].agg(["min", "max"])
+        values[plain, names[state]] = (
+            known.set_index("year")[[name]].join(spread).set_axis(_VALUES, axis=1)
+        )
     job = run.job
     note = (
         f"The {job.imputer} method filled the gaps {counted(job.imputations, 'time')} for training "
@@ -79,7 +81,8 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
         "Each variable is shown for the state with the most of both distinct values and gaps. "
         "Each imputation has a mark. The axes are on the transformed scale, in the file's units."
     )
-    plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45, values=pd.concat(values))
+    shown = pd.concat(values, names=["Variable", "State", "Year"]).reset_index()
+    plot = Plot(subplots, columns=min(3, len(subplots)), height=1.45, values=shown)
     return Chart("imputed_series", "Observed and imputed values", note, plot)
 
 
