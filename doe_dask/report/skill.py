@@ -107,6 +107,8 @@ def skill_finding(rows: pd.DataFrame, scheme: str) -> Finding:
     text = f"Tested {TESTS[scheme]}, the scores cut the log loss by {prl:z.1%}. {over_year.text}"
     if CINC_AND_YEAR in rows.index:
         text += f" {_gain(rows, {CINC_AND_YEAR: 'CINC and the year together'}).text}"
+    elif rows["prl"].get("capability_ratio", 0) > rows["prl"].filter(list(_YEAR_MODELS)).max():
+        text += f" {_gain(rows, {'capability_ratio': 'the capability ratio'}).text}"
     if scheme == "random" and over_year.state == "passed":
         return Finding(text, "unclear", "Flattered gain")
     return replace(over_year, text=text)

@@ -130,6 +130,13 @@ def test_a_nested_gain_must_be_clear_over_every_model_of_the_year(drawn, tested_
     assert drawn(forward, "headline").startswith("The tests differ.")
 
 
+@pytest.mark.parametrize("prl", [-0.5, 0.5])
+def test_the_capability_ratio_is_a_rival_where_it_beats_the_year(drawn, tested_run, prl):
+    table = changed(tested_run, "evaluation.csv", "model == 'capability_ratio'", prl=prl)
+    finding = drawn(altered(tested_run, evaluation=table), "headline")
+    assert ("Their gain over the capability ratio is" in finding) == (prl > 0)
+
+
 def test_the_summary_says_which_folds_flatter(drawn, demo_run):
     assert "had not seen" in drawn(demo_run, "headline")
     scoring = demo_run.job.scoring.model_copy(update={"hold_out": "none"})
