@@ -84,7 +84,8 @@ class Explorer {
   absence(code, years, link) {
     const holders = listed(this.holders(code, years).map(link));
     const text = `In these data, ${this.name(code)} was not a state in ${yearsText(spans(years.map((year) => ({ year }))))}. `;
-    return holders.length ? [text, "All or much of its territory was held by ", ...holders, ". "] : [text];
+    const lead = years.length > 1 ? "For some or all of that time, its" : "Its";
+    return holders.length ? [text, `${lead} territory, or much of it, was held by `, ...holders, ". "] : [text];
   }
 
   saveRows(name, rows) {

@@ -47,7 +47,7 @@ function startRanking(explorer) {
     const lines = rows.map((row) => [
       rank(row),
       [
-        row === itself ? `${name} itself` : choiceLink(explorer.name(row.a), "explorer", { a: row.a, b: state, year }),
+        row === itself ? `${name} itself` : choiceLink(explorer.name(row.a), "explorer", { a: row.a, b: state, state, year }),
         ...explorer.marks(row),
       ],
       ...shown.map((k) => explorer.valueText(row, "doe", k)),
