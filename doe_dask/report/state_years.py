@@ -30,9 +30,9 @@ from doe_dask.scores.what_if import StoredModels
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
 from doe_dask.store.run import Run
-from doe_dask.store.strengths import explained_share
 
-ADDITIVE = 0.95  # the share of the log odds that strengths must explain
+# Forests and the like would take minutes to ask, and their parts would then fail the check.
+LOGITS = {"class_shares", "contest", "ordered_logit", "pair_logit"}
 CHECKED_PAIRS = 8
 MOST_ERROR = 0.2  # of the parts of those pairs, as a share of their size
 _YEARS_A_PAIR = 3  # from which a held-out pair's factors are found
@@ -177,8 +177,7 @@ def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:
     }
     if run.manifest.outcomes.has_winner:
         table = table.join(run.strengths().set_index(["year", "ccode"]))
-        # Forests and the like are slow to ask, and their parts would fail the check.
-        if explained_share(run) >= ADDITIVE or about["pairInputs"]:
-            with suppress(InputError):  # the user's own learners, or ones whose code has changed
+        if set(run.table(layout.TableName.WEIGHTS).query("weight > 0")["algorithm"]) <= LOGITS:
+            with suppress(InputError):  # if the code has changed since they were fitted
                 table, about["parts"] = _with_parts(run, table)
     return table, about

@@ -114,7 +114,7 @@ def test_parts_that_are_not_near_the_exact_ones_are_left_out(reader, projected_r
     assert "approximate_part_of_log_odds" not in saved
     assert "cannot split" in reader.find("#parts-note").text
     assert reader.find("#parts-title").text.endswith("2001 (projected)")
-    monkeypatch.setattr(state_years, "ADDITIVE", 0)  # the check against exact parts suffices
+    monkeypatch.setattr(state_years, "LOGITS", {"knn"})  # the check against exact parts suffices
     assert state_years.state_years(projected_run)[1]["parts"] is None
 
 

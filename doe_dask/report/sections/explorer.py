@@ -106,7 +106,8 @@ def pair_plot(settings: dict[str, Any], rows: pd.DataFrame, log_cinc: pd.Series)
         for suffix, shown in (("", series[:n_classes]), (", if decided", series[n_classes:])):
             marks = [*_shading(rows), *(mark for marks in shown for mark in marks)]
             subplots += [Subplot(x, CHANCE_AXIS, marks, title + suffix)] * bool(shown)
-    return Plot(subplots, columns=2, height=2.1, title=_worded(settings["heading"], sides))
+    title = _worded(settings["heading"], sides)
+    return Plot(subplots, columns=2, height=2.1, title=title, note=settings["figureNote"])
 
 
 def _first_pair(exists: pd.DataFrame) -> list[int] | None:
