@@ -1,4 +1,7 @@
-"""Figures as PNG and PDF files, by matplotlib."""
+"""
+Figures as PNG and PDF files, by matplotlib. A Plot already has its limits and ticks, so it is drawn
+without matplotlib's axes and automatic layout, which would take most of the time.
+"""
 
 import io
 import math
@@ -12,11 +15,12 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.lines import TICKDOWN, TICKLEFT, Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.transforms import Bbox, BboxTransform, Transform, offset_copy
 
 from doe_dask.report.plots import COLOURS, DASHES, GUIDE_COLOUR, MARKERS, Mark, Plot, Subplot
 from doe_dask.store.layout import SIMULATED_NOTICE
@@ -33,13 +37,6 @@ _STYLE = {
     "svg.hashsalt": "doe",
     "font.size": 9,
     "text.color": "#1c2530",
-    "axes.titlesize": 9.5,
-    "axes.titley": 1.02,  # fixed places spare the measuring of every label
-    "axes.edgecolor": GUIDE_COLOUR,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
     "legend.frameon": False,
 }
 _FILE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -64,41 +61,63 @@ def _shapes(mark: Mark) -> Path:
     return Path(points[~gaps], codes[~gaps])
 
 
-def _draw_mark(axes: Axes, mark: Mark) -> Artist:
+def _artist(mark: Mark, place: Transform) -> Artist:
     series = mark.series or 0
     colour = GUIDE_COLOUR if mark.series is None else COLOURS[series % len(COLOURS)]
-    style: dict[str, Any] = {"alpha": mark.opacity, "color": colour, "linewidth": 0}
+    style: dict[str, Any] = {
+        "alpha": mark.opacity,
+        "color": colour,
+        "linewidth": 0,
+        "transform": place,
+    }
     if mark.kind in ("area", "hatch"):
         hatching: dict[str, Any] = {"fill": False, "hatch": "///"} if mark.kind == "hatch" else {}
-        return axes.add_artist(PathPatch(_shapes(mark), **style, **hatching))
+        return PathPatch(_shapes(mark), **style, **hatching, zorder=1)
     if mark.kind == "dots":
         style |= {"marker": MARKERS[series % len(MARKERS)], "ms": 4.5 * mark.size, "mew": 0}
     else:
         dashes = DASHES[series % len(DASHES)] if mark.kind == "line" else ()
         style |= {"linewidth": 1.4 * mark.size, "dashes": dashes}
-    return axes.plot(mark.x, mark.y, **style)[0]
+    return Line2D(np.asarray(mark.x, float), np.asarray(mark.y, float), **style)
 
 
 def _draw_subplot(
-    axes: Axes, subplot: Subplot, spell: Callable[[str], str], key: dict[str, tuple[Artist, ...]]
+    figure: Figure,
+    box: Bbox,
+    subplot: Subplot,
+    spell: Callable[[str], str],
+    key: dict[str, tuple[Artist, ...]],
 ) -> None:
-    """Labelled marks are added to `key`, the legend's entries."""
+    """`box` is in inches. Labelled marks are added to `key`, the legend's entries."""
     x, y = subplot.x, subplot.y
-    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), title=subplot.title)
-    for drawn, axis in ((axes.xaxis, x), (axes.yaxis, y)):
-        drawn.set_ticks([at for at, _ in axis.ticks], [spell(text) for _, text in axis.ticks])
-        drawn.set_label_text(spell(axis.label))
-        if not axis.label:
-            drawn.set_label_coords(0, 0)  # or every tick is measured, to place it
-    if not x.ticks:
-        axes.set_axis_off()
+    place = BboxTransform(Bbox([[x.low, y.low], [x.high, y.high]]), box) + figure.dpi_scale_trans
+    middle = (x.low + x.high) / 2, (y.low + y.high) / 2
+
+    def write(text: str, at: Any, right: float, up: float, **style: Any) -> None:
+        moved = offset_copy(place, figure, right, up, "points")
+        figure.text(at[0], at[1], spell(text), transform=moved, **{"ha": "center", **style})
+
+    def rule(xs: Any, ys: Any, **style: Any) -> None:
+        figure.add_artist(Line2D(xs, ys, lw=0.8, color=GUIDE_COLOUR, transform=place, **style))
+
+    write(subplot.title, (middle[0], y.high), 0, 8, size=9.5)
+    if x.ticks:
+        rule([x.low, x.low, x.high], [y.high, y.low, y.low])
+        rule([at for at, _ in x.ticks], [y.low] * len(x.ticks), ls="", marker=TICKDOWN, ms=3.5)
+        rule([x.low] * len(y.ticks), [at for at, _ in y.ticks], ls="", marker=TICKLEFT, ms=3.5)
+        for at, text in x.ticks:
+            write(text, (at, y.low), 0, -13, size=8)
+        for at, text in y.ticks:
+            write(text, (x.low, at), -6, -2.8, size=8, ha="right")
+        ticks_width = 5 * max((len(text) for _, text in y.ticks), default=0)
+        write(x.label, (middle[0], y.low), 0, -26)
+        write(y.label, (x.low, middle[1]), -13 - ticks_width, 0, rotation=90, va="center")
     earlier = set(key)
     for mark in subplot.marks:
         if mark.kind == "text":
-            place = np.ravel([mark.x, mark.y]).tolist()
-            axes.annotate(spell(mark.label), place, ha="center", size=7.5, color=GUIDE_COLOUR)
+            write(mark.label, np.ravel([mark.x, mark.y]), 0, 0, size=7.5, color=GUIDE_COLOUR)
             continue
-        artist, label = _draw_mark(axes, mark), spell(mark.label)
+        artist, label = figure.add_artist(_artist(mark, place)), spell(mark.label)
         if label and label not in earlier:
             key[label] = (*key.get(label, ()), artist)
 
@@ -112,12 +131,12 @@ def _legend_labels(plot: Plot) -> set[str]:
     return {mark.label for mark in marks if mark.label and mark.kind != "text"}
 
 
-def _blank_figure(
+def _layout(
     plot: Plot, names_width: float, top: float, titles: float, foot: float
-) -> tuple[Figure, list[Axes]]:
+) -> tuple[float, list[Bbox]]:
     """
-    Lengths are in inches: automatic layout would draw every figure several times. The lowest
-    0.2 inches are kept for the notice that a run is simulated.
+    The figure's height and each subplot's box. Lengths are in inches. The lowest 0.2 are kept for
+    the notice that a run is simulated.
     """
     columns = min(plot.columns, len(plot.subplots))
     rows, x = math.ceil(len(plot.subplots) / columns), plot.subplots[0].x
@@ -127,16 +146,19 @@ def _blank_figure(
     row_gap = gap + max(0, titles - 0.2)
     height = top + rows * plot.height + (rows - 1) * row_gap + bottom
     panel_width = (WIDTH - left - right - (columns - 1) * gap) / columns
-    figure = Figure(figsize=(WIDTH, height), dpi=DPI)
-    margins = {
-        "left": left / WIDTH,
-        "right": 1 - right / WIDTH,
-        "top": 1 - top / height,
-        "bottom": bottom / height,
-        "wspace": gap / panel_width,
-        "hspace": row_gap / plot.height,
-    }
-    return figure, list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins).flat)
+    boxes = []
+    for index, subplot in enumerate(plot.subplots):
+        row, column = divmod(index, columns)
+        corner = (
+            left + column * (panel_width + gap),
+            bottom + (rows - 1 - row) * (plot.height + row_gap),
+        )
+        box = Bbox.from_bounds(*corner, panel_width, plot.height)
+        if plot.layout == "equal":
+            shape = (subplot.y.high - subplot.y.low) / (subplot.x.high - subplot.x.low)
+            box = box.shrunk_to_aspect(shape).anchored("C", box)
+        boxes.append(box)
+    return height, boxes
 
 
 def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) -> Figure:
@@ -152,14 +174,11 @@ def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) ->
     longest = max((len(spell(name)) for name in _row_names(plot)), default=0)
     note = textwrap.wrap(spell(plot.note), _NOTE_LETTERS)
     top = 0.2 + heading + 0.22 * math.ceil(len(labels) / legend_columns) + titled
-    figure, panels = _blank_figure(plot, longest / _LETTERS_AN_INCH, top, titled, 0.15 * len(note))
+    height, boxes = _layout(plot, longest / _LETTERS_AN_INCH, top, titled, 0.15 * len(note))
+    figure = Figure(figsize=(WIDTH, height), dpi=DPI)
     key: dict[str, tuple[Artist, ...]] = {}
-    for axes, subplot, title in zip(panels, plot.subplots, titles, strict=False):
-        _draw_subplot(axes, replace(subplot, title=title), spell, key)
-        axes.set_aspect("equal" if plot.layout == "equal" else "auto")
-    for axes in panels[len(plot.subplots) :]:
-        axes.remove()
-    height = figure.get_figheight()
+    for box, subplot, title in zip(boxes, plot.subplots, titles, strict=True):
+        _draw_subplot(figure, box, replace(subplot, title=title), spell, key)
     if plot.title:
         figure.suptitle(spell(plot.title), y=1 - 0.08 / height, size=11)
     if key:

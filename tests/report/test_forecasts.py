@@ -84,7 +84,7 @@ def test_the_legend_of_a_saved_fan_chart_has_them_too(projected_run):
         text.get_text(): handle.get_window_extent().get_points().mean(axis=0)
         for text, handle in zip(legend.texts, legend.legend_handles, strict=True)
     }
-    place = figure.axes[0].transData.transform
+    place = figure.artists[0].get_transform().transform
     assert_bands_match(picture, swatches, lambda *at: place(at), steel(projected_run, 2))
     assert any("bands are intervals" in text.get_text() for text in figure.texts)
 
