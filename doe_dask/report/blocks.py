@@ -55,7 +55,7 @@ class Cell:
 class TableBlock:
     title: str
     headers: Sequence[str]
-    roles: Sequence[str]  # of each column, as the classes "number", "name" and "main"
+    roles: Sequence[str]  # of each column, as the classes "number", "prose", "name" and "main"
     rows: Sequence[Sequence[Cell]]
     failed: Sequence[bool]  # of each row
     note: str = ""
@@ -146,12 +146,13 @@ def tabulate(
     rest go beneath. `failed` is a column of `frame` that is true for the rows to mark as failed.
     """
     name = name or list(columns)[:1]
-    others = [key for key in columns if key not in name]
-    main = main or ([key for key in others if columns[key][1]] or others)[:1]
-    roles = [
-        " ".join(["number"] * bool(spec) + ["name"] * (key in name) + ["main"] * (key in main))
-        for key, (_, spec) in columns.items()
+    numbers = [key for key, (_, spec) in columns.items() if spec]
+    prose = [
+        key for key in columns if key not in numbers and any(len(str(v)) > 60 for v in frame[key])
     ]
+    others = [key for key in [*numbers, *columns] if key not in [*name, *prose]]
+    members = {"number": numbers, "prose": prose, "name": name, "main": main or others[:1]}
+    roles = [" ".join(role for role, keys in members.items() if key in keys) for key in columns]
     headers, specs = zip(*columns.values(), strict=True)
     rows = [
         [_cell(value, spec) for value, spec in zip(row, specs, strict=True)]

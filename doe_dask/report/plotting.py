@@ -81,6 +81,11 @@ def _artist(mark: Mark, place: Transform) -> Artist:
     return Line2D(np.asarray(mark.x, float), np.asarray(mark.y, float), **style)
 
 
+def _row_name(text: str) -> str:
+    """A long name takes two lines, to leave the marks their room."""
+    return textwrap.fill(text, max(40, len(text) * 2 // 3))
+
+
 def _draw_subplot(
     figure: Figure,
     box: Bbox,
@@ -108,7 +113,7 @@ def _draw_subplot(
         for at, text in x.ticks:
             write(text, (at, y.low), 0, -13, size=8)
         for at, text in y.ticks:
-            write(text, (x.low, at), -6, -2.8, size=8, ha="right")
+            write(_row_name(text), (x.low, at), -6, 0, size=8, ha="right", va="center")
         ticks_width = 5 * max((len(text) for _, text in y.ticks), default=0)
         write(x.label, (middle[0], y.low), 0, -26)
         write(y.label, (x.low, middle[1]), -13 - ticks_width, 0, rotation=90, va="center")
@@ -171,7 +176,8 @@ def to_figure(plot: Plot, simulated: bool, spell: Callable[[str], str] = str) ->
     room = int(WIDTH / min(plot.columns, len(plot.subplots)) * _LETTERS_AN_INCH) - 4
     titles = [textwrap.fill(spell(subplot.title), room) for subplot in plot.subplots]
     titled = 0.19 * max(len(title.splitlines()) for title in titles)
-    longest = max((len(spell(name)) for name in _row_names(plot)), default=0)
+    names = "\n".join(spell(_row_name(name)) for name in _row_names(plot))
+    longest = max(map(len, names.splitlines()), default=0)
     note = textwrap.wrap(spell(plot.note), _NOTE_LETTERS)
     top = 0.2 + heading + 0.22 * math.ceil(len(labels) / legend_columns) + titled
     height, boxes = _layout(plot, longest / _LETTERS_AN_INCH, top, titled, 0.15 * len(note))

@@ -151,12 +151,12 @@ def test_each_finding_flips_with_its_numbers(reader, show):
     cases = [
         (backtest([0.8, 0.9, 0.9, 1.0]), "✓ Better than no change", "10% below"),
         (backtest([1.2, 1.1, 1.2, 0.9]), "✗ No better than no change", "lower in 1 of 4"),
-        (backtest([0.5, 1.1, 1.1, 1.1]), "? Mixed", "held 80% of the true values."),
+        (backtest([0.5, 1.1, 1.1, 1.1]), "○ Mixed", "held 80% of the true values."),
         (backtest([0.9], held=0.6), "✓ Better than no change", "so they are too narrow"),
         (forward(2.2, 2.3), "✗ No better than no change", "2.20 times"),
         (forward(0.8, 0.9), "✓ Better than no change", "Every seed"),
-        (forward(0.8, 0.9, worst_seed=1.5), "? Mixed", "0.80 times"),
-        (forward(0.8, 1.1), "? Mixed", "1.10 times"),
+        (forward(0.8, 0.9, worst_seed=1.5), "○ Mixed", "0.80 times"),
+        (forward(0.8, 1.1), "○ Mixed", "1.10 times"),
         (reproduction(0.75), "✗ Not reached", "best seed has 0.75"),
         (reproduction(0.93), "✓ Reached", "best seed has 0.93"),
     ]

@@ -38,9 +38,7 @@ def test_every_kind_of_section_fits_a_phone(each_reader, request, name, sections
     lost = "element.checkVisibility() == element.closest('table').checkVisibility()"
     assert all(reader.each("td:not(:empty)", lost))
     tops = "[...element.querySelectorAll('.name, .main')].map(cell => cell.offsetTop)"
-    assert all(
-        len(row) > 1 and len(set(row)) == 1 for row in reader.each(".stacked tbody tr", tops)
-    )
+    assert all(len(set(row)) == 1 for row in reader.each(".stacked tbody tr", tops))
     assert set(reader.each(".plot", "element.firstChild.tagName")) == {"svg"}
     boxes = pd.DataFrame(reader.each(".plot text", "element.getBoundingClientRect()"))
     assert boxes["height"].min() >= 11

@@ -23,7 +23,7 @@ const linkTo = (at, choices) => `#${new URLSearchParams({ ...Object.fromEntries(
 // It draws at once, so that no key or click meets a view that is about to change. Another year
 // alone is no new page of the history.
 function choose(at, choices) {
-  const [link, onlyYear] = [linkTo(at, choices), String(Object.keys(choices)) === "year"];
+  const [link, onlyYear] = [linkTo(at, choices), /^[^,]*year$/.test(Object.keys(choices))];
   history[onlyYear || link === location.hash ? "replaceState" : "pushState"]("seen", "", link);
   redraw();
 }

@@ -19,30 +19,21 @@ function startStateCharts(figure) {
   const [key, at] = [figure.dataset.name, figure.closest("section").id];
   const [draw, complaints, menu] = [plotter(figure.querySelector(".plot")), byId(`${key}-complaints`), byId(`${key}-year`)];
   const showState = statePicker(`${key}-state`, states, (code) => choose(at, { [key]: code }));
-  let shown;
-  function showYear() {
-    const { headers, rows } = shown.values;
-    showValues(byId(`${key}-values`), { headers, rows: rows.filter((row) => row[headers.indexOf("Year")] === +menu.value) });
-  }
-  menu.onchange = () => {
-    const wanted = address();
-    wanted.set(menu.id, menu.value);
-    history.replaceState(history.state, "", `#${wanted}`); // stepping through years does not fill the history
-    showYear();
-  };
+  menu.onchange = () => choose(at, { [menu.id]: menu.value });
   async function show() {
     complaints.replaceChildren();
     const code = chosen(key, codes, first, complaints);
     const bytes = Uint8Array.from(atob(plots[codes.indexOf(code)]), (letter) => letter.charCodeAt(0));
     const plot = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
     if (code !== chosen(key, codes, first, html("p"))) return; // the reader has moved on
-    const { headers, rows } = (shown = plot).values;
-    const years = [...new Set(rows.map((row) => row[headers.indexOf("Year")]))].sort((a, b) => b - a);
+    const { headers, rows } = plot.values;
+    const yearOf = (row) => row[headers.indexOf("Year")];
+    const years = [...new Set(rows.map(yearOf))].sort((a, b) => b - a);
     menu.replaceChildren(...years.map((year) => new Option(year)));
     menu.value = chosen(menu.id, years, years[0], complaints);
     showState(code);
     draw(plot);
-    showYear();
+    showValues(byId(`${key}-values`), { headers, rows: rows.filter((row) => yearOf(row) === +menu.value) });
     const { name } = states.find((state) => state.code === code);
     offerDownloads(figure, plot, `doe_${key}_${code}`, { headers: ["ccode", "State", ...headers], rows: rows.map((row) => [code, name, ...row]) });
   }
