@@ -105,8 +105,9 @@ function layOut(plot, width) {
   const names = plot.subplots.flatMap((subplot) => subplot.y.ticks.map(([, text]) => text));
   const longest = Math.max(0, ...names.map((name) => textWidth(name)));
   const namesAbove = plot.layout === "rows" && longest > 0.4 * width;
-  const left = 10 + (namesAbove ? 0 : longest) + (y.label ? LINE_HEIGHT : 0);
-  const right = width - (x.ticks.length ? 18 : 10);
+  const overhang = Math.max(10, ...x.ticks.map(([, text]) => textWidth(text) / 2 + 2)); // of a tick at either end
+  const left = Math.max(overhang, 10 + (namesAbove ? 0 : longest) + (y.label ? LINE_HEIGHT : 0));
+  const right = width - overhang;
   const titles = plot.subplots.map((subplot) => wrapped(subplot.title, right - left, 600));
   const top = 10 + 16 * Math.max(...titles.map((lines) => lines.length)) + (titles[0].length ? 6 : 0);
   const high = {
