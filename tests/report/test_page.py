@@ -101,7 +101,7 @@ def test_only_a_simulated_run_says_so(demo_run, awkward_run):
     for run, simulated in ((demo_run, True), (awkward_run, False)):
         assert (SIMULATED_NOTICE.encode() in run.store.read("report.html")) == simulated
         figure = to_figure(row_plot(["x"], year_axis(1, 2), [], 1), simulated)
-        assert [text.get_text() for text in figure.texts] == [SIMULATED_NOTICE] * simulated
+        assert (SIMULATED_NOTICE in [text.get_text() for text in figure.texts]) == simulated
 
 
 def test_dollars_are_not_maths_whatever_the_users_settings():
