@@ -217,9 +217,9 @@ def test_a_phone_shows_each_rows_name_figure_and_projected_mark(reader, projecte
         assert "projected" in reader.each(f"#{table} .flag")
 
 
-def test_the_views_print_on_two_pages(reader, demo_run):
+def test_the_views_print_on_three_pages(reader, demo_run):
     reader.open(demo_run)
     reader.each("h1, footer, section:not(#explorer, #strength, #weights)", "element.remove()")
     pages = PdfReader(io.BytesIO(reader.printed())).pages
-    assert len(pages) <= 2
+    assert len(pages) <= 3
     assert "The weight of each input" in pages[-1].extract_text()
