@@ -22,6 +22,7 @@ class Usage(NamedTuple):
     wall_seconds: float
     peak_mb: float  # resident, summed over them
     client_mb: float  # of the first alone
+    largest_mb: float  # of any one
 
 
 def _children_seconds():
@@ -30,16 +31,16 @@ def _children_seconds():
 
 
 def measured(*command):
-    start, before, peak, client = time.monotonic(), _children_seconds(), 0, 0
+    start, before, peaks = time.monotonic(), _children_seconds(), [0, 0, 0]
     process = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             sizes = [p.memory_info().rss for p in (process, *process.children(recursive=True))]
-            peak, client = max(peak, sum(sizes)), max(client, sizes[0])
+            peaks = list(map(max, peaks, (sum(sizes), sizes[0], max(sizes))))
         time.sleep(0.1)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Usage(_children_seconds() - before, time.monotonic() - start, peak / 1e6, client / 1e6)
+    return Usage(_children_seconds() - before, time.monotonic() - start, *(p / 1e6 for p in peaks))
 
 
 def default_job(**keys):

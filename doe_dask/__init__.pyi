@@ -7,6 +7,8 @@ from .api.explaining import explain_dyad as explain_dyad
 from .api.forecasts import draw_fan_chart as draw_fan_chart
 from .api.forecasts import forecast_capabilities as forecast_capabilities
 from .api.forecasts import reproduce_williamson as reproduce_williamson
+from .api.merge import add_scores as add_scores
+from .api.merge import merge_scores as merge_scores
 from .api.running import evaluate_job as evaluate_job
 from .api.running import measure_importance as measure_importance
 from .api.running import replay_job as replay_job
@@ -27,6 +29,4 @@ from .report import draw_report as draw_report
 from .scores.archive import archive_scores as archive_scores
 from .scores.export import export_scores as export_scores
 from .scores.lookup import show_dyad as show_dyad
-from .scores.merge import add_scores as add_scores
-from .scores.merge import merge_scores as merge_scores
 from .store.run import open_run as open_run

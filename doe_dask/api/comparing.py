@@ -21,8 +21,8 @@ from doe_dask.compare.sample import select_sample
 from doe_dask.compare.specification import read_studies, specify
 from doe_dask.data.tables import read_table
 from doe_dask.data.tables.table import has_dyad_columns
+from doe_dask.scores.addition import Addition, Merging, Request, made_later
 from doe_dask.scores.draw_files import count_draws
-from doe_dask.scores.merge import Addition, Request, made_later
 from doe_dask.scores.recognition import made_earlier
 from doe_dask.store.run import Run, open_run
 
@@ -228,7 +228,7 @@ def pool(
         request.ccode or "ccode"
     ):
         request = replace(request, by_state=True)
-    new = Addition(run, table, request, reuse=True)
+    new = Addition(Merging.of(run, request), table, reuse=True)
     drawn, frame = list(new.drawn), new.added_to(frame)
     labels = {str(label): label for label in frame}
     fixed = [fixed] if isinstance(fixed, str) else list(map(str, fixed))

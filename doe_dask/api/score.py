@@ -1,39 +1,24 @@
 """A run's scores for the rows of the user's own table."""
 
-import os
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from doe_dask.common.messages import InputError, Listener
-from doe_dask.data.tables.destination import Outputs, check_ending, join_parts
-from doe_dask.data.tables.locations import is_url
-from doe_dask.data.tables.output import ENDINGS
+from doe_dask.data.tables.destination import Outputs, check_table_name
+from doe_dask.data.tables.extending import Partitioned, open_source
+from doe_dask.data.tables.output import check_columns
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
-from doe_dask.runtime.partitions import PartitionedTable, transform_here
-from doe_dask.runtime.runner import in_memory_runner
-from doe_dask.scores import table_scoring as steps
-from doe_dask.scores.case_tables import Reading, key_columns
+from doe_dask.runtime.partitions import columns_of, extend_lazily, is_lazy, place_of_work
+from doe_dask.scores.case_tables import key_columns
+from doe_dask.scores.table_scoring import ScoredRows, Scoring
 from doe_dask.store.run import Run, open_run
-
-
-@dataclass(frozen=True)
-class ScoredRows(Reading):
-    scores: pd.DataFrame | None  # a row for each of the table's; a cluster leaves them in the file
-    imputed: int  # the rows with an imputed input
-    far: int  # and those far from any training event
-
-
-def _from_anywhere(location: str | Path) -> str:
-    """Workers have working directories of their own."""
-    text = str(location)
-    return text if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
 
 def score_table(
@@ -49,7 +34,8 @@ def score_table(
     cluster: Any = None,
     workers: int | None = None,
     listener: Listener | None = None,
-) -> ScoredRows:
+    keep: bool | None = None,
+) -> ScoredRows | Any:
     """
     Scores for each row of a table, real or hypothetical.
 
@@ -60,9 +46,11 @@ def score_table(
     table : str, Path or DataFrame
         A row has a `year` and two states, or coalitions such as "USA+UKG". Columns such as
         `milex_a`, on the raw scale, take the place of the run's values. A row that gives every
-        input needs no states.
+        input needs no states. It may be a folder or a pattern of Parquet or CSV files, or a Dask
+        data frame.
     out : str or Path, optional
-        Where to write the table with the scores after its own columns.
+        Where to write the table with the scores after its own columns. A name that ends in a
+        slash, such as "scored.parquet/", gets a folder with a file for each partition.
     directed : bool
         Whether A is the initiator. If not, each side is as likely to be.
     keys : Keys, optional
@@ -74,14 +62,17 @@ def score_table(
     replace : bool
         Whether to overwrite `out`.
     cluster, workers, listener
-        As in `run_job`. By default the rows are scored in this process. On a cluster, the workers
-        read the table and write `out`, which must then be a CSV or Parquet file.
+        As in `run_job`. By default the rows are scored in this process. On a cluster, each worker
+        reads, scores and writes its own partitions.
+    keep : bool, optional
+        Whether to hold the scores in memory too, as is the default without a cluster.
 
     Returns
     -------
     ScoredRows
         `scores` has a row for each of the table's, with its keys and a data frame's index. It is
-        None after a cluster.
+        None unless they are kept. For a Dask frame, the result is instead a lazy Dask frame with
+        the scores after its own columns.
 
     Examples
     --------
@@ -90,38 +81,30 @@ def score_table(
     >>> list(doe_dask.score_table(run, cases).scores)[:4]
     ['ccode_a', 'ccode_b', 'year', 'pr_win_a']
     """
-    run, target, keys = open_run(run), out and _from_anywhere(out), keys or Keys()
-    source = table if isinstance(table, pd.DataFrame) else _from_anywhere(table)
-    if target:
-        check_ending(str(out), ENDINGS)
-        outputs = Outputs(
-            [str(out)], replace=replace, sources=[source] if isinstance(source, str) else []
-        )
-    request = steps.Request(run, tuple(trust), uuid.uuid4().hex, target or None, directed)
-    read = partial(steps.read_request, request, source, keys, codes)
-    if cluster is None:
-        if workers is not None:
-            raise InputError("--workers sizes a cluster. Add --cluster local, or leave it out.")
-        reading, X, theirs = read()
-        scores = steps.as_frame(
-            request, transform_here(steps.RunTransformer(request, reading.layout), X)
-        )
-        if request.out:
-            with outputs, outputs.file(str(out)) as file:
-                steps.write_scored(request, theirs, scores, file)
-        imputed, far = steps.count_doubtful(scores)
-        scores = pd.concat([key_columns(theirs, keys, codes), scores], axis=1)
-        scores.index = scores.index if isinstance(source, str) else source.index
-        return ScoredRows(**vars(reading), scores=scores, imputed=imputed, far=far)
-
-    steps.require_written_in_parts(request.out)
-    with outputs:
-        folder = outputs.parts_folder(str(out))
-        with in_memory_runner(cluster, workers, listener or Listener()) as runner:
-            shared = PartitionedTable(runner, partial(read, in_parts=True))
-            model = steps.RunTransformer(request, shared.summary.layout)
-            written = shared.transform(model, partial(steps.write_part, request, folder))
-        with outputs.file(str(out)) as file:
-            join_parts([path for path, _ in written], file)
-    imputed, far = map(sum, zip(*(counts for _, counts in written), strict=True))
-    return ScoredRows(**vars(shared.summary), scores=None, imputed=imputed, far=far)
+    run, out, keys, lazy = open_run(run), str(out or ""), keys or Keys(), is_lazy(table)
+    scoring = Scoring(uuid.uuid4().hex, run, keys, codes, tuple(trust), directed, lazy or bool(out))
+    if lazy:
+        if out or cluster:
+            raise InputError("A Dask frame gives a lazy one: leave out `out` and `cluster`.")
+        names, _ = scoring.names(columns := columns_of(table))
+        check_columns(columns, names.values(), ".parquet")
+        return extend_lazily(table, scoring, {names[n]: t for n, t in scoring.types.items()})
+    if not (keep := cluster is None if keep is None else keep) and not out:
+        raise InputError("Give `out`, or keep=True: the scores would go nowhere.")
+    source, outputs = open_source(table, [out] * bool(out)), None
+    if out:
+        check_table_name(out)
+        outputs = Outputs([out], replace=replace, sources=getattr(source, "locations", ()))
+    with (
+        outputs or nullcontext(),
+        place_of_work(cluster, workers, listener) as place,
+        threadpool_limits(1),
+    ):
+        rows = Partitioned(source, scoring, place)
+        tallies, kept = rows.extend(outputs, out, gather=keep)
+    scores = None
+    if keep and kept:
+        added = kept[1].set_axis(list(scoring.labels), axis=1).reset_index(drop=True)
+        scores = pd.concat([key_columns(kept[0], keys, codes), added], axis=1)
+        scores.index = table.index if isinstance(table, pd.DataFrame) else scores.index
+    return ScoredRows.total(rows.checked.reading, tallies, scores)

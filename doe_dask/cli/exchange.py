@@ -16,9 +16,11 @@ from doe_dask.cli.options import (
     Codes,
     Data,
     Directed,
+    OutTable,
     Overwrite,
     RunFolder,
     Scores,
+    Sharing,
     Workers,
     text_option,
 )
@@ -148,8 +150,10 @@ def export(
 def merge(
     context: typer.Context,
     run: Scores,
-    table: Annotated[str, Argument(metavar="TABLE", help="Your file, a dyad-year a row.")],
-    out: OutFile,
+    table: Annotated[
+        str, Argument(metavar="TABLE", help="A dyad-year a row: a file, a folder or a pattern.")
+    ],
+    out: OutTable,
     directed: RowOrder = None,
     lags: Lag = None,
     leads: Lead = None,
@@ -181,9 +185,14 @@ def merge(
     prefix: Annotated[str, Option(help="Put this before the name of each new column.")] = "",
     replace: Overwrite = False,
     as_json: AsJson = False,
+    cluster: Sharing = None,
+    workers: Workers = None,
 ) -> None:
     """Add scores to a copy of your dyad-year table, or strengths to one of state-years."""
-    done = doe_dask.merge_scores(**_given(context, "as_json"))
+    from doe_dask.cli.progress import shown_progress
+
+    with shown_progress() as listener:
+        done = doe_dask.merge_scores(**_given(context, "as_json"), listener=listener)
     if as_json:
         named = ("columns", "labels", "rows", "matched", "scores_id", "keys")
         record = {

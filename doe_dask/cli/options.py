@@ -13,6 +13,10 @@ Scores = Annotated[
     str, Argument(metavar="RUN", help="A finished run's folder or URL, or an archive.")
 ]
 Out = Annotated[str, Option(metavar="RUN", help="The run's folder or URL.")]
+OutTable = Annotated[
+    str,
+    Option(metavar="FILE", help="Ends in .csv, .dta or .parquet; or in .parquet/ for a folder."),
+]
 Data = Annotated[
     str | None,
     Option(
@@ -20,6 +24,9 @@ Data = Annotated[
     ),
 ]
 Cluster = Annotated[str, Option(metavar="local|slurm|ADDRESS", help="Where the tasks run.")]
+Sharing = Annotated[
+    str | None, Option(metavar="local|slurm|ADDRESS", help="Share a large table among workers.")
+]
 Workers = Annotated[
     int | None,
     Option(metavar="N", help="Worker processes; by default one a core, memory allowing."),

@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 import doe_dask
-from doe_dask.cli.options import AsJson, Codes, Directed, Overwrite, RunFolder, Scores, Workers
+from doe_dask.cli.options import (
+    AsJson,
+    Codes,
+    Directed,
+    OutTable,
+    Overwrite,
+    RunFolder,
+    Scores,
+    Sharing,
+    Workers,
+)
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
@@ -80,9 +90,12 @@ def report(run: RunFolder) -> None:
 def score(
     run: RunFolder,
     table: Annotated[
-        str, typer.Argument(metavar="TABLE", help="Your rows: a year and two states.")
+        str,
+        typer.Argument(
+            metavar="TABLE", help="A year and two states a row: a file, a folder or a pattern."
+        ),
     ],
-    out: Annotated[str, typer.Option(metavar="PATH", help="A .csv, .dta or .parquet file.")],
+    out: OutTable,
     directed: Directed = True,
     ccode_a: Annotated[str | None, typer.Option(help="The column of A's codes.")] = None,
     ccode_b: Annotated[str | None, typer.Option(help="The column of B's codes.")] = None,
@@ -90,10 +103,7 @@ def score(
     codes: Codes = None,
     trust: Trust = None,
     replace: Overwrite = False,
-    cluster: Annotated[
-        str | None,
-        typer.Option(metavar="local|slurm|ADDRESS", help="Share a large table among workers."),
-    ] = None,
+    cluster: Sharing = None,
     workers: Workers = None,
 ) -> None:
     """Apply the stored ensemble to your own rows, real or hypothetical."""
@@ -117,6 +127,7 @@ def score(
             cluster=cluster,
             workers=workers,
             listener=listener,
+            keep=False,
         )
     if opened.manifest.simulated:
         print(SIMULATED_NOTICE)

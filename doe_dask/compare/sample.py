@@ -130,7 +130,10 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
         left_out=left_out,
         projected_rows=int(projected.sum()),
         reading_notes=[*table.notes, *names, *examples],
-        notes=matching.direction_warnings(dyads, sides) + unmatched,
+        notes=matching.direction_warnings(
+            dyads.headers, matching.telling_pairs(dyads, sides), len(table)
+        )
+        + unmatched,
     )
 
 

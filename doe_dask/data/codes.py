@@ -93,7 +93,7 @@ class StateColumn:
     @classmethod
     def read(cls, table: Table, header: str, codes: CodeSystem) -> "StateColumn":
         cell, _ = pd.factorize(table.cells(header), use_na_sentinel=False)
-        distinct = table.where(np.unique(cell, return_index=True)[1])
+        distinct = table.where(cells.first_of_each(cell))
         # Stata's value labels give names, and would hide numbers.
         lettered = codes not in _NUMBERS
         text = distinct.text(header) if lettered else cells.as_text(distinct.cells(header))
@@ -186,7 +186,8 @@ def read_states(
 ) -> StateCodes:
     """Without `codes` the numbers are COW's. A table that fits another system better is refused."""
     columns = read_columns(table, headers, codes, option)
-    refuse_other_system(table, columns, [year], codes, option, states)
+    if not table.is_part:  # the whole is judged by its `first_uses`
+        refuse_other_system(table, columns, [year], codes, option, states)
     ccodes = tuple(column.ccodes(year) for column in columns)
     causes = stateless_causes(columns, codes)
     causes[NO_STATE] = np.any([ccode == 0 for ccode in ccodes], axis=0)
@@ -197,9 +198,24 @@ def read_columns(
     table: Table, headers: Sequence[str], codes: CodeSystem | None, option: str
 ) -> list[StateColumn]:
     columns = [StateColumn.read(table, table.column(header), codes or "cow") for header in headers]
-    for column in columns:
+    for column in () if table.is_part else columns:
         _refuse_other_kind(table, column, codes, option)
     return columns
+
+
+def first_uses(table: Table, headers: Sequence[str], year_header: str) -> Ints:
+    """The first row that has each state in each year, alone or at each place in a coalition."""
+    year = np.nan_to_num(table.dates(year_header, gaps="(?s).*").year).astype(np.int64)
+    rows = [cells.first_of_each(year)]
+    for header in headers:
+        cell, spelled = pd.factorize(table.cells(header), use_na_sentinel=False)
+        members = pd.Series(spelled).astype("str").str.split("+", expand=True)
+        for _, member in members.items():
+            use = (
+                pd.factorize(member)[0] * (members.shape[1] + 1) + members.count(axis=1).to_numpy()
+            )
+            rows.append(cells.first_of_each(use[cell] * (ALWAYS + 1) + year))
+    return np.concatenate(rows)
 
 
 def stateless_causes(columns: Sequence[StateColumn], codes: CodeSystem | None) -> dict[str, Bools]:
@@ -333,7 +349,7 @@ def refuse_other_system(
     for use in shown[:_MOST_SHOWN].to_dict("records"):
         meant = " but ".join(f"{state_name(use[system])} by {system}" for system in marks)
         when = f" in {use['year']}" if use["year"] else ""
-        lines.append(f"  row {table.lines[use['row']]}: {use['code']}{when} is {meant}")
+        lines.append(f"  {table.place(use['row'])}: {use['code']}{when} is {meant}")
     raise _foreign(table, rival, codes, "\n".join(lines), option)
 
 

@@ -1,74 +1,193 @@
-"""A fitted model over the partitions of a table: on threads, by dask-ml, or on a cluster."""
+"""
+A table's partitions on a cluster, or in the user's own Dask frame.
 
-import pickle
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+Dask is slow to import, so each function imports what it needs.
+"""
 
-import dask.array as da
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import call
+from threading import Lock
+from typing import TYPE_CHECKING, Any, TypeVar
+
 import numpy as np
-from dask_ml.wrappers import ParallelPostFit
-from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
-from doe_dask.common.arrays import Floats
-from doe_dask.runtime.runner import Runner
+from doe_dask.common.messages import InputError, Listener
+from doe_dask.data.tables import Table, from_frame
+from doe_dask.data.tables.extending import (
+    Added,
+    Done,
+    Extension,
+    Here,
+    Part,
+    Steps,
+    in_order,
+    to_lend,
+)
+from doe_dask.data.tables.table import RowError
+
+if TYPE_CHECKING:
+    from doe_dask.runtime.runner import Runner
 
 T = TypeVar("T")
-Whole = tuple[Any, Floats, Any]
-PARTITION_ROWS = 50_000
+Survey = tuple[int, Table | None]
+_CONFIGURING = Lock()  # Dask's settings are shared by a worker's threads
 
 
-def transform_here(model: BaseEstimator, X: Floats) -> Floats:
-    """A partition a thread. The kernels release the GIL."""
-    parallel = ParallelPostFit(model, transform_meta=np.empty((0, 0)))
-    with threadpool_limits(1):
-        matrix = da.from_array(X, chunks=(PARTITION_ROWS, -1))
-        return parallel.transform(matrix).compute(scheduler="threads")
+@contextmanager
+def _types_as_they_are() -> Iterator[None]:
+    """Dask would else turn the user's dates, lists and mixed columns into text."""
+    import dask
+
+    with _CONFIGURING, dask.config.set({"dataframe.convert-string": False}):
+        yield
 
 
-def _sealed(function: Callable[..., T]) -> Callable[..., T]:
-    """The scheduler unpickles each task, and may lack our package. This one travels by value."""
-    content = pickle.dumps(function)
-    return lambda *arguments: pickle.loads(content)(*arguments)
+@contextmanager
+def place_of_work(cluster: Any, workers: int | None, listener: Listener | None) -> Iterator[Here]:
+    if cluster is None:
+        if workers is not None:
+            raise InputError("--workers sizes a cluster. Add --cluster local, or leave it out.")
+        yield Here(listener)
+        return
+    from doe_dask.runtime.runner import in_memory_runner
+
+    with in_memory_runner(cluster, workers, listener or Listener()) as runner:
+        yield _OnCluster(runner)
 
 
-class PartitionedTable:
+class _OnCluster(Here):
+    """The runner sends again whatever a worker was doing when it died."""
+
+    is_shared = True
+
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
+
+    def map(self, stage: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        return self._runner.map(stage, call, function, items) if items else []
+
+    def extend(self, steps: Steps, parts: Sequence[Part]) -> list[Done]:
+        return self.map("Adding the scores", _Transformer(steps).extend, list(enumerate(parts)))
+
+
+@dataclass(frozen=True)
+class _Transformer:
+    """The steps on data frames, whose index is their lines. To dask-ml, a fitted estimator."""
+
+    steps: Steps
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def extend(self, numbered: tuple[int, Part]) -> Done:
+        """The worker builds the graph, since a scheduler may have neither dask-ml nor our code."""
+        import dask.dataframe as dd
+        from dask_ml.wrappers import ParallelPostFit
+
+        number, part = numbered
+        untyped: dict[str, Any] = {"meta": pd.DataFrame(), "enforce_metadata": False}
+        model = ParallelPostFit(self, transform_meta=pd.DataFrame(columns=[*self.steps.labels]))
+        with _types_as_they_are():
+            rows = dd.from_map(self._read, [part], **untyped)
+            done = dd.map_partitions(self._write, rows, model.transform(rows), number, **untyped)
+        return done.compute(scheduler="sync").iat[0, 0]
+
+    def _read(self, part: Part) -> pd.DataFrame:
+        table = self.steps.read(part)
+        return table.frame.set_axis(table.lines)
+
+    def _table(self, frame: pd.DataFrame) -> Table:
+        assert self.steps.lent
+        frame, lines = frame.reset_index(drop=True), frame.index.to_numpy()
+        return replace(self.steps.lent, frame=frame, lines=lines, is_part=True)
+
+    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+        added, kept, tally = self.steps.extension.check(self._table(frame)).added()
+        added.attrs = {"kept": kept, "tally": tally}
+        return added
+
+    def _write(self, frame: pd.DataFrame, added: pd.DataFrame, number: int) -> pd.DataFrame:
+        about, added.attrs = added.attrs, {}
+        done = self.steps.write(number, self._table(frame), Added(added, **about))
+        return pd.Series([done], dtype=object).to_frame()
+
+
+def is_lazy(table: object) -> bool:
+    return hasattr(table, "__dask_graph__") and hasattr(table, "columns")
+
+
+def columns_of(frame: Any) -> Table:
+    """A Dask frame as a table with one blank row."""
+    table = from_frame(frame._meta)
+    return replace(table, frame=table.frame.reindex([0]), lines=np.array([1]), is_part=True)
+
+
+def extend_lazily(frame: Any, extension: Extension[Any], types: dict[str, Any]) -> Any:
     """
-    A table that one worker reads and the others share out, so that the client never holds it.
-
-    `read()` gives a summary, a matrix, and a source from which `source.where(rows)` takes rows.
+    The Dask frame with new columns of these types. To compute it is to go through `frame` twice,
+    first for its telling rows, so that its partitions are never all held at once.
     """
+    import dask
+    import dask.dataframe as dd
 
-    def __init__(self, runner: Runner, read: Callable[[], Whole]) -> None:
-        runner.require_same_code()
-        self._runner, self._whole = runner, runner.client.submit(_sealed(read), pure=False)
-        about = runner.client.submit(_sealed(_described), self._whole, pure=False)
-        [(self.summary, self._rows)] = runner.await_futures("read", [about])
-
-    def transform(
-        self, model: BaseEstimator, write: Callable[[int, Any, Floats], T]
-    ) -> Sequence[T]:
-        """`write(number, its rows of the source, the model's columns)` for each partition."""
-        client, starts = self._runner.client, range(0, self._rows, PARTITION_ROWS)
-        cut = _sealed(partial(_partition, PARTITION_ROWS))
-        parts = client.map(cut, [self._whole] * len(starts), starts, key="cut", pure=False)
-        score = _sealed(partial(_transform_and_write, model, write))
-        writing = client.map(score, range(len(parts)), parts, key="score", pure=False)
-        del parts  # so that each is freed once it is written
-        return self._runner.await_futures("score", writing)
+    steps, parts = dask.delayed(Steps(extension), traverse=False), frame.to_delayed()
+    found = [first := dask.delayed(_survey)(steps, (0, None), parts[0])]
+    found += [dask.delayed(_survey)(steps, first, part) for part in _after(parts[1:], first)]
+    settled = dask.delayed(_settle)(steps, found, list(types))
+    extend = dask.delayed(_extend)
+    extended = [extend(settled, types, *numbered) for numbered in enumerate(_after(parts, settled))]
+    meta = frame._meta.assign(**{name: np.zeros(0, kind) for name, kind in types.items()})
+    with _types_as_they_are():
+        divisions = frame.divisions if frame.known_divisions else None
+        return dd.from_delayed(extended, meta, divisions, verify_meta=False)
 
 
-def _described(whole: Whole) -> tuple[Any, int]:
-    return whole[0], len(whole[1])
+def _after(parts: list[Any], event: Any) -> list[Any]:
+    """Copies that are computed afresh, and no sooner than `event`."""
+    from dask.graph_manipulation import bind
+
+    return bind(parts, event)
 
 
-def _partition(size: int, whole: Whole, start: int) -> tuple[Floats, Any]:
-    rows = np.arange(start, min(start + size, len(whole[1])))
-    return whole[1][rows], whole[2].where(rows)
+def _survey(steps: Steps, first: Survey, frame: pd.DataFrame) -> Survey:
+    return replace(steps, lent=first[1]).survey(from_frame(frame))
 
 
-def _transform_and_write(
-    model: BaseEstimator, write: Callable[..., T], number: int, part: tuple[Floats, Any]
-) -> T:
-    return write(number, part[1], model.transform(part[0]))
+def _settle(steps: Steps, found: list[Survey], names: list[str]) -> tuple[Steps, list[int]]:
+    """The steps with the rows to lend, and how many rows come before each partition."""
+    starts = [0, *accumulate(rows for rows, _ in found)]
+    if not starts[-1]:
+        raise InputError("The data frame has no rows.")
+    told = zip(starts, (table for _, table in found), strict=False)
+    sample = in_order(replace(table, lines=table.lines + start) for start, table in told if table)
+    with _uncounted():
+        checked = steps.extension.check(sample)
+    if odd := [name for name in checked.labels if name not in names]:
+        raise InputError(
+            f"The data frame has a {odd[0].removeprefix('doe_')} of its own. Rename it."
+        )
+    return replace(steps, lent=to_lend(sample, checked.deciding)), starts
+
+
+def _extend(
+    settled: tuple[Steps, list[int]], types: dict[str, Any], number: int, frame: pd.DataFrame
+) -> pd.DataFrame:
+    (steps, starts), own = settled, from_frame(frame)
+    with _uncounted():
+        table = steps.read(replace(own, lines=own.lines + starts[number]))
+        added, kept, _ = steps.extension.check(table).added()
+    columns = {name: added[name][table.own].astype(kind).to_numpy() for name, kind in types.items()}
+    return frame.assign(**columns).loc[kept[table.own]]
+
+
+@contextmanager
+def _uncounted() -> Iterator[None]:
+    """Of the rows that are wrong in the same way, only some have been seen."""
+    try:
+        yield
+    except RowError as error:
+        raise InputError(error.message) from None

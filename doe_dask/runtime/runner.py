@@ -223,30 +223,6 @@ class Runner:
         self.listener.stage_finished()
         return [computed[call.key] for call in calls]
 
-    def await_futures(self, stage: str, futures: Sequence[Future]) -> list[Any]:
-        """The results of work that Dask schedules by itself, as it does an array's."""
-        self.listener.stage_started(stage, len(futures), 0, len(futures))
-        client: Any = self.client
-        finished, results = _Finished(), dict[Future, Any]()
-        for future in futures:
-            client.loop.add_callback(_hand_over, future, finished)
-        while len(results) < len(futures):
-            future, answer = self._next(finished)
-            if isinstance(answer, KilledWorker | CancelledError | CommClosedError):
-                raise _given_up(f"the stage '{stage}'", answer)
-            if isinstance(answer, BaseException):
-                raise answer
-            results[future] = answer
-            self.listener.task_finished(1)
-        self.listener.stage_finished()
-        return [results[future] for future in futures]
-
-    def require_same_code(self) -> None:
-        """Of the workers that are there now."""
-        check = pickle.dumps(partial(require_code, code_fingerprint()))
-        for answer in self.client.run(self._entry, check, on_error="ignore").values():
-            _accepted(answer)
-
     def _compute(
         self,
         check: Callable[[], object],

@@ -25,10 +25,11 @@ from doe_dask.data.tables.locations import display_name, split_choices
 from doe_dask.data.tables.table import HALVES
 from doe_dask.job.loading import file_slots
 from doe_dask.scores import descriptions
+from doe_dask.scores.addition import Request
 from doe_dask.scores.draw_files import count_draws, packing
 from doe_dask.scores.export import export_scores
 from doe_dask.scores.matching import read_dyads
-from doe_dask.scores.merge import Request, merge_scores
+from doe_dask.scores.merge import write_merged
 from doe_dask.scores.sides import SIMULATED, Sides, mirrored_names, probability_names
 from doe_dask.store import layout, undirected
 from doe_dask.store.columns import KEY_COLUMNS
@@ -195,8 +196,8 @@ def _write_plain(
         return f"the scores of {done.first_year} to {done.last_year}, with a codebook of their own"
     if years is not None:
         raise InputError("Give --years or --rows, not both.")
-    keys = _keys_only(run, read_table(rows), Request(**options))
-    merge_scores(run, keys, out, draws_file=long, **options)
+    keys = _keys_only(run, read_table(rows), request := Request(**options))
+    write_merged(run, keys, out, request, draws_file=long)
     return "the scores of the study's rows, in their order, with a codebook of their own"
 
 

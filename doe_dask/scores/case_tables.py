@@ -11,7 +11,7 @@ import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.codes import read_states, state_columns
+from doe_dask.data.codes import first_uses, read_states, state_columns
 from doe_dask.data.countries import meanings_in
 from doe_dask.data.states import find_state, state_label
 from doe_dask.data.study import CODE_LIMIT, COMPONENTS, COW_MISSING, Variable
@@ -29,7 +29,6 @@ from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
 _CAPABILITIES = (*COMPONENTS, "cinc")
-_ROWS_AT_ONCE = 250_000
 
 
 def _column(table: Table, header: str, variable: Variable, job: Job) -> Floats:
@@ -63,6 +62,16 @@ def _state_headers(table: Table, keys: Keys, codes: CodeSystem | None) -> tuple[
         if codes or has_dyad_columns(table, keys):
             raise
         return ()
+
+
+def telling_keys(table: Table, keys: Keys, codes: CodeSystem | None) -> Ints:
+    """The `first_uses`, and the first row that sets a state against itself."""
+    headers = _state_headers(table, keys, codes)
+    rows = first_uses(table, headers, keys.year or "year")
+    if headers:
+        a, b = (pd.factorize(pd.concat(map(table.cells, headers)))[0]).reshape(2, -1)
+        rows = np.r_[rows, np.flatnonzero(a == b)[:1]]
+    return rows
 
 
 def key_columns(table: Table, keys: Keys, codes: CodeSystem | None) -> pd.DataFrame:
@@ -238,20 +247,18 @@ def read_cases(
     layout = CaseLayout(members.shape[2], tuple(given))
     X = np.column_stack([year, members.reshape(len(table), -1), *given.values()])
 
-    altered, notes = Counter(dict.fromkeys(given, 0)), list(table.notes)
-    for start in range(0, len(table), _ROWS_AT_ONCE):
-        for rows, scorer in models.by_era(year[start : start + _ROWS_AT_ONCE]):
-            part, world = table.where(start + rows), scorer.world
-            cases, headers = layout.cases(X[start + rows], world), _state_headers(part, keys, codes)
-            part.refuse(
-                ~np.isin(cases.year, world.year), year_header, "is a year without capabilities"
-            )
-            _require_members(part, members[start + rows], cases.year, world, run, headers)
-            _require_inputs(part, cases, world, run, keys, headers)
-            if given:
-                altered.update({h: n for h, n in cases.altered(world).items() if h in given})
-            notes += _warnings(part, scorer, cases)
-    return X, Reading(layout, len(table), dict(altered), list(dict.fromkeys(notes)), settled)
+    altered, notes = Counter(dict.fromkeys(given, 0)), set(table.notes)
+    for rows, scorer in models.by_era(year):
+        part, world = table if len(rows) == len(table) else table.where(rows), scorer.world
+        cases, headers = layout.cases(X[rows], world), _state_headers(part, keys, codes)
+        part.refuse(~np.isin(cases.year, world.year), year_header, "is a year without capabilities")
+        _require_members(part, members[rows], cases.year, world, run, headers)
+        _require_inputs(part, cases, world, run, keys, headers)
+        if given and part.own.any():
+            counts = (cases if part.own.all() else cases[part.own]).altered(world)
+            altered.update({header: counts[header] for header in given})
+        notes.update(_warnings(part, scorer, cases))
+    return X, Reading(layout, int(table.own.sum()), dict(altered), sorted(notes), settled)
 
 
 def _warnings(table: Table, scorer: CaseScorer, cases: Cases) -> Iterator[str]:

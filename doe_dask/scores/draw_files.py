@@ -1,11 +1,15 @@
 """The files of an export or a merge: the result, its codebook and its draws."""
 
+import hashlib
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
+from urllib.parse import quote, unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -13,8 +17,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from doe_dask.common.messages import InputError, without_credentials
-from doe_dask.data.tables.destination import Outputs, check_ending
-from doe_dask.data.tables.locations import display_name, ending, reaching, read_bytes
+from doe_dask.data.tables.destination import Outputs, check_table_name, is_folder, same_file
+from doe_dask.data.tables.locations import (
+    display_name,
+    ending,
+    from_anywhere,
+    is_url,
+    reaching,
+    read_bytes,
+)
 from doe_dask.data.tables.output import ENDINGS, arrow_table, check_names, stata_name, write_stata
 from doe_dask.data.tables.table import StataLabels
 from doe_dask.store.columns import ScoreColumn
@@ -47,13 +58,17 @@ class DrawFiles:
 
     @property
     def codebook(self) -> str:
-        return f"{self.out}.codebook.txt"
+        return f"{self.out.rstrip('/' + os.sep)}.codebook.txt"
 
-    def outputs(self, *, replace: bool, sources: Collection[str] = ()) -> Outputs:
+    def outputs(
+        self, *, replace: bool, sources: Collection[str] = (), parts: bool = False
+    ) -> Outputs:
         """The result, its draws and its codebook. The draws of the result that it replaces go."""
         named = list(filter(None, [self.out, self.long]))
         for name in named:
-            check_ending(name, ENDINGS)
+            check_table_name(name)
+            if is_folder(name) and (self.count or not parts):
+                raise InputError(f"{without_credentials(name)} is a folder. Name a file.")
         with reaching(os.path.dirname(self.path(1)), "write") as (filesystem, folder):
             filesystem.invalidate_cache()
             listed = filesystem.ls(folder, detail=False) if filesystem.isdir(folder) else []
@@ -68,20 +83,53 @@ class DrawFiles:
                 "choose another name."
             )
         # The codebook is the last to go and the first to come, since it tells which draws are ours.
+        named += self._earlier_long(sources) if replace else []
         names = [*named, *self.paths.values(), *map(self.path, others), self.codebook]
         return Outputs(
             names, replace=replace, sources=sources, folders=[os.path.dirname(self.path(1))]
         )
 
+    def _earlier(self, pattern: str) -> re.Match[str] | None:
+        """In the codebook that is there now."""
+        with suppress(InputError):
+            return re.search(
+                pattern, " ".join(read_bytes(self.codebook).decode(errors="replace").split())
+            )
+        return None
+
     def _earlier_count(self) -> int:
-        try:
-            words = b" ".join(read_bytes(self.codebook).split())
-        except InputError:
-            return 0
-        return int(said[1]) if (said := re.search(rb"same rows in each of (\d+) ", words)) else 0
+        return int(said[1]) if (said := self._earlier(r"same rows in each of (\d+) ")) else 0
+
+    def identify_long(self, written: str) -> str:
+        """For the codebook: where the long file is, seen from there, and the hash of `written`."""
+        place, here = (without_credentials(from_anywhere(n)) for n in (self.long, self.codebook))
+        with suppress(ValueError):  # they are on two drives
+            if place.rpartition("://")[0] == here.rpartition("://")[0]:
+                place = os.path.relpath(place, os.path.dirname(here)).replace(os.sep, "/")
+        return f"The SHA-256 of {quote(place, safe='/:')} is {_hash(written)}."
+
+    def _earlier_long(self, sources: Collection[str]) -> list[str]:
+        """The long file of the result that is replaced, unless it has changed or is needed."""
+        # A codebook of 0.2 has only the name, so its file is looked for beside it.
+        said = self._earlier(r"The SHA-256 of (\S+) is (\w{64})") or self._earlier(
+            r"The file ([^/\\]+?) has, by \w+ and draw()"
+        )
+        if not said:
+            return []
+        place, (protocol, mark, path) = unquote(said[1]), self.codebook.rpartition("://")
+        if not is_url(place):
+            beside = posixpath.join(os.path.dirname(path if mark else from_anywhere(path)), place)
+            place = protocol + mark + posixpath.normpath(beside)
+        with suppress(InputError):
+            taken = any(
+                same_file(place, name) for name in filter(None, [self.out, self.long, *sources])
+            )
+            if not taken and ending(place) in ENDINGS and said[2] in (_hash(place), ""):
+                return [place]
+        return []
 
     def path(self, draw: int) -> str:
-        return f"{os.path.splitext(self.out)[0]}_draws/{draw}{ending(self.out)}"
+        return f"{os.path.splitext(self.out.rstrip('/'))[0]}_draws/{draw}{ending(self.out)}"
 
     @property
     def paths(self) -> dict[int, str]:
@@ -114,6 +162,11 @@ class DrawFiles:
         if undrawn:
             sentences.append(f"They lack {', '.join(undrawn)}, which --draws-of can add.")
         return sentences if self.count else []
+
+
+def _hash(location: str) -> str:
+    with reaching(location, "read") as (filesystem, path), filesystem.open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def packing(frame: pd.DataFrame, *, small: bool) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class Lookup:
     chances: Floats  # that A initiates
     shifts: Sequence[int] = (0,)  # years back
     at_hand: dict[int, pa.Table] = field(default_factory=dict)  # years that need no reading
+    read: dict[Any, Any] | None = None  # where to keep what is read, for other rows
 
     def values(self, names: Collection[str], draw: int | None = None) -> dict[str, Floats]:
         """Each name at each shift, NaN where there is none. Draws are numbered from 1."""
@@ -114,10 +115,15 @@ class Lookup:
     def _years(self, names: list[str], directed: bool) -> Iterator[tuple[Ints, Ints, pa.Table]]:
         """For each year: its cells, the keys of its stored rows, and those rows."""
         for year, cells in self._by_year.items():
-            table = self.at_hand.get(year) if directed == self.sides.directed else None
-            if table is None:
-                table = self.run.year_table(year, ["ccode_a", "ccode_b", *names], directed=directed)
-            keys = dyad_keys(table["ccode_a"].to_numpy(), table["ccode_b"].to_numpy(), 0)
+            read = {} if self.read is None else self.read
+            if (what := (year, directed, *names)) not in read:
+                table = self.at_hand.get(year) if directed == self.sides.directed else None
+                if table is None:
+                    columns = ["ccode_a", "ccode_b", *names]
+                    table = self.run.year_table(year, columns, directed=directed)
+                keys = dyad_keys(table["ccode_a"].to_numpy(), table["ccode_b"].to_numpy(), 0)
+                read[what] = keys, table
+            keys, table = read[what]
             yield cells, keys, table
 
     def _stored(self, names: list[str], *, directed: bool) -> dict[str, Floats]:

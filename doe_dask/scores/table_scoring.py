@@ -1,62 +1,112 @@
-"""The steps of `doe score`, each of which a worker can take by itself."""
+"""The columns that `doe score` adds to a table, or to any partition of one."""
 
-import io
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import IO
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from doe_dask.common.arrays import Floats
+from doe_dask.common.arrays import Ints
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables import Table, destination, read_table
-from doe_dask.data.tables.locations import ending
-from doe_dask.data.tables.output import (
-    check_columns,
-    for_writing_in_parts,
-    give_way,
-    write_extended,
-)
+from doe_dask.data.tables import Table
+from doe_dask.data.tables.extending import Added
+from doe_dask.data.tables.output import give_way
 from doe_dask.features.world import World
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
-from doe_dask.scores.case_tables import CaseLayout, Reading, read_cases
+from doe_dask.scores.case_tables import Reading, read_cases, telling_keys
 from doe_dask.scores.what_if import StoredModels, case_frame, case_labels
 from doe_dask.store.columns import with_if_decided
-from doe_dask.store.manifest import code_fingerprint, require_code
 from doe_dask.store.run import Run
 
 _FLAGS = ("imputed", "projected", "simulated")
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoredRows(Reading):
+    scores: pd.DataFrame | None  # a row for each of the table's, unless they were left in the file
+    imputed: int  # the rows with an imputed input
+    far: int  # and those far from any training event
+
+    @classmethod
+    def total(cls, sample: Reading, parts: Sequence[Self], scores: pd.DataFrame | None) -> Self:
+        return cls(
+            sample.layout,
+            sum(part.rows for part in parts),
+            {header: sum(part.given[header] for part in parts) for header in sample.given},
+            sorted({note for part in parts for note in part.notes}),
+            sample.settled,
+            scores,
+            sum(part.imputed for part in parts),
+            sum(part.far for part in parts),
+        )
+
+
+@dataclass(frozen=True)
+class Scoring:
     """`token` is new for each call, so that no process uses the model of an earlier one."""
 
-    run: Run = field(compare=False)
-    trust: tuple[str, ...]
     token: str
-    out: str | None
+    run: Run = field(compare=False)
+    keys: Keys = field(compare=False)
+    codes: CodeSystem | None
+    trust: tuple[str, ...]
     directed: bool
-    code: str = field(default_factory=code_fingerprint)
+    beside: bool  # whether the scores will stand beside the table's own columns
 
     @property
     def labels(self) -> dict[str, str]:
         return case_labels(self.run, directed=self.directed)
 
+    @property
+    def types(self) -> dict[str, type]:
+        return {name: bool if name in _FLAGS else float for name in self.labels}
+
+    def names(self, table: Table) -> tuple[dict[str, str], list[str]]:
+        """A new column gives way to one of the user's, unless it is a probability."""
+        yielding = [name for name in self.labels if self.beside and not name.startswith("pr_")]
+        renamed, notes = give_way(table, yielding)
+        return {name: renamed.get(name, name) for name in self.labels}, notes
+
+    def telling(self, table: Table) -> Ints:
+        return telling_keys(table, self.keys, self.codes)
+
+    def check(self, table: Table) -> "CaseRows":
+        return CaseRows(self, table)
+
 
 @lru_cache(maxsize=1)
-def _models(request: Request) -> StoredModels:
-    require_code(request.code)
-    return StoredModels(request.run, request.trust)
+def _models(scoring: Scoring) -> StoredModels:
+    return StoredModels(scoring.run, scoring.trust)
 
 
-def _new_names(table: Table, labels: dict[str, str]) -> tuple[dict[str, str], list[str]]:
-    """A new column gives way to one of the user's, unless it is a probability."""
-    renamed, notes = give_way(table, [name for name in labels if not name.startswith("pr_")])
-    return {name: renamed.get(name, name) for name in labels}, notes
+class CaseRows:
+    """Everything that is wrong with the rows is found in making this."""
+
+    def __init__(self, scoring: Scoring, table: Table) -> None:
+        models, (self.names, notes) = _models(scoring), scoring.names(table)
+        self._X, reading = read_cases(table, scoring.run, models, scoring.keys, scoring.codes)
+        if not scoring.directed:
+            _refuse_one_way_values(table, next(models.by_era(self._X[:1, 0]))[1].world)
+        self._scoring, self._own = scoring, table.own
+        self.reading = replace(reading, notes=reading.notes + notes)
+        self.labels = {self.names[name]: label for name, label in scoring.labels.items()}
+        self.deciding: list[int] = []
+
+    def added(self) -> Added:
+        scoring, X, eras = self._scoring, self._X, []
+        for rows, scorer in _models(scoring).by_era(X[:, 0]):
+            cases = self.reading.layout.cases(X[rows], scorer.world)
+            frame = case_frame(scoring.run, scorer, cases, directed=scoring.directed)
+            eras.append(with_if_decided(frame, scoring.run.manifest.outcomes).set_axis(rows))
+        scores = pd.concat(eras).sort_index()[list(self.names)].astype(scoring.types)
+        imputed, far = scores["imputed"][self._own], (scores["distance"] > 1)[self._own]
+        tally = ScoredRows(
+            **vars(self.reading), scores=None, imputed=int(imputed.sum()), far=int(far.sum())
+        )
+        return Added(scores.rename(columns=self.names), np.ones(len(X), bool), tally)
 
 
 def _refuse_one_way_values(table: Table, world: World) -> None:
@@ -66,77 +116,3 @@ def _refuse_one_way_values(table: Table, world: World) -> None:
                 f"{table.name} gives {header}, which may differ when B initiates. Remove that "
                 "column, or list both orders of each pair and leave out --undirected."
             )
-
-
-def read_request(
-    request: Request,
-    source: str | pd.DataFrame,
-    keys: Keys,
-    codes: CodeSystem | None,
-    *,
-    in_parts: bool = False,
-) -> tuple[Reading, Floats, Table]:
-    """Everything that is wrong with the table is found here."""
-    models, table = _models(request), read_table(source)
-    names, notes = _new_names(table, request.labels) if request.out else ({}, [])
-    if request.out:
-        check_columns(table, names.values(), request.out)
-    X, reading = read_cases(table, request.run, models, keys, codes)
-    if not request.directed:
-        _refuse_one_way_values(table, next(models.by_era(X[:1, 0]))[1].world)
-    reading.notes.extend(notes)
-    return reading, X, for_writing_in_parts(table, str(request.out)) if in_parts else table
-
-
-class RunTransformer(BaseEstimator):
-    """A run as a fitted transformer, from a matrix of cases to the columns of the request."""
-
-    def __init__(self, request: Request, layout: CaseLayout) -> None:
-        self.request = request
-        self.layout = layout
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def transform(self, X: Floats) -> Floats:
-        run, columns = self.request.run, list(self.request.labels)
-        scores = np.empty((len(X), len(columns)))
-        for rows, scorer in _models(self.request).by_era(X[:, 0]):
-            cases = self.layout.cases(X[rows], scorer.world)
-            frame = case_frame(run, scorer, cases, directed=self.request.directed)
-            scores[rows] = with_if_decided(frame, run.manifest.outcomes)[columns]
-        return scores
-
-
-def as_frame(request: Request, scores: Floats) -> pd.DataFrame:
-    frame = pd.DataFrame(scores, columns=list(request.labels))
-    return frame.astype({name: bool for name in _FLAGS if name in frame})
-
-
-def count_doubtful(scores: pd.DataFrame) -> tuple[int, int]:
-    """The rows with an imputed input, and those far from any event."""
-    return int(scores["imputed"].sum()), int((scores["distance"] > 1).sum())
-
-
-def write_scored(
-    request: Request, table: Table, scores: pd.DataFrame, file: IO[bytes], *, header: bool = True
-) -> None:
-    names, _ = _new_names(table, request.labels)
-    labels = {names[name]: label for name, label in request.labels.items()}
-    added = scores.rename(columns=names)
-    write_extended(file, table, added, labels, str(request.out), header=header)
-
-
-def require_written_in_parts(out: str | None) -> None:
-    if out is None or ending(out) == ".dta":
-        raise InputError("A cluster writes only CSV or Parquet, so --out must be such a file.")
-
-
-def write_part(
-    request: Request, folder: str, number: int, table: Table, scores: Floats
-) -> tuple[str, tuple[int, int]]:
-    """Where the part is, and `count_doubtful` of it."""
-    path, frame = f"{folder}/{number}{ending(str(request.out))}", as_frame(request, scores)
-    write_scored(request, table, frame, content := io.BytesIO(), header=number == 0)
-    destination.write_part(path, content.getvalue())
-    return path, count_doubtful(frame)

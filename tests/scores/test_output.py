@@ -11,7 +11,7 @@ import pytest
 from doe_dask import InputError
 from doe_dask.common import atomic
 from doe_dask.data.tables import destination, read_table
-from doe_dask.data.tables.output import ENDINGS, write_extended
+from doe_dask.data.tables.output import ENDINGS, notes_on_writing, write_extended
 from tests.scores.runs import rscript
 
 
@@ -24,7 +24,8 @@ def extend(source, out):
     table = read_table(str(source))
     added = pd.DataFrame({"p": np.full(len(table), 0.25)})
     with check_output(str(out), source=str(source)) as outputs, outputs.file(str(out)) as file:
-        return write_extended(file, table, added, {"p": "A score"}, str(out))
+        write_extended(file, table, added, {"p": "A score"}, str(out))
+    return notes_on_writing(table, str(out))
 
 
 @pytest.mark.parametrize(

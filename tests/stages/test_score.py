@@ -112,8 +112,8 @@ def test_columns_that_may_not_do_what_was_meant_are_pointed_out(score, complete)
     notes = score(complete[KEYS].assign(milex_a=1e15, tpop2=5, milpers_a=1)).notes
     assert [note.split()[:3] for note in notes] == [
         ["milex_a", "has", "values"],
-        ["tpop2", "is", "not"],
         ["milpers_a", "is", "not"],
+        ["tpop2", "is", "not"],
     ]
 
 
@@ -145,7 +145,7 @@ def test_a_cluster_writes_the_file_that_one_process_does(
     demo_run, complete, client, tmp_path, monkeypatch, ending
 ):
     """The late rows alone show that one column is text, and that another is not all whole."""
-    monkeypatch.setattr("doe_dask.runtime.partitions.PARTITION_ROWS", 70)
+    monkeypatch.setattr("doe_dask.data.tables.partitions.PART_ROWS", 70)
     late = complete.index >= 150
     rows = complete[KEYS].assign(note=np.where(late, "x", "1"), size=np.where(late, "0,5", "2"))
     rows.to_csv(tmp_path / "rows.csv", index=False, sep=";")

@@ -9,7 +9,8 @@ import os
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
@@ -29,7 +30,7 @@ from doe_dask.data.tables.locations import (
     read_bytes,
     split_choices,
 )
-from doe_dask.data.tables.table import StataLabels, Table, dyad_columns
+from doe_dask.data.tables.table import NoRowsError, StataLabels, Table, dyad_columns
 
 _STORED_AS = {"int8": "Int8", "int16": "Int16", "int32": "Int32", "float": "f4", "double": "f8"}
 
@@ -92,9 +93,20 @@ def _parquet(name: str, raw: bytes, _: Choices) -> Table:
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
     limits.check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
+    return from_arrow(name, file.read())
+
+
+def from_arrow(name: str, rows: pa.Table, first: int = 0) -> Table:
+    """The rows of a Parquet file from its `first`. An index that has a name becomes a column."""
     # Whole numbers with gaps would else become floats, which long identifiers do not survive.
-    frame = file.read().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    return _numbered(name, frame.reset_index(drop=not any(frame.index.names)))
+    frame = rows.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get, use_threads=False)
+    for index in (rows.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict):  # a range, of which only the ends are stored
+            numbers = index["start"] + index["step"] * (first + np.arange(len(frame)))
+            frame.index = pd.Index(numbers, name=index["name"])
+    is_named = any(set(frame.index.names) - {"__null_dask_index__"})
+    table = _numbered(name, frame.reset_index(drop=not is_named))
+    return replace(table, lines=table.lines + first)
 
 
 def _workbook(name: str, raw: bytes, choices: Choices) -> Table:
@@ -177,7 +189,12 @@ WITH_PARTS = [kind for kind, reader in READERS.items() if reader in (_workbook, 
 
 __all__ = ["Table", "dyad_columns", "parse_table", "read_table"]
 
-_COMPRESSION: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
+COMPRESSION: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
+
+
+def from_frame(frame: pd.DataFrame) -> Table:
+    levels = [name for name in frame.index.names if name and name not in frame]
+    return _numbered("the data frame", frame.reset_index(levels) if levels else frame)
 
 
 def read_table(location: str | os.PathLike[str] | pd.DataFrame) -> Table:
@@ -188,21 +205,20 @@ def read_table(location: str | os.PathLike[str] | pd.DataFrame) -> Table:
     if isinstance(location, pd.DataFrame):
         if not len(location):
             raise InputError("The data frame has no rows.")
-        levels = [name for name in location.index.names if name and name not in location]
-        return _numbered("the data frame", location.reset_index(levels) if levels else location)
+        return from_frame(location)
     file, choices = split_choices(str(location))
     return parse_table(display_name(file), read_bytes(file), choices)
 
 
-def parse_table(name: str, raw: bytes, written: str = "") -> Table:
+def parse_table(name: str, raw: bytes, written: str = "", skipped: int = 0) -> Table:
     """The name gives the format. The hash is that of the table's file, out of any zip."""
     name, written = (name, written) if written else split_choices(name)
-    choices, sha256 = Choices.parse(written), hashlib.sha256(raw).hexdigest()
-    kind = choices.kind(name)
+    choices = replace(Choices.parse(written), skipped=skipped)
+    kind, sha256 = choices.kind(name), hashlib.sha256(raw).hexdigest()
     if choices.format and choices.format not in (*READERS, *_TEXT, ".zip", ".txt"):
         raise InputError(f"{name}{written}: the format must be an ending, as in #format=dta.")
-    try:
-        if compression := _COMPRESSION.get(raw[:3]):
+    with naming_damage(name, kind):
+        if compression := COMPRESSION.get(raw[:3]):
             raw = limits.read_all(name, compression.open(io.BytesIO(raw)))
         if kind == ".zip":
             return _member(name, raw, choices)
@@ -211,6 +227,15 @@ def parse_table(name: str, raw: bytes, written: str = "") -> Table:
         if choices.header and READERS.get(kind, _workbook) is not _workbook:
             raise InputError(f"{name} names its own columns, so there is no header to choose.")
         table = READERS.get(kind, read_delimited)(name, raw, choices)
+    if not len(table):
+        raise NoRowsError(f"{name} has a header but no rows.")
+    return replace(table, sha256=sha256, decimal=choices.decimal)
+
+
+@contextmanager
+def naming_damage(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:  # each library fails in its own ways on a damaged file
@@ -219,9 +244,6 @@ def parse_table(name: str, raw: bytes, written: str = "") -> Table:
             "short, of another format than its name says, or in an encoding that you must name, "
             f"as in {name}#encoding=cp1250."
         ) from error
-    if not len(table):
-        raise InputError(f"{name} has a header but no rows.")
-    return replace(table, sha256=sha256, decimal=choices.decimal)
 
 
 def _member(name: str, raw: bytes, choices: Choices) -> Table:

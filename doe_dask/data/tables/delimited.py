@@ -8,10 +8,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from doe_dask.common.arrays import Ints
 from doe_dask.common.messages import InputError
 from doe_dask.data.tables import limits
 from doe_dask.data.tables.locations import Choices
-from doe_dask.data.tables.table import Table
+from doe_dask.data.tables.table import NoRowsError, Table
 
 HEAD_ROWS = 100
 _HEAD_LETTERS = 2**20
@@ -119,45 +119,82 @@ def one_table(table: Table) -> Table:
     return table.without_blank_rows()
 
 
+def _layout(head: str) -> tuple[str, list[Record]]:
+    """The delimiter, and the first records."""
+    layouts = ((delimiter, _records(head, delimiter)) for delimiter in _DELIMITERS)
+    return max(layouts, key=lambda layout: _regularity(layout[1]))
+
+
+def cut_between_rows(file: IO[bytes], rows: int, size: int) -> Iterator[tuple[int, int]]:
+    """
+    The bytes and the lines in each block of a file. First comes its head, which shows the layout,
+    and then about so many `rows` at a time, in at most about `size` bytes. Nothing if it is no
+    plain text. A line break inside quotes is never a cut.
+    """
+    block = file.read(_HEAD_LETTERS)
+    delimiter, records = _layout(block.decode("latin-1"))
+    if b"\0" in block or len(records) < HEAD_ROWS:
+        return
+    # As for Arrow, a quotation mark opens a cell only at its start.
+    quoted = rf'(?<![^{delimiter}\r\n])"(?:[^"]++|"")*+"|(?<=[^{delimiter}\r\n])"'
+    whole_rows = re.compile(rf'(?:(?:[^"\r\n]++|{quoted})*+(?:\r?\n|\r(?!\Z)))*+'.encode())
+    size = min(size, rows * len(block) // _line_count(block, len(block)))
+    end = sum(map(len, block.splitlines(keepends=True)[: records[-1][0]]))
+    while block:
+        cut = 0 if block.find(b'"', 0, end) >= 0 else block.rfind(b"\n", 0, end) + 1
+        cut = cut or len(whole_rows.match(block, 0, end)[0])  # type: ignore[index]
+        if not cut and (len(block) < end or end > _BLOCK_BYTES):  # the last row, or an endless one
+            cut = len(block)
+        if cut:
+            yield cut, _line_count(block, cut)
+        block, end = block[cut:], size if cut else 2 * end
+        block += file.read(max(end - len(block), 0))
+
+
+def _line_count(text: bytes, end: int) -> int:
+    returns = b"\r" in text and text.count(b"\r", 0, end) - text.count(b"\r\n", 0, end)
+    return text.count(b"\n", 0, end) + returns
+
+
 def read_delimited(name: str, raw: bytes, choices: Choices) -> Table:
-    encoding = choices.encoding or "utf-8"
-    text = _decoded(name, raw, encoding)
+    encoding, skipped = choices.encoding or "utf-8", choices.skipped
+    text = _decoded(name, raw, encoding, skipped)
     head = text[:_HEAD_LETTERS]
     if "\0" in head:
         raise InputError(
             f"{name} is not text, and its ending is of no format that can be read. Name its "
             f"format, as in {name}#format=dta, or for 'Unicode text' write {name}#encoding=utf-16."
         )
-    layouts = {delimiter: _records(head, delimiter) for delimiter in _DELIMITERS}
-    delimiter = max(layouts, key=lambda delimiter: _regularity(layouts[delimiter]))
-    _, width = _regularity(layouts[delimiter])
+    delimiter, records = _layout(head)
+    _, width = _regularity(records)
     # A comma in a sentence has a space after it, but so has every separator in some files.
-    usual = next((row for _, row in layouts[delimiter] if len(row) == width), [])
+    usual = next((row for _, row in records if len(row) == width), [])
     separator = f"[{delimiter}]" + ("" if all(c[:1] == " " for c in usual[1:]) else "(?! )")
     try:
-        header_line, headers = _header(name, layouts[delimiter], width, choices.header)
+        header_line, headers = _header(name, records, width, choices.header)
         line_count = text.count("\n") or text.count("\r")
         limits.check_shape(name, line_count - header_line, len(headers))
         start = sum(map(len, islice(io.StringIO(head, newline=""), header_line)))
         if start == len(text):
-            raise InputError(f"{name} has a header but no rows.")
-        body, lines, breaks = _body(name, text[start:].encode(), delimiter, headers, header_line)
+            raise NoRowsError(f"{name} has a header but no rows.")
+        below = text[start:].encode()
+        body, lines, breaks = _body(name, below, delimiter, headers, header_line, skipped)
     except (InputError, pa.ArrowInvalid):
-        _check_quotes(name, text, delimiter, separator, width)  # which may be the cause
+        _check_quotes(name, text, delimiter, separator, width, skipped)  # which may be the cause
         raise
     frame = body.to_pandas().set_axis(headers, axis=1)
     spanning = (column.str.contains(separator) for _, column in frame[breaks > 0].items())
     may_swallow = breaks[-1:].any() or any(cells.any() for cells in spanning)
-    _check_quotes(name, text if may_swallow else text[:start], delimiter, separator, width)
+    _check_quotes(name, text if may_swallow else text[:start], delimiter, separator, width, skipped)
     written = "utf-8" if encoding.lower().startswith("utf") else encoding
     return one_table(Table(name, "", frame, lines, delimiter, encoding=written))
 
 
-def _decoded(name: str, raw: bytes, encoding: str) -> str:
+def _decoded(name: str, raw: bytes, encoding: str, skipped: int) -> str:
     try:
         return raw.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     except UnicodeDecodeError as error:
-        line = len(raw[: error.start + 1].splitlines())
+        line = skipped + len(raw[: error.start + 1].splitlines())
         raise InputError(
             f"{name}, row {line}: this is not {encoding} text. Save the file as 'CSV UTF-8', or "
             f"name its encoding: {name}#encoding=cp1252 for Western European text from Windows, "
@@ -181,7 +218,9 @@ def _regularity(records: list[Record]) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _check_quotes(name: str, text: str, delimiter: str, separator: str, width: int) -> None:
+def _check_quotes(
+    name: str, text: str, delimiter: str, separator: str, width: int, skipped: int
+) -> None:
     """A cell may have several lines, but only if it is properly closed and swallows no row."""
     lines = io.StringIO(text, newline="").readlines()
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
@@ -195,14 +234,15 @@ def _check_quotes(name: str, text: str, delimiter: str, separator: str, width: i
             is_open = reader.line_num > first + 1 or "end of data" in str(error)
         if is_open:
             raise InputError(
-                f"{name}, row {first + 1}: a quotation mark is never closed in its row, and would "
-                "swallow the rows below. Close it, delete it, or put the cell on one line."
+                f"{name}, row {skipped + first + 1}: a quotation mark is never closed in its row, "
+                "and would swallow the rows below. Close it, delete it, or put the cell on one "
+                "line."
             ) from None
 
 
 def _header(name: str, records: list[Record], width: int, chosen: int) -> Record:
     if not records:
-        raise InputError(f"{name} is empty.")
+        raise NoRowsError(f"{name} is empty.")
     if not width:
         raise InputError(f"{name} has no columns separated by commas, semicolons or tabs.")
     # The commas of a sentence do not make cells of it.
@@ -222,16 +262,16 @@ def _header(name: str, records: list[Record], width: int, chosen: int) -> Record
 
 
 def _body(
-    name: str, text: bytes, delimiter: str, headers: list[str], header_line: int
+    name: str, text: bytes, delimiter: str, headers: list[str], header_line: int, skipped: int
 ) -> tuple[pa.Table, Ints, Ints]:
     """The cells, and for each row its line and the line breaks within it."""
-    skipped: list[int] = []
+    uneven: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         if not ragged and row.text.replace(delimiter, "").strip():
             ragged.append(row)
-        skipped.append(row.number)
+        uneven.append(row.number)
         return "skip"
 
     names = [str(position) for position in range(len(headers))]
@@ -246,12 +286,12 @@ def _body(
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
-    records = np.delete(np.arange(1, len(body) + len(skipped) + 1), np.array(skipped, int) - 1)
+    records = np.delete(np.arange(1, len(body) + len(uneven) + 1), np.array(uneven, int) - 1)
     breaks = _line_breaks(body)
     if not ragged:
-        return body, header_line + records + np.cumsum(breaks) - breaks, breaks
+        return body, header_line + skipped + records + np.cumsum(breaks) - breaks, breaks
     number, fields = ragged[0].number, ragged[0].actual_columns
-    line = header_line + number + breaks[records < number].sum()
+    line = header_line + skipped + number + breaks[records < number].sum()
     cells = ragged[0].text.replace('"', "").split(delimiter)
     if _first_header(headers, pd.DataFrame([cells])) is not None:
         raise _second_header(name, line)

@@ -6,6 +6,7 @@ it, so that the next command to write in that folder can clear away what a kille
 """
 
 import errno
+import io
 import os
 import posixpath
 import random
@@ -20,18 +21,19 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, Self
 
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from doe_dask.common.atomic import PARTIAL, rename_over
+from doe_dask.common.atomic import PARTIAL, atomic_file, rename_over
 from doe_dask.common.digest import sha256
 from doe_dask.common.messages import InputError, RunError, lack_of_room, without_credentials
-from doe_dask.data.tables.locations import ending, reaching, read_bytes, split_choices
+from doe_dask.data.tables.locations import ending, reaching, split_choices
+from doe_dask.data.tables.output import ENDINGS
 
 _HIDDEN = re.compile(rf"{re.escape(PARTIAL)}doe-(?P<machine>\w+)-(?P<pid>\d+)-\w+\.\w+")
 # Whether a process on another machine is alive cannot be asked, so it is given this long.
 _SECONDS_TO_PUBLISH = 60
 _SECONDS_TO_WRITE = 24 * 3600
+DONE = "_SUCCESS"  # the last file to come into a folder of parts
+_PART = re.compile(rf"part-\d+\.\w+|{DONE}|\..*")
 _RUN_FOLDERS = ("checksums", "figures", "model", "scores", "tables", "work")
 
 
@@ -43,15 +45,28 @@ def _identity(location: str) -> object:
         return filesystem.protocol, path
 
 
+def same_file(one: str, other: str) -> bool:
+    return _identity(one) == _identity(split_choices(other)[0])
+
+
 def check_ending(out: str, endings: Collection[str]) -> None:
     if ending(out) not in endings or split_choices(out)[1]:
         shown = without_credentials(out)
         raise InputError(f"{shown}: the name must end in one of {', '.join(endings)}.")
 
 
+def is_folder(out: str) -> bool:
+    """A name such as scored.parquet/ stands for a folder of parts."""
+    return out.endswith(("/", os.sep))
+
+
+def check_table_name(out: str) -> None:
+    check_ending(out, (".csv", ".parquet") if is_folder(out) else ENDINGS)
+
+
 def _check_place(out: str, sources: Collection[str]) -> None:
     shown = without_credentials(out)
-    if any(_identity(out) == _identity(split_choices(source)[0]) for source in sources):
+    if any(same_file(out, source) for source in sources):
         raise InputError(f"{shown} is an input, which is never overwritten. Choose another name.")
     with reaching(out, "write") as (filesystem, path):
         local = "local" in filesystem.protocol
@@ -60,9 +75,12 @@ def _check_place(out: str, sources: Collection[str]) -> None:
             is_of_runs = folder.name.lower() in _RUN_FOLDERS or folder.suffix == ".zarr"
             if is_of_runs and filesystem.exists(f"{folder.parent}/run.json"):
                 raise InputError(f"{shown} lies among a run's own files. Choose another folder.")
+        held = filesystem.ls(path, False) if is_folder(out) and filesystem.isdir(path) else ()
+        for name in (name for name in map(posixpath.basename, held) if not _PART.fullmatch(name)):
+            raise InputError(f"{shown} holds {name}, which is no part of a result. Name another.")
     if local:
         found = next((parent for parent in Path(path).parents if os.path.exists(parent)), path)
-        if os.path.isdir(path):
+        if os.path.isdir(path) and not is_folder(out):
             raise InputError(f"{shown} is a folder. Name a file.")
         if not os.path.isdir(found) or not os.access(found, os.W_OK):
             raise InputError(f"Cannot write {shown}: {found} is not a folder you may write in.")
@@ -84,7 +102,7 @@ class _Place(NamedTuple):
     def of(cls, location: str) -> Self:
         with reaching(location, "write") as (filesystem, path):
             local = "local" in filesystem.protocol
-            return cls(filesystem, Path(path).resolve().as_posix() if local else path)
+            return cls(filesystem, Path(path).resolve().as_posix() if local else path.rstrip("/"))
 
     @property
     def local(self) -> bool:
@@ -102,6 +120,12 @@ class _Place(NamedTuple):
     def move(self, to: "_Place") -> None:
         if self.local:
             rename_over(self.path, to.path)
+        elif self.path.endswith(".parts") or to.path.endswith(".parts"):
+            self.filesystem.invalidate_cache()
+            inside = self.filesystem.find(self.path)
+            for path in sorted(inside, reverse=self.path.endswith(".parts")):  # `DONE` sorts first
+                moved = to.path + path.removeprefix(self.path)
+                _Place(self.filesystem, path).move(_Place(self.filesystem, moved))
         else:  # `mv` would take a name with [ or * for a pattern
             self.filesystem.cp_file(self.path, to.path)
             self.filesystem.rm_file(self.path)
@@ -239,12 +263,14 @@ class Outputs:
         return self._hide(_Place.of(tempfile.gettempdir()), "parts").path
 
     def parts_folder(self, name: str) -> str:
-        """A place where other processes may put the parts of a file. It goes with the block."""
+        """Where other processes may put parts. It takes the name of a folder, and else it goes."""
         with _naming_the_cause(name):
             hidden = self._hide(self._places[name].folder, "parts")
+        if is_folder(name):
+            self._written[name] = hidden
         if hidden.local:
             return hidden.path
-        return f"{name.rpartition('/')[0]}/{posixpath.basename(hidden.path)}"
+        return f"{name.rstrip('/').rpartition('/')[0]}/{posixpath.basename(hidden.path)}"
 
     def _take_turn(self) -> None:
         """Of two that leave a mark and then look, the later sees the earlier, and steps back."""
@@ -273,8 +299,11 @@ class Outputs:
                     f"Another command wrote {without_credentials(name)} while this one worked, so "
                     "this one wrote nothing. Choose another name."
                 )
-        old = [places[name] for name in places if self._found[name]] if len(places) > 1 else []
-        moves = [(place, self._hide(place.folder, "old")) for place in old]
+        old = [n for n in places if self._found[n] and (len(places) > 1 or is_folder(n))]
+        moves = [
+            (places[n], self._hide(places[n].folder, "parts" if is_folder(n) else "old"))
+            for n in old
+        ]
         moves += [(self._written[n], places[n]) for n in reversed(places) if n in self._written]
         done = 0
         try:
@@ -287,26 +316,23 @@ class Outputs:
             raise
 
 
-def write_part(part: str, content: bytes) -> None:
-    """One file of a `parts_folder`, which nobody reads until every part has been written."""
+@contextmanager
+def part_file(part: str) -> Iterator[IO[bytes]]:
+    """One file of a `parts_folder`. A worker that was given up for dead may be writing it too."""
     place = _Place.of(part)
     with _naming_the_cause(part):
         if place.local:
-            os.makedirs(place.folder.path, exist_ok=True)
-        place.filesystem.pipe_file(place.path, content)
+            with atomic_file(place.path) as file:
+                yield file
+        else:
+            yield (content := io.BytesIO())
+            place.filesystem.pipe_file(place.path, content.getvalue())
 
 
-def _opened(part: str) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(read_bytes(part)))
-
-
-def join_parts(parts: Sequence[str], file: IO[bytes]) -> None:
-    """CSV or Parquet, one part at a time. Of CSV parts, only the first may have a header."""
-    if ending(parts[0]) == ".csv":
-        file.writelines(map(read_bytes, parts))
-        return
-    # A column that is empty in one part has no type there.
-    schemas = [_opened(part).schema_arrow for part in parts]
-    with pq.ParquetWriter(file, pa.unify_schemas(schemas, promote_options="permissive")) as to:
-        for part in parts:
-            to.write_table(_opened(part).read().cast(to.schema))
+def finish_parts(folder: str) -> None:
+    """Remove what killed workers left in a folder of parts, and mark it as whole."""
+    place = _Place.of(folder)
+    for left in Path(place.path).glob(f"{PARTIAL}*") if place.local else ():
+        left.unlink(missing_ok=True)
+    with part_file(f"{folder}/{DONE}"):
+        pass

@@ -38,6 +38,7 @@ class Choices:
     encoding: str
     format: str  # as an ending
     header: int  # its row, or 0
+    skipped: int = 0  # lines that were left out below the head, when a part of a file is read
 
     @classmethod
     def parse(cls, written: str) -> Self:
@@ -71,6 +72,11 @@ def local_path(location: str) -> str | None:
     if location.startswith("file://"):
         return os.path.expanduser(url2pathname(location.removeprefix("file://")))
     return None if is_url(location) else os.path.expanduser(location)
+
+
+def from_anywhere(location: str) -> str:
+    """Workers have working directories of their own."""
+    return location if is_url(location) else os.path.abspath(os.path.expanduser(location))
 
 
 def display_name(location: str) -> str:

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pandas.io.stata import StataWriterUTF8
 
+from doe_dask.common.arrays import Bools
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables.cells import EITHER_WAY
+from doe_dask.data.tables.cells import EITHER_WAY, telling
 from doe_dask.data.tables.locations import ending
 from doe_dask.data.tables.table import StataLabels, Table, plain
 
@@ -163,32 +164,50 @@ def write_extended(
     labels: dict[str, str],
     out: str,
     *,
+    rows: Bools | None = None,
     header: bool = True,
-) -> list[str]:
+    to_join: bool = False,
+) -> None:
     """
-    `added` has a row for each of the table's, in order; `labels` describe its columns.
-    Returns notes for the user, on how the table was read and on columns that had to be renamed.
+    `added` has a row for each of the table's, in order; `labels` describe its columns. Only `rows`
+    are written, but all decide the types. A part that is `to_join` others is not yet compressed.
     """
     check_columns(table, added.columns, out)
-    added, names = flags_as_numbers(added.set_axis(table.frame.index)), _written_names(table, out)
-    pairs = zip(names, table.frame.columns, strict=True)
-    renamed = {new: old for new, old in pairs if old.strip() not in ("", new.strip())}
-    variables = renamed | {h: text for h, text in table.labels.variables.items() if text} | labels
+    added = flags_as_numbers(added.set_axis(table.frame.index))
+    kept = slice(None) if rows is None or rows.all() else rows
     if ending(out) == ".csv":
-        _write_csv(file, table, added, header)
-    else:
-        typed = {name: _typed(table, position) for position, name in enumerate(names)}
-        frame = pd.DataFrame(typed).join(added).set_axis(table.lines)
-        if ending(out) == ".dta":
-            write_stata(file, frame, replace(table.labels, variables=variables))
-        else:
-            pq.write_table(arrow_table(frame, variables), file)
-    changes = ", ".join(f"{old!r} is {new}" for new, old in renamed.items())
-    return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if renamed else [])]
+        _write_csv(file, table, added, kept, header)
+        return
+    variables = _renamed(table, out) | {h: t for h, t in table.labels.variables.items() if t}
+    typed = {name: _typed(table, at) for at, name in enumerate(_written_names(table, out))}
+    frame = pd.concat([pd.DataFrame(typed, copy=False), added], axis=1).set_axis(table.lines)
+    if ending(out) == ".dta":
+        write_stata(file, frame[kept], replace(table.labels, variables=variables | labels))
+        return
+    whole = arrow_table(frame, variables | labels)
+    with (pa.ipc.new_stream if to_join else parquet_writer)(file, whole.schema) as writer:
+        writer.write_table(whole if isinstance(kept, slice) else whole.filter(kept))
 
 
-def for_writing_in_parts(table: Table, out: str) -> Table:
-    """With every choice made that looks at whole columns, so that all its parts come out alike."""
+def parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    """Looking for repeats among floats would take most of the time."""
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return pq.ParquetWriter(file, schema, use_dictionary=repeating)
+
+
+def _renamed(table: Table, out: str) -> dict[str, str]:
+    pairs = zip(_written_names(table, out), table.frame.columns, strict=True)
+    return {new: old for new, old in pairs if old.strip() not in ("", new.strip())}
+
+
+def notes_on_writing(table: Table, out: str) -> list[str]:
+    """For the user: how the table was read, and which columns have to be renamed."""
+    changes = ", ".join(f"{old!r} is {new}" for new, old in _renamed(table, out).items())
+    return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if changes else [])]
+
+
+def for_writing_often(table: Table, out: str) -> Table:
+    """With every choice made that looks at whole columns, so that it is made only once."""
     if ending(out) == ".csv":
         return replace(table, decimal=_decimal_mark(table))
     typed = pd.DataFrame({at: _typed(table, at) for at in range(table.frame.shape[1])})
@@ -203,7 +222,7 @@ def flags_as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
-    table = pa.Table.from_pandas(frame, preserve_index=False)
+    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
     fields = [
         field.with_metadata({"label": labels[field.name]}) if labels.get(field.name) else field
         for field in table.schema
@@ -211,10 +230,14 @@ def arrow_table(frame: pd.DataFrame, labels: dict[str, str]) -> pa.Table:
     return table.cast(pa.schema(fields, table.schema.metadata))
 
 
-def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame, header: bool) -> None:
+def _write_csv(
+    file: IO[bytes], table: Table, added: pd.DataFrame, rows: Bools | slice, header: bool
+) -> None:
     """Text goes back as it came, in the encoding that the user named; numbers follow suit."""
     delimiter, mark = ";" if table.delimiter == ";" else ",", _decimal_mark(table)
-    frame = pd.concat([table.frame, added], axis=1)
+    # Times are all written as finely as the finest.
+    theirs = [c.astype("str") if c.dtype.kind in "mM" else c for _, c in table.frame.items()]
+    frame = pd.concat([*theirs, added], axis=1)[rows]
 
     def fields(column: pd.Series) -> pa.Array:
         is_number = column.dtype.kind in "iuf"
@@ -223,8 +246,10 @@ def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame, header: bool)
             return text
         text = pc.replace_substring(text, ".", mark) if is_number else text
         # Arrow's own writer would put quotes round every cell of text.
+        if not pc.any(special := pc.match_substring_regex(text, f'["\r\n{delimiter}]')).as_py():
+            return text
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        return pc.if_else(pc.match_substring_regex(text, f'["\r\n{delimiter}]'), quoted, text)
+        return pc.if_else(special, quoted, text)
 
     batches = [frame[at : at + _ROWS_AT_ONCE] for at in range(0, len(frame), _ROWS_AT_ONCE)]
     for batch in [pd.DataFrame([frame.columns])] * header + batches:
@@ -240,12 +265,17 @@ def _write_csv(file: IO[bytes], table: Table, added: pd.DataFrame, header: bool)
 
 
 def _decimal_mark(table: Table) -> str:
-    """A comma if the user said so, or if more cells of a text file look like 0,5 than like 0.5."""
+    """A comma if the user said so, or if more of a text's telling cells are like 0,5 than 0.5."""
     if table.decimal or not table.delimiter:
         return table.decimal or "."
-    sample = pd.Series(table.frame[:: len(table) // 2000 + 1].to_numpy().ravel(), dtype="str")
-    sample = sample[~sample.str.fullmatch(EITHER_WAY)]
-    return max(".,", key=lambda mark: sample.str.fullmatch(rf" *[+-]?\d*[{mark}]\d+ *").sum())
+
+    def votes(mark: str) -> int:
+        texts = (column for _, column in table.frame.items() if column.dtype == "str")
+        marked = (c.iloc[telling(c)] for c in texts if c.str.contains(mark, regex=False).any())
+        number = rf" *[+-]?\d*[{mark}]\d+ *"
+        return sum((c.str.fullmatch(number) & ~c.str.fullmatch(EITHER_WAY)).sum() for c in marked)
+
+    return "," if (commas := votes(",")) and commas > votes(".") else "."
 
 
 def _typed(table: Table, position: int) -> pd.Series:
@@ -261,5 +291,5 @@ def _typed(table: Table, position: int) -> pd.Series:
         return text
     if text.str.strip().str.fullmatch(_IDENTIFIER).any():
         return text
-    whole = (values % 1 == 0).all() and np.abs(values).max() <= 2**53
+    whole = (np.floor(values) == values).all() and np.abs(values).max() <= 2**53
     return pd.Series(values.astype(np.int64) if whole else values)

@@ -14,6 +14,7 @@ from doe_dask.data.tables import cells
 
 Codes = Sequence[float | str]
 CODE_LIMIT = 10_000
+LINES_A_FILE = 2**40
 # After the header of a dyad number such as 2200, these name its two codes, 2 and 200.
 HALVES = (" (first code)", " (last three digits)")
 _STATA_TIME_UNITS = {"%td": "D", "%d": "D", "%tc": "ms", "%tm": "M", "%tq": "3M", "%th": "6M"}
@@ -40,11 +41,30 @@ class StataLabels:
     letters: dict[str, pd.Series] = field(default_factory=dict)  # of .a to .z, by line
 
 
+class RowError(InputError):
+    """A wrong cell. Its `line` and the count of `others` let partitions' errors be made one."""
+
+    def __init__(self, message: str, line: int, others: int) -> None:
+        super().__init__(message, line, others)
+        self.message, self.line, self.others = message, line, others
+
+    def __str__(self) -> str:
+        more = f" The same holds in {self.others:,} more row(s)."
+        return self.message + (more if self.others > 0 else "")
+
+
+class NoRowsError(InputError):
+    """No fault in a file that is one of several."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """
     `frame` is the file as it stands, without titles and blank rows: original headers and order,
     the cells of a text file as unparsed strings, those of a Stata file as unlabelled numbers.
+
+    A partition of a table `is_part`. It begins with a few rows borrowed from all over the table,
+    whose lines are negative, so that what its cells decide is decided as for the whole.
     """
 
     name: str
@@ -56,6 +76,18 @@ class Table:
     encoding: str = "utf-8"  # in which to write its text back
     decimal: str = ""  # the mark, if the user named it
     notes: tuple[str, ...] = ()  # what was taken for granted in reading
+    files: tuple[str, ...] = ()  # if it has several: each adds `LINES_A_FILE` to the lines
+    is_part: bool = False
+
+    @property
+    def own(self) -> Bools:
+        """The rows that are not borrowed."""
+        return self.lines > 0
+
+    def place(self, row: int) -> str:
+        """Such as "row 12", or "part.3.csv, row 12"."""
+        file, line = divmod(abs(int(self.lines[row])), LINES_A_FILE)
+        return f"{self.files[file]}, row {line}" if self.files else f"row {line}"
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -96,10 +128,20 @@ class Table:
         first, second = np.divmod(self.numbers(header.rpartition(" (")[0]), 1000)
         return pd.Series(first if header.endswith(HALVES[0]) else second)
 
-    def where(self, rows: Bools | Ints) -> "Table":
+    def where(self, rows: Bools | Ints | slice) -> "Table":
         """The same table with only these rows, which keep their line numbers."""
         frame = self.frame.iloc[rows].reset_index(drop=True)
         return replace(self, frame=frame, lines=self.lines[rows])
+
+    def telling(self) -> Ints:
+        """The few rows from which the type and the notation of every column follow."""
+        usual, columns = self._usual_mark, [column for _, column in self.frame.items()]
+        rows = [[*cells.telling(c), *cells.extremes(c, self.decimal, usual)] for c in columns]
+        return np.unique(np.concatenate(rows))
+
+    @property
+    def _usual_mark(self) -> str:
+        return "." if self.delimiter in ("", ",") else ""
 
     def without_blank_rows(self) -> "Table":
         """In a typed file an empty row is an observation; in text and sheets it is layout."""
@@ -112,13 +154,12 @@ class Table:
         """Raise an InputError that shows the first wrong cell, if there is one."""
         if not wrong.any():
             return
-        header, row, others = self.column(name), int(wrong.argmax()), int(wrong.sum()) - 1
+        header, rows = self.column(name), np.flatnonzero(wrong)
+        row = rows[np.abs(self.lines[rows]).argmin()]
         cell = self.cells(header).iloc[row]
         shown = "an empty cell" if pd.isna(cell) or cell == "" else repr(str(cell)[:60])
-        raise InputError(
-            f"{self.name}, row {self.lines[row]}, column {header.strip()!r}: {shown} {problem}."
-            + (f" The same holds in {others:,} more row(s)." if others else "")
-        )
+        message = f"{self.name}, {self.place(row)}, column {header.strip()!r}: {shown} {problem}."
+        raise RowError(message, abs(int(self.lines[row])), int(self.own[rows].sum()) - 1)
 
     def numbers(self, name: str, *, missing: Codes = (), required: bool = False) -> Floats:
         """Finite floats; NaN for blanks, NA, "." and the `missing` codes."""
@@ -152,13 +193,14 @@ class Table:
         if unit := _STATA_TIME_UNITS.get(display[:3], _STATA_TIME_UNITS.get(display[:2])):
             moments = np.datetime64("1960-01") + self.numbers(name).astype(f"timedelta64[{unit}]")
             column = pd.Series(moments.astype("datetime64[D]"))
-        text = cells.as_text(column).fillna("")
-        year, day = cells.parse_dates(text)
+        places, distinct = pd.factorize(column, use_na_sentinel=False)
+        text = cells.as_text(pd.Series(distinct)).fillna("")
+        year, day = (part[places] for part in cells.parse_dates(text))
         if display[:3] == "%tw":  # Stata has 52 weeks in every year
             year, day = 1960 + self.numbers(name) // 52, np.full(len(self), np.nan)
         wrong = np.isnan(year)
         if gaps is not None:
-            wrong[wrong] = ~text[wrong].str.fullmatch(gaps)
+            wrong &= ~text.str.fullmatch(gaps).to_numpy()[places]
         self.refuse(wrong, name, "is neither a year of four digits nor a date such as 1990-10-03")
         return Dates(year, day)
 
@@ -208,7 +250,7 @@ class Table:
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
-            usual = "." if self.delimiter in ("", ",") else ""
+            usual = self._usual_mark
             values, unreadable, ambiguous = cells.parse_numbers(column, words, self.decimal, usual)
             self.refuse(unreadable, name, not_a_number)
             problem = (
@@ -227,7 +269,9 @@ class Table:
         return values
 
     def _whole(self, name: str, values: Floats) -> Ints:
-        self.refuse((values % 1 != 0) | (np.abs(values) > 2**53), name, "is not a whole number")
+        self.refuse(
+            (np.floor(values) != values) | (np.abs(values) > 2**53), name, "is not a whole number"
+        )
         return values.astype(np.int64)
 
 
