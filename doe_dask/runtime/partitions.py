@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from doe_dask.runtime.runner import Runner
 
 T = TypeVar("T")
-Survey = tuple[int, Table | None]
+_UNTYPED: dict[str, Any] = {"meta": pd.DataFrame(), "enforce_metadata": False}
 _CONFIGURING = Lock()  # Dask's settings are shared by a worker's threads
 
 
@@ -89,11 +89,10 @@ class _Transformer:
         from dask_ml.wrappers import ParallelPostFit
 
         number, part = numbered
-        untyped: dict[str, Any] = {"meta": pd.DataFrame(), "enforce_metadata": False}
         model = ParallelPostFit(self, transform_meta=pd.DataFrame(columns=[*self.steps.labels]))
         with _types_as_they_are():
-            rows = dd.from_map(self._read, [part], **untyped)
-            done = dd.map_partitions(self._write, rows, model.transform(rows), number, **untyped)
+            rows = dd.from_map(self._read, [part], **_UNTYPED)
+            done = dd.map_partitions(self._write, rows, model.transform(rows), number, **_UNTYPED)
         return done.compute(scheduler="sync").iat[0, 0]
 
     def _read(self, part: Part) -> pd.DataFrame:
@@ -112,8 +111,7 @@ class _Transformer:
 
     def _write(self, frame: pd.DataFrame, added: pd.DataFrame, number: int) -> pd.DataFrame:
         about, added.attrs = added.attrs, {}
-        done = self.steps.write(number, self._table(frame), Added(added, **about))
-        return pd.Series([done], dtype=object).to_frame()
+        return _boxed(self.steps.write(number, self._table(frame), Added(added, **about)))
 
 
 def is_lazy(table: object) -> bool:
@@ -132,33 +130,31 @@ def extend_lazily(frame: Any, extension: Extension[Any], types: dict[str, Any]) 
     first for its telling rows, so that its partitions are never all held at once.
     """
     import dask
-    import dask.dataframe as dd
 
-    steps, parts = dask.delayed(Steps(extension), traverse=False), frame.to_delayed()
-    found = [first := dask.delayed(_survey)(steps, (0, None), parts[0])]
-    found += [dask.delayed(_survey)(steps, first, part) for part in _after(parts[1:], first)]
-    settled = dask.delayed(_settle)(steps, found, list(types))
-    extend = dask.delayed(_extend)
-    extended = [extend(settled, types, *numbered) for numbered in enumerate(_after(parts, settled))]
+    steps = dask.delayed(Steps(extension), traverse=False)
     meta = frame._meta.assign(**{name: np.zeros(0, kind) for name, kind in types.items()})
-    with _types_as_they_are():
-        divisions = frame.divisions if frame.known_divisions else None
-        return dd.from_delayed(extended, meta, divisions, verify_meta=False)
+    # Each graph is optimized by itself, which joins the reading of a partition to its use.
+    [first] = frame.partitions[0].map_partitions(_survey, steps, None, **_UNTYPED).to_delayed()
+    found = frame.map_partitions(_survey, steps, first, **_UNTYPED).to_delayed()
+    settled = dask.delayed(_settle)(steps, first, found, list(types))
+    return frame.map_partitions(_extend, settled, types, meta=meta, enforce_metadata=False)
 
 
-def _after(parts: list[Any], event: Any) -> list[Any]:
-    """Copies that are computed afresh, and no sooner than `event`."""
-    from dask.graph_manipulation import bind
-
-    return bind(parts, event)
+def _boxed(value: object) -> pd.DataFrame:
+    """Any result as a partition."""
+    return pd.Series([value], dtype=object).to_frame()
 
 
-def _survey(steps: Steps, first: Survey, frame: pd.DataFrame) -> Survey:
-    return replace(steps, lent=first[1]).survey(from_frame(frame))
+def _survey(frame: pd.DataFrame, steps: Steps, first: Any) -> pd.DataFrame:
+    lent = None if first is None else first.iat[0, 0][1]
+    return _boxed(replace(steps, lent=lent).survey(from_frame(frame)))
 
 
-def _settle(steps: Steps, found: list[Survey], names: list[str]) -> tuple[Steps, list[int]]:
+def _settle(
+    steps: Steps, first: Any, others: list[Any], names: list[str]
+) -> tuple[Steps, list[int]]:
     """The steps with the rows to lend, and how many rows come before each partition."""
+    found = [box.iat[0, 0] for box in (first, *others[1:])]
     starts = [0, *accumulate(rows for rows, _ in found)]
     if not starts[-1]:
         raise InputError("The data frame has no rows.")
@@ -174,11 +170,14 @@ def _settle(steps: Steps, found: list[Survey], names: list[str]) -> tuple[Steps,
 
 
 def _extend(
-    settled: tuple[Steps, list[int]], types: dict[str, Any], number: int, frame: pd.DataFrame
+    frame: pd.DataFrame,
+    settled: tuple[Steps, list[int]],
+    types: dict[str, Any],
+    partition_info: Any,
 ) -> pd.DataFrame:
     (steps, starts), own = settled, from_frame(frame)
     with _uncounted():
-        table = steps.read(replace(own, lines=own.lines + starts[number]))
+        table = steps.read(replace(own, lines=own.lines + starts[partition_info["number"]]))
         added, kept, _ = steps.extension.check(table).added()
     columns = {name: added[name][table.own].astype(kind).to_numpy() for name, kind in types.items()}
     return frame.assign(**columns).loc[kept[table.own]]

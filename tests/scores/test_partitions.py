@@ -271,6 +271,8 @@ def test_a_dask_frame_gives_a_lazy_one(run, demo_run):
     eager = add_scores(run, table.drop(range(200, 400, 2)), directed=False, lags=[0, 1])
     pd.testing.assert_frame_equal(lazy.compute(), eager.astype(lazy.dtypes))
 
+    pd.testing.assert_frame_equal(lazy.partitions[3].compute(), eager[-100:].astype(lazy.dtypes))
+
     cases = demo_run.scores(directed=True, years=[1990])[KEYS][:90].assign(milex_a=1e6)
     scored = score_table(demo_run, dd.from_pandas(cases, 3))
     expected = score_table(demo_run, cases).scores
