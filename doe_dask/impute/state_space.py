@@ -251,10 +251,12 @@ def _draw_paths(
 
 
 def _candidate_scales(shape: tuple[int, ...], model: Dynamics, rng: np.random.Generator) -> Floats:
-    fresh = rng.choice(SHOCK_SCALES, size=shape, p=model.scale_shares)
+    # As `rng.choice` would draw them, but among so few, counting is quicker than its search.
+    ends, chance = model.scale_shares.cumsum(), rng.random(shape)
+    fresh = sum((chance >= end for end in ends[:-1] / ends[-1]), np.zeros(shape, np.uint8))
     renewed = rng.random(shape) >= model.scale_persistence
     source = np.maximum.accumulate(renewed * np.arange(shape[-1]), axis=-1)
-    return np.take_along_axis(fresh, source, axis=-1)
+    return SHOCK_SCALES.take(np.take_along_axis(fresh, source, axis=-1))
 
 
 def draw_capabilities(layout: SeriesLayout, values: Floats, rng: np.random.Generator) -> Floats:

@@ -48,6 +48,8 @@ from doe_dask.store.strengths import rate_states
 # So many give a standard error. More would only swell the folder and slow `doe score`.
 DRAW_MODELS_KEPT = 20
 _PROBES = 50
+# Every float16, since NumPy looks one up faster than it converts one.
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 _Imputation = tuple[Floats, tuple[DyadImputer, ...]]
 
@@ -87,7 +89,7 @@ def read_log_odds(store: Store, folder: str, number: int, first_year: int) -> li
         header, _, body = isal_zlib.decompress(read_back(store, path)).partition(b"\n")
     except isal_zlib.error:  # type: ignore[misc]  # its stub is wrong
         raise RunError(f"{store}/{path} was changed during the run") from None
-    values, end = np.frombuffer(body, np.float16).astype(np.float32), 0
+    values, end = _WIDENED.take(np.frombuffer(body, np.uint16)), 0
     return [
         [values[end : (end := end + prod(shape))].reshape(shape) for shape in year]
         for year in json.loads(header)
