@@ -32,10 +32,9 @@ from distributed import Client, Scheduler, Worker
 from distributed.security import Security
 
 from doe_dask import run_job
-from doe_dask.common.messages import Listener
 from doe_dask.job.loading import parse_overrides
 from doe_dask.runtime import dask_settings
-from doe_dask.runtime.runner import Runner
+from doe_dask.runtime.runner import Listener, Runner  # where every version has them
 from doe_dask.runtime.tasks import Output, Task
 from doe_dask.store.files import Store
 

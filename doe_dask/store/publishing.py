@@ -90,13 +90,13 @@ class Publication(BaseModel):
     def publish(self, store: Store) -> None:
         same = {p for p in self.files.keys() & self.unrecorded if store.holds({p: self.files[p]})}
         self.unrecorded = sorted(set(self.unrecorded) - same)
-        self._require_ready(store)
+        staged = Staging.of(store, self.part).contents()
+        self._require_ready(store, staged)
         store.write(PLAN, self.model_dump_json().encode())
-        self._carry_out(store)
+        self._carry_out(store, staged)
 
-    def _require_ready(self, store: Store) -> None:
-        staged, present = Staging.of(store, self.part).contents(), store.sizes_of(self.files)
-        ours = {*self.outdated, *self.unrecorded}
+    def _require_ready(self, store: Store, staged: dict[str, int]) -> None:
+        present, ours = store.sizes_of(self.files), {*self.outdated, *self.unrecorded}
         for path, description in self.files.items():
             size = present.get(path) if staged.get(path) == 0 else staged.get(path)
             if size != description[0]:
@@ -107,9 +107,8 @@ class Publication(BaseModel):
                     "give the same command; the finished work is kept."
                 )
 
-    def _carry_out(self, store: Store) -> None:
+    def _carry_out(self, store: Store, staged: dict[str, int]) -> None:
         staging = Staging.of(store, self.part)
-        staged = staging.contents()
         arriving = {path for path in self.files if staged.get(path)}
         leaving = {*self.outdated, *self.unrecorded} - set(self.files) | arriving
         barriers = BARRIERS if any(path.startswith("scores/") for path in leaving) else []
@@ -163,6 +162,7 @@ def finish_interrupted(store: Store) -> None:
     current = Manifest.parse(store.read(layout.MANIFEST) or b"", str(store))
     if publication.manifest and current and current.status == "complete":
         return store.remove([PLAN])  # it had not begun, or had just ended
-    if not Staging.of(store, publication.part).holds(publication.files):
+    staging = Staging.of(store, publication.part)
+    if not staging.holds(publication.files):
         publication = publication._withdrawal()
-    publication._carry_out(store)
+    publication._carry_out(store, staging.contents())
