@@ -155,3 +155,21 @@ def test_the_policy_stops_any_other_script(reader, awkward_run):
         script.textContent = "document.title = 'ran'"; document.body.append(script)""")
     assert reader.browser.title != "ran"
     assert "Content Security Policy" in reader.errors()[0]["message"]
+
+
+@pytest.mark.parametrize("plot", ["pair", "strength"])
+def test_each_swatch_of_the_explorer_has_its_areas_colour(reader, demo_run, plot):
+    reader.open(demo_run)
+    reader.each(f"#{plot}-plot", "element.scrollIntoView({block: 'center'})")
+    screen = reader.screen()
+
+    def pixels(part):
+        found = "[element.dataset.label, element.getBoundingClientRect()]"
+        for label, box in reader.each(f"#{plot}-plot .{part} [data-kind=area]", found):
+            left, right, top, bottom = (round(box[k]) for k in ("left", "right", "top", "bottom"))
+            yield label, screen[top:bottom, left:right].reshape(-1, 3)
+
+    swatches = {label: np.median(inside, axis=0) for label, inside in pixels("legend")}
+    assert len(swatches) > 1
+    for label, inside in pixels("subplot"):  # where two states' bands cross, they do mix
+        assert np.isclose(inside, swatches[label], atol=0.01).all(axis=1).sum() > 30, label
