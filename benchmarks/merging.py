@@ -5,16 +5,11 @@
 
 The peer checks nothing and derives nothing: it joins the finished columns to the keys.
 
-    python -m benchmarks.merging RUN PYTHON
-
-The everyday commands, beside those of version 0.2.0, which is installed for PYTHON and made RUN.
-
     python -m benchmarks.merging RUN --r RSCRIPT
 
 Two lags and the draws for 40,000 rows, by the R package that RSCRIPT has installed, beside Python.
 """
 
-import contextlib
 import sys
 import tempfile
 import time
@@ -60,41 +55,6 @@ def study_rows(run):
     return rows.assign(y=rng.binomial(1, 0.05, len(rows)))
 
 
-def everyday(run, folder):
-    """For each piece of work: its command in this version, and in 0.2.0."""
-    rows = study_rows(run)
-    large, small, store = f"{folder}/large.csv", f"{folder}/small.csv", str(run.store)
-    rows.to_csv(large, index=False)
-    rows[:100].to_csv(small, index=False)
-    doe, out = ["-m", "doe_dask"], ["--replace", "--out"]
-    merge = [*doe, "merge", store, "--undirected", *out, f"{folder}/merged.csv"]
-    formula = "y ~ x0 + x1 + x2 + x3 + "
-    models = ["--cinc", f"{formula}x4", "--doe", f"{formula}pr_win_max_if_decided"]
-    same = {
-        "merge --draws, 100 rows": [*merge, small, "--draws"],
-        "export to .dta": [*doe, "export", store, *out, f"{folder}/all.dta"],
-        "export to .csv": [*doe, "export", store, *out, f"{folder}/all.csv"],
-        "Run.scores": ["-c", f"import doe_dask as d; d.open_run({store!r}).scores(directed=True)"],
-        "compare, 40,000 rows": [*doe, "compare", store, large, "--undirected", *models],
-    }
-    lags = ["--lag", "0", "--lag", "5", "--draws-file", f"{folder}/draws.parquet"]
-    both = [*merge, large, *lags], [*merge, large, "--lag", "5", "--draws"]
-    return {"two lags and the draws, 40,000 rows": both} | {k: (v, v) for k, v in same.items()}
-
-
-def against_release(run, python):
-    """The CPU seconds of each piece of work, here and there, and the MB of the file of draws."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        seconds = {
-            work: [
-                measured(p, *c).cpu_seconds
-                for p, c in zip((sys.executable, python), both, strict=True)
-            ]
-            for work, both in everyday(run, folder).items()
-        }
-        return seconds, Path(folder, "draws.parquet").stat().st_size / 1e6
-
-
 # The model is only two means, so that the time is that of getting the scores and each draw to it.
 IN_R = """
 run <- commandArgs(TRUE)[1]
@@ -114,13 +74,15 @@ doe_dask.pool(run, data, fit)
 def against_r(run, rscript):
     """The CPU seconds of R with the commands that it calls, of Python, and of `doe merge`."""
     with tempfile.TemporaryDirectory() as folder:
-        command = everyday(run, folder)["two lags and the draws, 40,000 rows"][0]
-        inputs, script = (str(run.store), f"{folder}/large.csv"), Path(folder, "pool.R")
+        inputs, script = (str(run.store), f"{folder}/study.csv"), Path(folder, "pool.R")
+        study_rows(run).to_csv(inputs[1], index=False)
+        options = ["--undirected", "--lag", 0, "--lag", 5, "--out", f"{folder}/merged.csv"]
+        options += ["--draws-file", f"{folder}/draws.parquet"]
         script.write_text(IN_R)
         return [
             measured(rscript, script, *inputs).cpu_seconds,
             measured(sys.executable, "-c", IN_PYTHON, *inputs).cpu_seconds,
-            measured(sys.executable, *command).cpu_seconds,
+            measured(*DOE, "merge", *inputs, *options).cpu_seconds,
         ]
 
 
@@ -130,11 +92,6 @@ if __name__ == "__main__":
         in_r, *peers = against_r(opened, sys.argv[3])
         for name, peer in zip(("add_scores and pool", "merge --draws-file"), peers, strict=True):
             print(f"R: {in_r:.1f} CPU s, {in_r / peer:.2f} times the {peer:.1f} of {name}")
-    elif sys.argv[2:]:
-        seconds, size = against_release(opened, sys.argv[2])
-        for work, (ours, theirs) in seconds.items():
-            print(f"{work}: {ours:.1f} CPU s, {ours / theirs:.2f} of {theirs:.1f}")
-        print(f"The file of draws has {size:.1f} MB.")
     else:
         rows, ours, peer = compare(opened)
         print(f"{rows:,} rows: {ours:.1f} CPU s, {ours / peer:.1f} times pyarrow's {peer:.1f}")

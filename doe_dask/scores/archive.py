@@ -161,7 +161,9 @@ def archive_scores(
                 # A ZipInfo has a fixed date, so the same run always gives the same bytes.
                 member = zipfile.ZipInfo(f"{run.scores_id}/{path}")
                 member.external_attr = 0o644 << 16
-                zipped.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+                packed = path.endswith(".parquet") or path.startswith(f"{DRAWS}/")  # already
+                method = zipfile.ZIP_STORED if packed else zipfile.ZIP_DEFLATED
+                zipped.writestr(member, content, method, compresslevel=1)
 
             for path, text in _documents(run, extras, methods).items():
                 add(path, text.encode())

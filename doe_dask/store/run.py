@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from html import escape
@@ -206,9 +207,14 @@ class Run:
 
     def scores(self, *, directed: bool, years: Sequence[int] | None = None) -> pd.DataFrame:
         """Every pair in both orders, in `years` or in all, with `pr_win_a_if_decided`."""
-        tables = [self.year_table(y, None, directed=directed) for y in self._require_years(years)]
-        # NumPy joins them in half the time that Arrow takes.
-        columns = {n: np.concatenate([t[n] for t in tables]) for n in tables[0].column_names}
+        # Fresh memory is most of the cost, and these grow in place, so that no year is held twice.
+        grown: dict[tuple[str, np.dtype], bytearray] = defaultdict(bytearray)
+        for year in self._require_years(years):
+            table = self.year_table(year, None, directed=directed)
+            for name in table.column_names:
+                values = table[name].to_numpy()
+                grown[name, values.dtype].extend(values.data)
+        columns = {name: np.frombuffer(content, kind) for (name, kind), content in grown.items()}
         return self._with_if_decided(pd.DataFrame(columns, copy=False))
 
     def draws(
