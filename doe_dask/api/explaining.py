@@ -38,7 +38,8 @@ class Explanation:
 def _typical(variable: Variable, copies: Floats) -> float | str:
     if variable.kind == "categorical":
         return variable.levels[np.bincount(copies.astype(int)).argmax()]
-    return float(f"{copies.mean():.10g}")  # undoing a transform leaves noise in the last digits
+    # One wild copy would carry off a mean. Undoing a transform leaves noise in the last digits.
+    return float(f"{np.median(copies):.10g}")
 
 
 def _inputs(world: World, case: Cases) -> Iterator[tuple[str, str, float | str, bool]]:

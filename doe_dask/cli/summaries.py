@@ -9,7 +9,7 @@ import pandas as pd
 from doe_dask.common.messages import counted, stage_title
 from doe_dask.data.contests import what_would_add
 from doe_dask.scores.descriptions import wrap
-from doe_dask.scores.names import variable_name, with_code
+from doe_dask.scores.names import UNITS, variable_name, with_code
 from doe_dask.store.layout import SIMULATED_NOTICE, TableName
 from doe_dask.store.run import Run
 from doe_dask.validation.verdicts import (
@@ -219,14 +219,14 @@ def _amount(value: float | str, imputed: bool) -> str:
     return value + ("*" if imputed else " ")
 
 
-def _reasons(found: "Explanation") -> str:
+def _reasons(run: Run, found: "Explanation") -> str:
     inputs = {name: found.parts[name] for name in found.values}
     total, largest = sum(inputs.values()), max(inputs, key=lambda name: abs(inputs[name]))
     said = [
         f"{subject} {'A' if part > 0 else 'B'} by {abs(part):.2f}."
         for subject, part in (
             ("Together, the inputs favour", total),
-            (f"The largest part is that of {largest}, which favours", inputs[largest]),
+            (f"{variable_name(largest, run.job)} counts most, and favours", inputs[largest]),
             (f"Starting the dispute, in {found.year}, favours", found.parts["initiator"]),
         )
         if abs(part) >= 0.005
@@ -247,6 +247,7 @@ def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
     table = pd.DataFrame([*rows, {"": "Log odds", "PART": f"{found.log_odds:+z.3f}"}])
     table = table[[name for name in ("", "A", "B", "PAIR", "PART") if name in table]]
     table[""] = table[""].str.ljust(table[""].str.len().max())
+    units = ", ".join(f"{name} of {unit}" for name, unit in UNITS.items())
     error = f" (standard error {found.se:.3f})" if found.se is not None else ""
     lines = [
         *([SIMULATED_NOTICE] if run.manifest.simulated else []),
@@ -256,8 +257,9 @@ def explanation_summary(run: Run, found: "Explanation", order: str) -> str:
         f"If the dispute is decided, A's chance is {found.pr_win_a_if_decided:.3f}{error}.",
         "",
         text_table(table.rename(columns=str.capitalize)),
-        *(["* Imputed or forecast, and shown as the mean of its copies."] if found.imputed else []),
+        *(["* Imputed or forecast: the median of its copies."] if found.imputed else []),
+        wrap(f"Capabilities are in COW's units, which are thousands: {units}."),
         "",
-        wrap(f"A positive part favours A. {_reasons(found)}"),
+        wrap(f"A positive part favours A. {_reasons(run, found)}"),
     ]
     return "\n".join(lines)

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from doe_dask.common.arrays import Floats, Ints
 from doe_dask.common.messages import InputError
+from doe_dask.data.countries import territory_holders
 from doe_dask.data.states import find_state, state_label
 from doe_dask.data.study import dyad_keys
 from doe_dask.scores import sides as terms
@@ -183,6 +184,17 @@ def lifetime(run: Run, ccode: int) -> str:
     return f"{state_label(states, ccode)} is a state in {listed or 'no year of this run'}"
 
 
+def _territory(run: Run, ccode: int, year: int) -> str:
+    """A sentence on who held the territory of a state that was none in that year, if we know."""
+    panel, states = run.table(TableName.OBSERVED), run.table(TableName.STATES)
+    present, known = set(panel["ccode"][panel["year"] == year]), territory_holders().get(ccode, ())
+    holders = [m.ccode for m in known if m.first <= year <= m.last and m.ccode in present]
+    if ccode in present or not holders:
+        return ""
+    named = " and ".join(state_label(states, holder) for holder in holders)
+    return f" In {year}, all or much of its territory was held by {named}."
+
+
 def _never_together(
     run: Run, sides: Sequence[str], ccodes: Sequence[int], years: Sequence[int] | None
 ) -> InputError:
@@ -201,8 +213,11 @@ def _never_together(
         why = f"there is no {named}" if absent else "they are not all states at once"
         problem = f"{sides[0]} cannot face {sides[1]}: {why} in any scored year{when}"
         ccodes = absent or ccodes
-    # An archive does not say when its states existed.
-    lives = "" if run.archived else "".join(f" {lifetime(run, ccode)}." for ccode in ccodes)
+    year = wanted[0] if len(wanted) == 1 and not run.manifest.simulated else None
+    lives = "".join(
+        f" {lifetime(run, ccode)}.{_territory(run, ccode, year) if year else ''}"
+        for ccode in (() if run.archived else ccodes)  # an archive does not say when they existed
+    )
     return InputError(f"{problem}; the run has {first} to {last}.{lives}")
 
 

@@ -94,3 +94,9 @@ def test_letters_that_iso_gives_to_another_state_are_not_taken_for_cows(run, tmp
 def test_a_state_that_did_not_yet_exist_is_named_with_its_years(run):
     with pytest.raises(InputError, match=r"Canada \(20\) is a state in 1920-2007"):
         show_dyad(run, "USA", "Canada")
+
+
+def test_a_gap_names_the_states_that_held_the_territory(run):
+    with pytest.raises(InputError, match=r"In 1816, .* held by Russia \(365\)") as raised:
+        show_dyad(run, "Ukraine", "USA", years=[1816])
+    assert str(raised.value).count("held by") == 1
