@@ -24,7 +24,7 @@ from doe_dask.cli.options import (
     Workers,
     text_option,
 )
-from doe_dask.common.messages import InputError, without_credentials
+from doe_dask.common.messages import InputError, counted, without_credentials
 
 if TYPE_CHECKING:
     from doe_dask.scores.descriptions import Written
@@ -106,7 +106,7 @@ def _print_files(done: "Written", draws_file: str = "") -> None:
     print(f"Wrote {', '.join(named)} and {last}")
     if done.draws:
         first, last = (without_credentials(done.draws[at]) for at in (0, -1))
-        print(f"Wrote {len(done.draws)} draw(s), {first} to {last}")
+        print(f"Wrote {counted(len(done.draws), 'draw')}, {first} to {last}")
 
 
 @app.command()

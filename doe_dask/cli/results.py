@@ -18,6 +18,7 @@ from doe_dask.cli.options import (
     Sharing,
     Workers,
 )
+from doe_dask.common.messages import counted
 
 app = typer.Typer()
 _STATE = "A COW code, abbreviation or name, or a coalition such as USA+UKG."
@@ -137,11 +138,11 @@ def score(
     for name, state in result.settled.items():
         print(f"{name!r} is taken for {state}.")
     for column, count in result.given.items():
-        rows = f"{count:,} of {result.rows:,} rows"
+        rows = f"{count:,} of {counted(result.rows, 'row')}"
         print(f"{column}: taken from your table; it differs from the run's data in {rows}.")
     for note in result.notes:
         typer.echo(f"warning: {note}", err=True)
     print(
-        f"Wrote {out}: {result.rows:,} rows, {result.imputed:,} with an imputed input, "
+        f"Wrote {out}: {counted(result.rows, 'row')}, {result.imputed:,} with an imputed input, "
         f"{result.far:,} far from any training event (distance over 1)."
     )

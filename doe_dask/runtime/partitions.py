@@ -86,14 +86,20 @@ class _Transformer:
     def extend(self, numbered: tuple[int, Part]) -> Done:
         """The worker builds the graph, since a scheduler may have neither dask-ml nor our code."""
         import dask.dataframe as dd
-        from dask_ml.wrappers import ParallelPostFit
 
         number, part = numbered
-        model = ParallelPostFit(self, transform_meta=pd.DataFrame(columns=[*self.steps.labels]))
         with _types_as_they_are():
             rows = dd.from_map(self._read, [part], **_UNTYPED)
-            done = dd.map_partitions(self._write, rows, model.transform(rows), number, **_UNTYPED)
+        done = dd.map_partitions(self._write, rows, self._mapped(rows), number, **_UNTYPED)
         return done.compute(scheduler="sync").iat[0, 0]
+
+    def _mapped(self, rows: Any) -> Any:
+        meta = pd.DataFrame(columns=[*self.steps.labels])
+        if not self.steps.extension.has_model:  # a lookup need not wait a second for dask-ml
+            return rows.map_partitions(self.transform, meta=meta)
+        from dask_ml.wrappers import ParallelPostFit
+
+        return ParallelPostFit(self, transform_meta=meta).transform(rows)
 
     def _read(self, part: Part) -> pd.DataFrame:
         table = self.steps.read(part)

@@ -11,7 +11,7 @@ from dataclasses import replace as changed
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from doe_dask.common.messages import InputError
 from doe_dask.data.codes import first_uses
 from doe_dask.data.tables import Table
 from doe_dask.data.tables.extending import Added
-from doe_dask.data.tables.output import give_way
+from doe_dask.data.tables.output import give_way, the_columns
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.scores import matching
@@ -84,6 +84,7 @@ class Request(Wanted):
 class Merging:
     """A request, for each partition of a table. `token` is new for each call."""
 
+    has_model: ClassVar[bool] = False
     token: str
     run: Run = field(compare=False)
     request: Request = field(compare=False)
@@ -305,7 +306,7 @@ def new_names(table: Table, columns: list[str], prefix: str) -> tuple[dict[str, 
     names = {name: renamed.get(prefix + name, prefix + name) for name in columns}
     if clashes := [name for name in names.values() if table.find(name)]:
         raise InputError(
-            f"{table.name} already has the column(s) {', '.join(clashes)}. "
+            f"{table.name} already has {the_columns(clashes)}. "
             "Drop them, or give the new columns a --prefix."
         )
     return names, notes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,7 @@ class ScoredRows(Reading):
 class Scoring:
     """`token` is new for each call, so that no process uses the model of an earlier one."""
 
+    has_model: ClassVar[bool] = True
     token: str
     run: Run = field(compare=False)
     keys: Keys = field(compare=False)

@@ -1,5 +1,6 @@
 """A command's files come all together or not at all, whatever befalls it."""
 
+import io
 import itertools
 import multiprocessing
 import os
@@ -90,6 +91,34 @@ def test_no_file_is_overwritten_unasked(run, folder, name):
     with pytest.raises(InputError, match=f"{name} exists"):
         export_scores(run, f"{folder}/out.csv", draws=True)
     assert files(folder) == {name: b"mine"}
+
+
+def test_a_folder_of_parts_is_replaced_whole_and_only_if_it_is_ours(run, folder, monkeypatch):
+    monkeypatch.setattr("doe_dask.data.tables.extending.FEW_PARTS", 0)
+    table, out = (
+        pd.DataFrame({"ccode1": 2, "ccode2": 20, "year": range(1990, 1996)}),
+        f"{folder}/o.parquet/",
+    )
+    for number in range(2):
+        put(f"{folder}/in/{number}.parquet", table[3 * number : 3 * number + 3].to_parquet())
+    for rows, parts in ((1, 6), (6, 1)):
+        monkeypatch.setattr("doe_dask.data.tables.partitions.PART_ROWS", rows)
+        merge_scores(run, f"{folder}/in", out, directed=True, replace=True)
+        (mark, _), *written = sorted(files(out.rstrip("/")).items())
+        assert (mark, len(written), len(files(folder))) == ("_SUCCESS", parts, parts + 4)
+        rows = pd.concat(pd.read_parquet(io.BytesIO(content)) for _, content in written)
+        assert rows["year"].tolist() == table["year"].tolist()
+    before = files(folder)
+    for source, name, message in (
+        (f"{out}part-000000.parquet", out, "is an input"),
+        (table, f"{folder}/in/0.parquet/", "is a file"),
+    ):
+        with pytest.raises(InputError, match=message):
+            merge_scores(run, source, name, directed=True, replace=True)
+    put(f"{out}mine.csv", b"")
+    with pytest.raises(InputError, match=r"holds mine\.csv"):
+        merge_scores(run, table, out, directed=True, replace=True)
+    assert files(folder) == before | {"o.parquet/mine.csv": b""}
 
 
 def merge_until(step, fault, run, table, out):

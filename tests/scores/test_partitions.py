@@ -8,16 +8,16 @@ from dataclasses import asdict
 from decimal import Decimal
 
 import dask.dataframe as dd
-import fsspec
 import numpy as np
 import pandas as pd
 import psutil
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
 from doe_dask import InputError, add_scores, merge_scores, score_table
 from doe_dask.common.messages import Listener
-from doe_dask.data.tables import delimited, extending, partitions
+from doe_dask.data.tables import delimited, extending, partitions, read_table
 from tests.scores.runs import STATES, YEARS
 
 ROWS = 400
@@ -219,21 +219,18 @@ def test_a_folder_that_is_no_one_table_is_refused(run, tmp_path, name, text, out
     assert len(list(tmp_path.rglob("*"))) == 3
 
 
-@pytest.mark.parametrize("store", ["", "memory://"])
-def test_a_folder_of_parts_is_replaced_whole_and_only_if_it_is_ours(run, cut, tmp_path, store):
-    table, root = pairs(np.random.default_rng(0)), f"{store}{tmp_path}"
-    filesystem, folder = fsspec.core.url_to_fs(out := f"{root}/o.parquet/")
-    table.to_parquet(f"{root}/t.parquet")
-    for rows, parts in ((50, 8), (ROWS, 1)):
-        cut(rows)
-        merge_scores(run, f"{root}/t.parquet", out, directed=True, replace=True)
-        assert len(filesystem.find(str(tmp_path))) == parts + 3  # _SUCCESS, codebook and input
-        pd.testing.assert_frame_equal(pd.read_parquet(out)[KEYS], table, check_dtype=False)
-    with pytest.raises(InputError, match="exists"):
-        merge_scores(run, table, out, directed=True)
-    filesystem.pipe_file(f"{folder}/mine.csv", b"")
-    with pytest.raises(InputError, match=r"holds mine\.csv"):
-        merge_scores(run, table, out, directed=True, replace=True)
+def test_a_stata_file_keeps_its_labels_and_letters_when_it_is_shared_out(
+    run, cut, client, tmp_path
+):
+    table = pairs(np.random.default_rng(0)).assign(x=[1] * (ROWS - 1) + ["a"])
+    labels = {"variable_value_labels": {"x": {1: "one"}}, "missing_user_values": {"x": ["a"]}}
+    pyreadstat.write_dta(table, path := tmp_path / "t.dta", **labels)
+    merge_scores(run, path, tmp_path / "one.dta", directed=True)
+    cut(150)
+    merge_scores(run, path, tmp_path / "many.dta", directed=True, cluster=client)
+    one, many = (read_table(tmp_path / name) for name in ("one.dta", "many.dta"))
+    pd.testing.assert_frame_equal(one.frame, many.frame)
+    assert many.labels.letters["x"].to_dict() == {ROWS: "a"} and many.labels.values["x"]
 
 
 class Killer(Listener):

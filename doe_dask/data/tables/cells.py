@@ -12,7 +12,7 @@ from doe_dask.common.arrays import Bools, Floats, Ints
 
 _STATA_GAPS = [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
 GAPS = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", *_STATA_GAPS)
-EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+EITHER_WAY = "[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 LAST_YEAR = 9_899  # a lag of a century must still fit in a dyad key
 _OTHER_MARK = {".": ",", ",": "."}
 _TIME = r"(?:[ T]\d{1,2}:[\d:.]+ ?[A-Za-z]*(?: ?[+-][\d:]{2,5})?)?$"

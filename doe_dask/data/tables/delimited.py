@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from doe_dask.common.arrays import Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.data.tables import limits
 from doe_dask.data.tables.locations import Choices
 from doe_dask.data.tables.table import NoRowsError, Table
@@ -98,7 +98,7 @@ def _other_names(rows: pd.DataFrame) -> int | None:
     if len(numeric) < 2:
         return None
     for at in [numeric[0], *range(rows.shape[1])]:  # the first leaves few rows, or none
-        rows = rows[rows.iloc[:, at].astype(str).str.match(r"\s*[A-Za-z]", na=False)]
+        rows = rows[rows.iloc[:, at].astype(str).str.match("[ \t]*[A-Za-z]", na=False)]
         if rows.empty:
             return None
     return min(rows.index[rows.nunique(axis=1) == rows.shape[1]], default=None)
@@ -295,7 +295,7 @@ def _body(
     cells = ragged[0].text.replace('"', "").split(delimiter)
     if _first_header(headers, pd.DataFrame([cells])) is not None:
         raise _second_header(name, line)
-    counts = f"the row has {fields} field(s) and the header has {len(headers)}"
+    counts = f"the row has {counted(fields, 'field')} and the header has {len(headers)}"
     if fields < len(headers):
         raise InputError(
             f"{name}, row {line}, column {headers[fields].strip()!r}: {counts}. "

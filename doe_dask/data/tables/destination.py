@@ -66,7 +66,9 @@ def check_table_name(out: str) -> None:
 
 def _check_place(out: str, sources: Collection[str]) -> None:
     shown = without_credentials(out)
-    if any(same_file(out, source) for source in sources):
+    if is_folder(out):  # replacing it would remove an input within
+        sources = [*sources, *(os.path.dirname(source) or "." for source in sources)]
+    if any(same_file(out.rstrip("/" + os.sep), source) for source in sources):
         raise InputError(f"{shown} is an input, which is never overwritten. Choose another name.")
     with reaching(out, "write") as (filesystem, path):
         local = "local" in filesystem.protocol
@@ -75,13 +77,15 @@ def _check_place(out: str, sources: Collection[str]) -> None:
             is_of_runs = folder.name.lower() in _RUN_FOLDERS or folder.suffix == ".zarr"
             if is_of_runs and filesystem.exists(f"{folder.parent}/run.json"):
                 raise InputError(f"{shown} lies among a run's own files. Choose another folder.")
+        if is_folder(out) and filesystem.isfile(path.rstrip("/")):
+            raise InputError(f"{shown} is a file. Name a folder, or leave out the slash.")
         held = filesystem.ls(path, False) if is_folder(out) and filesystem.isdir(path) else ()
         for name in (name for name in map(posixpath.basename, held) if not _PART.fullmatch(name)):
             raise InputError(f"{shown} holds {name}, which is no part of a result. Name another.")
     if local:
         found = next((parent for parent in Path(path).parents if os.path.exists(parent)), path)
         if os.path.isdir(path) and not is_folder(out):
-            raise InputError(f"{shown} is a folder. Name a file.")
+            raise InputError(f"{shown} is a folder. Name a file, or end the name with a slash.")
         if not os.path.isdir(found) or not os.access(found, os.W_OK):
             raise InputError(f"Cannot write {shown}: {found} is not a folder you may write in.")
 
@@ -121,9 +125,8 @@ class _Place(NamedTuple):
         if self.local:
             rename_over(self.path, to.path)
         elif self.path.endswith(".parts") or to.path.endswith(".parts"):
-            self.filesystem.invalidate_cache()
-            inside = self.filesystem.find(self.path)
-            for path in sorted(inside, reverse=self.path.endswith(".parts")):  # `DONE` sorts first
+            # `DONE` sorts first, and is the first to go and the last to come.
+            for path in self._inside()[:: -1 if self.path.endswith(".parts") else 1]:
                 moved = to.path + path.removeprefix(self.path)
                 _Place(self.filesystem, path).move(_Place(self.filesystem, moved))
         else:  # `mv` would take a name with [ or * for a pattern
@@ -132,10 +135,18 @@ class _Place(NamedTuple):
 
     def remove(self) -> None:
         with suppress(OSError):  # it is gone already, or is another user's
-            if self.path.endswith(".parts"):
+            if not self.path.endswith(".parts"):
+                self.filesystem.rm_file(self.path)
+            elif self.local:
                 self.filesystem.rm(self.path, recursive=True)
             else:
-                self.filesystem.rm_file(self.path)
+                for path in self._inside():
+                    self.filesystem.rm_file(path)
+
+    def _inside(self) -> list[str]:
+        """Other processes write parts, so no listing can be kept."""
+        self.filesystem.invalidate_cache()
+        return sorted(self.filesystem.find(self.path))
 
     def sweep(self) -> list["_Place"]:
         """Remove this folder's hidden files whose writers are dead, and return the others."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Any, Generic, NamedTuple, NoReturn, Protocol, TypeVar
+from typing import IO, Any, ClassVar, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,8 @@ C_co = TypeVar("C_co", bound=Checked, covariant=True)
 
 class Extension(Protocol[C_co]):
     """What a table is to get."""
+
+    has_model: ClassVar[bool]  # whether the columns are predicted, or else looked up
 
     def telling(self, table: Table) -> Ints:
         """The rows that `check` must see to judge the whole table, beyond `Table.telling`."""

@@ -111,6 +111,10 @@ _IDENTIFIER = "[+-]?(0[0-9]+|[0-9]{16,})"  # pandas matches \d much more slowly
 _ROWS_AT_ONCE = 100_000
 
 
+def the_columns(names: list[str]) -> str:
+    return f"the column{'s' * (len(names) > 1)} {', '.join(names)}"
+
+
 def give_way(table: Table, names: list[str]) -> tuple[dict[str, str], list[str]]:
     """Another name for each new column that the user's table already has, and a note on each."""
     renamed = {name: f"doe_{name}" for name in names if table.find(name)}
@@ -126,8 +130,8 @@ def check_columns(table: Table, added: Iterable[str], out: str) -> None:
     added, taken = list(added), {plain(header) for header in table.frame.columns}
     if clashes := [name for name in added if plain(name) in taken]:
         raise InputError(
-            f"{table.name} already has the column(s) {', '.join(clashes)}, which would be "
-            "replaced. Rename or drop them first."
+            f"{table.name} already has {the_columns(clashes)}, which would be replaced. "
+            "Rename or drop them first."
         )
     if ending(out) == ".dta":
         check_names(added)

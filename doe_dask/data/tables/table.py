@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Bools, Floats, Ints
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, counted
 from doe_dask.data.tables import cells
 
 Codes = Sequence[float | str]
@@ -49,7 +49,7 @@ class RowError(InputError):
         self.message, self.line, self.others = message, line, others
 
     def __str__(self) -> str:
-        more = f" The same holds in {self.others:,} more row(s)."
+        more = f" The same holds in {counted(self.others, 'more row')}."
         return self.message + (more if self.others > 0 else "")
 
 
@@ -347,8 +347,8 @@ def first_of_each_key(
     if differs.any():
         conflicts = repeats[differs]
         raise InputError(
-            f"{table.name} gives different values for the same key, in {len(conflicts):,} "
-            "case(s). Keep one row for each. The first case:\n"
+            f"{table.name} gives different values for the same key, in "
+            f"{counted(len(conflicts), 'case')}. Keep one row for each. The first case:\n"
             + show_rows(table, order[[conflicts[0] - 1, conflicts[0]]], shown)
         )
     return np.delete(order, repeats)
