@@ -3,6 +3,7 @@ What the explorer shows of each state in each year: its inputs, its strength, an
 
 The parts of every pair would not fit in a page. So each state has its own, and a pair's are the
 differences of its two states', which come near to those of `explain_dyad` if the models add up.
+Capabilities do not add up within CINC, so its part is shared out for each pair, from its slope.
 """
 
 import json
@@ -34,8 +35,13 @@ from doe_dask.store.run import Run
 # Forests and the like would take minutes to ask, and their parts would then fail the check.
 LOGITS = {"class_shares", "contest", "ordered_logit", "pair_logit"}
 CHECKED_PAIRS = 8
-MOST_ERROR = 0.2  # of the parts of those pairs, as a share of their size
+AMONG = 10  # the states of most CINC: readers look these up, and close pairs show an error most
+MOST_ERROR = 0.1  # of the parts of those pairs, as a share of their size
 _YEARS_A_PAIR = 3  # from which a held-out pair's factors are found
+# From the log CINC of every mixture of two states' capabilities, each one's Shapley value.
+_N = len(COMPONENTS)
+_KEPT = np.array(list(product((0, 1), repeat=_N)))
+_SHAPLEY = (2 * _KEPT - 1) / (_N * comb(_N - 1, _KEPT.sum(axis=1)[:, None] - _KEPT))
 
 
 def _inputs(world: World) -> list[int]:
@@ -52,28 +58,28 @@ def _typical(world: World, draws: Floats) -> Floats:
     return np.asarray(values)
 
 
-def _through_cinc(world: World, rows: Ints, own: Floats, others: Floats) -> Floats:
-    """Each component's Shapley value in the log of the ratio of two CINCs, `own` to `others`."""
-    n = len(COMPONENTS)
-    totals = world.totals[0, world.year[rows] - world.first_year, :n]
-    kept = np.array(list(product((0, 1), repeat=n)))
-    ours, theirs = (v[:, :n].clip(0) / np.where(totals > 0, totals, np.inf) for v in (own, others))
-    logs = np.log(np.maximum(ours @ kept.T + theirs @ (1 - kept.T), 1e-12))
-    return np.asarray(logs @ ((2 * kept - 1) / (n * comb(n - 1, kept.sum(axis=1)[:, None] - kept))))
+def _through_cinc(a: Floats, b: Floats, totals: Floats) -> Floats:
+    """Each capability's part in the log of the ratio of two CINCs, as in assets/parts.js."""
+    a, b = (values[:_N].clip(0) / np.where(totals > 0, totals, np.inf) for values in (a, b))
+    return np.asarray(np.log(np.maximum(_KEPT @ a + (1 - _KEPT) @ b, 1e-12)) @ _SHAPLEY)
+
+
+def _between(a: Floats, b: Floats) -> Floats:
+    """The differences of two states' parts, and last the mean of their slopes on log CINC."""
+    return np.c_[(a - b)[:, :-1], (a + b)[:, -1] / 2]
 
 
 def _gains(scorer: CaseScorer, rows: Ints, own: Floats, others: Floats, ccodes: Ints) -> Floats:
     """
     By row and input: the undirected log odds of a state against its twin, if that has one input
-    from `others`. The models are those that score the pairs `ccodes`.
+    from `others`; and last their slope on log CINC. The models are those of the pairs `ccodes`.
     """
     world, (n, width) = scorer.world, own.shape
     cinc = world.scales.names.index(CINC.name)
     twins = Cases.of_states(world, world.year[rows], world.ccode[np.c_[rows, rows]])
     cases = replace(twins, ccodes=ccodes)[np.tile(np.arange(n), width)]
     cases.dyads[:] = [usual_value(column) for column in world.dyad_columns]
-    # Components do not add up within CINC. So it is held still, and its own slope is shared out.
-    cases.states[:, 1, cinc] = np.tile(own[:, cinc], width)
+    cases.states[:, 1, cinc] = np.tile(own[:, cinc], width)  # or it would follow its components
     for j in range(width):
         cases.states[j * n : (j + 1) * n, 1, j] = own[:, j] / np.e if j == cinc else others[:, j]
     # Whether a dispute is decided has little bearing on who wins it, so those fits are not read.
@@ -88,9 +94,7 @@ def _gains(scorer: CaseScorer, rows: Ints, own: Floats, others: Floats, ccodes: 
 
     turned = replace(pairs, a=pairs.b, b=pairs.a)
     wins, losses = np.add(initiator_and_target(pairs), initiator_and_target(turned)[::-1])
-    gains = np.log(wins / losses).reshape(width, n).T
-    gains[:, : len(COMPONENTS)] += gains[:, [cinc]] * _through_cinc(world, rows, own, others)
-    return np.asarray(gains[:, _inputs(world)])
+    return np.asarray(np.log(wins / losses).reshape(width, n).T[:, [*_inputs(world), cinc]])
 
 
 def _parts(scorer: CaseScorer, rows: Ints) -> tuple[Floats, dict[int, Floats]]:
@@ -102,7 +106,7 @@ def _parts(scorer: CaseScorer, rows: Ints) -> tuple[Floats, dict[int, Floats]]:
     world = replace(scorer.world.only(0), draws=one)
     scorer, raw = replace(scorer, world=world), world.scales.invert(one[0])
     usual = pd.DataFrame(raw[rows]).groupby(world.year[rows]).transform("quantile", 0.75, "lower")
-    parts = np.zeros((len(raw), len(_inputs(world))))
+    parts = np.zeros_like(raw)
     parts[rows] = _gains(scorer, rows, raw[rows], usual.to_numpy(), np.zeros((len(rows), 2), int))
 
     dyads, years = scorer.model.dyads, np.unique(world.year[rows])
@@ -114,7 +118,7 @@ def _parts(scorer: CaseScorer, rows: Ints) -> tuple[Floats, dict[int, Floats]]:
     if not len(pair):
         return parts[rows], {}
     a, b = found[pair, year].T
-    plain, held_out = parts[a] - parts[b], _gains(scorer, a, raw[a], raw[b], pairs[pair])
+    plain, held_out = _between(parts[a], parts[b]), _gains(scorer, a, raw[a], raw[b], pairs[pair])
     # Least squares, drawn towards 1 where the two states hardly differ.
     top, bottom = (pd.DataFrame(plain * v).groupby(dyads[pair]).sum() for v in (held_out, plain))
     factors = ((top + 1e-5) / (bottom + 1e-5)).round(3)
@@ -122,28 +126,33 @@ def _parts(scorer: CaseScorer, rows: Ints) -> tuple[Floats, dict[int, Floats]]:
 
 
 def _with_parts(run: Run, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any] | None]:
-    """Only if, in some random pairs, they are near to the exact ones."""
+    """Only if, in some random pairs of large states, they are near to the exact ones."""
     year, rng = table.index.get_level_values("year").to_numpy(), np.random.default_rng(0)
     checked = rng.choice(year, CHECKED_PAIRS)
-    found, factors, exact, errors = [], [], [], []
+    found, factors, exact, errors, totals = [], [], [], [], dict[int, Floats]()
     for at, scorer in StoredModels(run).by_era(year):
         world, (first, last) = scorer.world, year[at[[0, -1]]].tolist()
         rows = world.find(table.index.get_level_values("ccode").to_numpy()[at], year[at])
         parts, by_pair = _parts(scorer, rows)
         found.append(parts)
         factors.append({"last": last, "byPair": by_pair})
+        totals |= {y: world.totals[0, y - world.first_year, :_N] for y in set(year[at].tolist())}
+        values, size = (table.filter(like=k).to_numpy(float)[at] for k in ("value_", "log_cinc"))
         for y in checked[(first <= checked) & (checked <= last)]:
             if len(of_year := np.flatnonzero(year[at] == y)) > 1:
-                a, b = rng.choice(of_year, 2, replace=False)
+                a, b = rng.choice(of_year[size[of_year, 0].argsort()[-AMONG:]], 2, replace=False)
                 case = Cases.of_states(world, np.array([y]), world.ccode[rows[[[a, b]]]])
-                exact.append(split_log_odds(scorer, case, directed=False)[0][: parts.shape[1]])
                 factor = by_pair.get(dyad_ids(*case.ccodes.T)[0], 1)
-                errors.append(factor * (parts[a] - parts[b]) - exact[-1])
+                near, [slope] = np.split(factor * _between(parts[[a]], parts[[b]])[0], [-1])
+                near[:_N] += slope * _through_cinc(values[a], values[b], totals[y])
+                exact.append(split_log_odds(scorer, case, directed=False)[0][: len(near)])
+                errors.append(near - exact[-1])
     if not (error := np.abs(errors).sum() / (np.abs(exact).sum() or np.nan)) <= MOST_ERROR:
         return table, None
     rounded = np.round(np.vstack(found) * 4096) / 4096  # which leaves low bytes that compress
     table = table.join(pd.DataFrame(rounded, table.index).add_prefix("part_"))
-    return table, {"factors": factors, "codeLimit": CODE_LIMIT, "pairs": len(exact), "error": error}
+    about = {"factors": factors, "codeLimit": CODE_LIMIT, "pairs": len(exact), "error": error}
+    return table, about | {"totals": totals, "kept": _KEPT.tolist(), "shapley": _SHAPLEY.tolist()}
 
 
 def _described(run: Run, variable: Variable) -> dict[str, Any]:
@@ -154,7 +163,8 @@ def _described(run: Run, variable: Variable) -> dict[str, Any]:
 def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:
     """
     By year and state: `projected` and `log_cinc`; for input number k, `value_k`, `gap_k` and
-    perhaps `part_k`; and any strengths. With it comes what the page needs to read them.
+    perhaps `part_k`, and after those CINC's slope; and any strengths. With it comes what the page
+    needs to read them.
     """
     frames = []
     for era in json.loads(run.read(layout.MODEL_INDEX)):

@@ -2,6 +2,22 @@
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", compactDisplay: "long", maximumSignificantDigits: 4 });
 const thousandths = (value) => Math.round(1000 * value) / 1000;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+// Each capability's part in the log of the ratio of two CINCs.
+function throughCinc({ totals, kept, shapley }, a, b) {
+  const share = (isA, k) => Math.max(0, (isA ? a : b)[`value_${k}`]) / (totals[a.year][k] || Infinity);
+  const logs = kept.map((sides) => Math.log(Math.max(1e-12, sum(sides.map(share)))));
+  return kept[0].map((_, k) => sum(logs.map((log, n) => log * shapley[n][k])));
+}
+
+function pairParts(parts, a, b, count) {
+  const key = Math.min(a.ccode, b.ccode) * parts.codeLimit + Math.max(a.ccode, b.ccode);
+  const factors = parts.factors.find(({ last }) => a.year <= last).byPair[key];
+  const combined = (k, sign) => (factors?.[k] ?? 1) * (a[`part_${k}`] + sign * b[`part_${k}`]);
+  const [slope, ofCinc] = [combined(count, 1) / 2, throughCinc(parts, a, b)];
+  return Array.from({ length: count }, (_, k) => thousandths(combined(k, -1) + slope * (ofCinc[k] ?? 0)));
+}
 
 // A line an input. If there are parts, one more line holds what they leave of the stored log odds.
 function partLines(explorer, row) {
@@ -9,16 +25,15 @@ function partLines(explorer, row) {
   const [a, b] = [row.a, row.b].map((code) => explorer.stateYear(code, row.year));
   const chance = row.doe[explorer.decided];
   const logOdds = parts && chance > 0 && chance < 1 ? thousandths(Math.log(chance / (1 - chance))) : null;
-  const key = Math.min(row.a, row.b) * parts?.codeLimit + Math.max(row.a, row.b);
-  const factors = parts?.factors.find(({ last }) => row.year <= last).byPair[key];
+  const split = logOdds === null ? [] : pairParts(parts, a, b, inputs.length);
   const lines = inputs.map(({ name, label, levels, unit, scale }, k) => {
     const values = [a, b].map((state) => levels[state[`value_${k}`]] ?? +(scale * state[`value_${k}`]).toPrecision(7));
-    const part = logOdds === null ? null : thousandths((factors?.[k] ?? 1) * (a[`part_${k}`] - b[`part_${k}`]));
+    const part = split[k] ?? null;
     return { name, label, unit, values, part, imputed: [a, b].map((state) => state[`gap_${k}`] > 0 && !state.projected) };
   });
   if (logOdds === null) return { lines, totals: [] };
   lines.sort((one, other) => Math.abs(other.part) - Math.abs(one.part));
-  const rest = thousandths(logOdds - lines.reduce((sum, { part }) => sum + part, 0));
+  const rest = thousandths(logOdds - sum(split));
   const total = (name, label, part) => ({ name, label, part, unit: "", values: ["", ""], imputed: [] });
   return {
     lines,
@@ -71,32 +86,10 @@ function showParts(explorer, row) {
   fillTable(byId("parts"), columns, all.map(cells))
     .at(-1)
     .classList.toggle("own", totals.length > 0);
+  const pair = { ccode_a: row.a, ccode_b: row.b, year: row.year, projected: +row.projected };
+  const headers = [...Object.keys(pair), "input", "unit", "value_a", "value_b", "imputed_a", "imputed_b"];
+  const saved = ({ name, unit, values, imputed, part }) =>
+    [...Object.values(pair), name, unit, ...values, +!!imputed[0], +!!imputed[1], ...ifParts(part)];
   byId("parts-csv").onclick = () =>
-    downloadCsv(
-      `doe_parts_${row.a}_${row.b}_${row.year}`,
-      [
-        "ccode_a",
-        "ccode_b",
-        "year",
-        "projected",
-        "input",
-        "unit",
-        "value_a",
-        "value_b",
-        "imputed_a",
-        "imputed_b",
-        ...ifParts("approximate_part_of_log_odds"),
-      ],
-      all.map((line) => [
-        row.a,
-        row.b,
-        row.year,
-        +row.projected,
-        line.name,
-        line.unit,
-        ...line.values,
-        ...[0, 1].map((side) => +!!line.imputed[side]),
-        ...ifParts(line.part),
-      ]),
-    );
+    downloadCsv(`doe_parts_${row.a}_${row.b}_${row.year}`, [...headers, ...ifParts("approximate_part_of_log_odds")], all.map(saved));
 }
