@@ -9,6 +9,7 @@ import pandas as pd
 from doe_dask.report.plots import Plot
 
 SHARE_BAR = "bar"  # a column format: a number from 0 to 1, with a bar of that length
+State: TypeAlias = Literal["passed", "failed", "unclear", "neutral"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Finding:
     """What a section's numbers say. Any state but "neutral" is shown by a word and a mark."""
 
     text: str
-    state: Literal["passed", "failed", "unclear", "neutral"] = "neutral"
+    state: State = "neutral"
     word: str = ""  # in place of the state's own name
 
 
@@ -27,9 +28,8 @@ class Caution:
 
 @dataclass(frozen=True)
 class Bullets:
-    title: str
     items: Sequence[str]
-    folded: bool = False
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,6 @@ class TableBlock:
     rows: Sequence[Sequence[Cell]]
     failed: Sequence[bool]  # of each row
     note: str = ""
-    folded: bool = False  # shown when the reader asks, and without a number
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def tabulate(
     main: Sequence[str] = (),
     failed: str = "",
     folded: bool = False,
-) -> TableBlock:
+) -> Block:
     """
     `columns` gives each column's header and format: ".3f", ",.0f", `SHARE_BAR`, "" for text.
 
@@ -159,4 +158,5 @@ def tabulate(
         for row in frame[list(columns)].itertuples(index=False)
     ]
     marked = frame[failed].eq(True).tolist() if failed else [False] * len(rows)
-    return TableBlock(title, headers, roles, rows, marked, note, folded)
+    table = TableBlock("" if folded else title, headers, roles, rows, marked, note)
+    return Folded(title, [table]) if folded else table

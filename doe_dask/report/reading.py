@@ -10,7 +10,7 @@ from doe_dask.common.arrays import Ints
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
-from doe_dask.scores.names import model_names, with_code
+from doe_dask.scores.names import model_names, variable_name, with_code
 from doe_dask.store import layout
 from doe_dask.store.columns import shown_classes
 from doe_dask.store.layout import TableName
@@ -29,6 +29,10 @@ def shorten(text: str, length: int) -> str:
 def coded_names(run: Run) -> dict[str, str]:
     """Each model's plain name, with the one that the run's tables have for it."""
     return {code: with_code(plain, code) for code, plain in model_names(run.job).items()}
+
+
+def coded_variables(run: Run, names: pd.Series) -> list[str]:
+    return [with_code(variable_name(name, run.job), name) for name in names.astype(str)]
 
 
 def class_labels(run: Run) -> dict[str, str]:

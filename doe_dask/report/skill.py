@@ -1,6 +1,6 @@
 """How well the scores predict beside the year and CINC, and whether the gain is clear."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from doe_dask.common.arrays import Floats
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.losses import clustered_se, off_the_bounds, reduction_in_loss, row_losses
-from doe_dask.report.blocks import Finding
+from doe_dask.report.blocks import Bullets, Finding, State
 from doe_dask.report.reading import read_parquet
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
@@ -26,6 +26,7 @@ TESTS = {
     "forward": "forward in time",
     "random": "on random folds, which flatter",
 }
+_CLEAR = {"passed": "clear of zero", "unclear": "not clear of zero", "failed": "clearly below zero"}
 
 
 def _ratio_losses(run: Run, events: pd.DataFrame, folds: pd.Series) -> Floats:
@@ -81,49 +82,88 @@ def cross_validation(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows, ["prl", "se", "loss", "ensemble_gain", "ensemble_gain_se"]).T
 
 
-def _judged(subject: str, value: float, se: float, spec: str, unit: str = "") -> Finding:
-    low, high = value - critical_value() * se, value + critical_value() * se
-    text = f"{subject} is {value:z{spec}}{unit} (95% interval {low:{spec}} to {high:{spec}})"
-    if low > 0:
-        return Finding(f"{text}: clear of zero.", "passed", "Clear gain")
-    if high < 0:
-        return Finding(f"{text}: clearly below zero.", "failed", "Worse")
-    return Finding(f"{text}: not clear of zero.", "unclear", "No clear gain")
+class _Gain(NamedTuple):
+    state: State
+    text: str
 
 
-def _gain(rows: pd.DataFrame, rivals: dict[str, str]) -> Finding:
+def _judged(subject: str, value: float, reach: float, spec: str, unit: str = "") -> _Gain:
+    low, high = value - reach, value + reach
+    state: State = "passed" if low > 0 else "failed" if high < 0 else "unclear"
+    interval = f"95% interval {low:{spec}} to {high:{spec}}"
+    return _Gain(state, f"{subject} is {value:z{spec}}{unit} ({interval}): {_CLEAR[state]}.")
+
+
+def _gain(rows: pd.DataFrame, rivals: dict[str, str], limit: float) -> _Gain:
     """Over the best rival, or else the best that is not clearly beaten: "clear" holds for all."""
     point = rows["loss"]["null_model"] / 100
     rows = rows[rows.index.isin(list(rivals))].sort_values("ensemble_gain")
-    gain, se = rows["ensemble_gain"] / point, rows["ensemble_gain_se"] / point
-    hardest = str((gain > critical_value() * se).idxmin())
+    gain, reach = rows["ensemble_gain"] / point, limit * rows["ensemble_gain_se"] / point
+    hardest = str((gain > reach).idxmin())
     subject = f"Their gain over {rivals[hardest]}"
-    return _judged(subject, gain[hardest], se[hardest], ".1f", " points")
+    return _judged(subject, gain[hardest], reach[hardest], ".1f", " points")
 
 
-def skill_finding(rows: pd.DataFrame, scheme: str) -> Finding:
-    """`rows` are one scheme's, by model."""
-    over_year, prl = _gain(rows, _YEAR_MODELS), rows["prl"]["super_learner"]
-    text = f"Tested {TESTS[scheme]}, the scores cut the log loss by {prl:z.1%}. {over_year.text}"
+def _over_cinc(rows: pd.DataFrame, limit: float) -> list[_Gain]:
+    """The capability ratio does not know the year, so it is a rival only if it beats that."""
     if CINC_AND_YEAR in rows.index:
-        text += f" {_gain(rows, {CINC_AND_YEAR: 'CINC and the year together'}).text}"
-    elif rows["prl"].get("capability_ratio", 0) > rows["prl"].filter(list(_YEAR_MODELS)).max():
-        text += f" {_gain(rows, {'capability_ratio': 'the capability ratio'}).text}"
-    if scheme == "random" and over_year.state == "passed":
-        return Finding(text, "unclear", "Flattered gain")
-    return replace(over_year, text=text)
+        return [_gain(rows, {CINC_AND_YEAR: "CINC and the year together"}, limit)]
+    if rows["prl"].get("capability_ratio", 0) > rows["prl"].filter(list(_YEAR_MODELS)).max():
+        return [_gain(rows, {"capability_ratio": "the capability ratio"}, limit)]
+    return []
 
 
-def nested_finding(run: Run, schemes: list[str]) -> Finding:
-    """In each of these schemes of the evaluation, and then against CINC."""
-    table = run.table(TableName.EVALUATION).set_index("model")
-    found = [skill_finding(table[table["scheme"] == scheme], scheme) for scheme in schemes]
-    text = " ".join(finding.text for finding in found)
-    if run.has_table(TableName.EVALUATION_CONTESTS):
-        row = run.table(TableName.EVALUATION_CONTESTS).query("measure == 'doe'").iloc[-1]
-        subject = f"On who won {row['contests']:,} contests, their gain in log loss over CINC"
-        text += f" {_judged(subject, -row['loss_less_cinc'], row['se_less_cinc'], '.4f').text}"
-    fair = [one for one, scheme in zip(found, schemes, strict=True) if scheme != "random"] or found
-    if len({finding.state for finding in fair}) > 1:
+def _on_contests(run: Run) -> list[_Gain]:
+    if not run.has_table(TableName.EVALUATION_CONTESTS):
+        return []
+    row = run.table(TableName.EVALUATION_CONTESTS).query("measure == 'doe'").iloc[-1]
+    subject = f"On who won {row['contests']:,} contests, their gain in log loss over CINC"
+    reach = critical_value(1, row["contests"] - 1) * row["se_less_cinc"]
+    return [_judged(subject, -row["loss_less_cinc"], reach, ".4f")]
+
+
+def _verdict(over_year: dict[str, _Gain], over_cinc: list[_Gain], is_fair: bool) -> Finding:
+    """It is a clear gain only if every rival is clearly beaten in every test."""
+    said = (f"{_CLEAR[gain.state]} {TESTS[scheme]}" for scheme, gain in over_year.items())
+    text = f"The scores' gain over knowing only the year is {', and '.join(said)}."
+    cinc: State = max((gain.state for gain in over_cinc), key=list(_CLEAR).index, default="passed")
+    text += f" Their gain over CINC is {_CLEAR[cinc]}." * bool(over_cinc)
+    year, *others = {gain.state for gain in over_year.values()}
+    if others:
         return Finding(text, "unclear", "The tests differ")
-    return replace(fair[0], text=text)
+    for rival, state in {"the year": year, "CINC": cinc}.items():
+        if state != "passed":
+            word = "Worse than" if state == "failed" else "No clear gain over"
+            return Finding(text, state, f"{word} {rival}")
+    if not is_fair:
+        return Finding(text, "unclear", "Flattered gain")
+    return Finding(text, "passed", "Clear gain")
+
+
+def judge(run: Run, tests: dict[str, pd.DataFrame]) -> tuple[Finding, Bullets]:
+    """`tests` has each scheme's rows, by model. The finding rests on the fair ones, if any."""
+    dyads = np.inf
+    if run.has_table(TableName.EVENTS):
+        dyads = len(set(event_dyads(run.table(TableName.EVENTS))))
+    limit, contests = critical_value(1, dyads - 1), _on_contests(run)
+    year = {scheme: _gain(rows, _YEAR_MODELS, limit) for scheme, rows in tests.items()}
+    cinc = {scheme: _over_cinc(rows, limit) for scheme, rows in tests.items()}
+    lines = [
+        f"Tested {TESTS[scheme]}, the scores cut the log loss by "
+        f"{rows['prl']['super_learner']:z.1%}. "
+        + " ".join(gain.text for gain in [year[scheme], *cinc[scheme]])
+        for scheme, rows in tests.items()
+    ]
+    # Past-only scores never see the future, as models in folds do.
+    fair = [s for s in tests if s == "forward" or (s == "dyad" and not run.job.past_only)]
+    judged = fair or list(tests)
+    over_cinc = [*(gain for scheme in judged for gain in cinc[scheme]), *contests]
+    finding = _verdict({scheme: year[scheme] for scheme in judged}, over_cinc, bool(fair))
+    return finding, Bullets([*lines, *(gain.text for gain in contests)])
+
+
+def evaluated(run: Run) -> dict[str, pd.DataFrame]:
+    """Each scheme's rows by model, beginning with the scheme that suits the run best."""
+    table = run.table(TableName.EVALUATION).set_index("model")
+    order = ["forward", "dyad", "random"] if run.job.past_only else TESTS
+    return {s: table[table["scheme"] == s] for s in order if s in set(table["scheme"])}

@@ -55,12 +55,11 @@ def _leakage(run: Run, value: float, cases: int) -> Verdict:
         return Verdict(None, "Each year is scored from its past", f"{said} of the scored years.")
     held_out = run.table(TableName.LEADERBOARD).set_index("candidate")["prl"]["super_learner"]
     passed = bool(value <= held_out + MOST_LEAKAGE)
-    return Verdict(
-        passed,
-        "No sign of leakage" if passed else "The scores contain their own outcomes",
-        f"{said} that the models learned from, against {held_out:z.1%} in cross-validation. "
-        f"The limit is {100 * MOST_LEAKAGE:.0f} points more.",
-    )
+    said += f" that the models learned from, against {held_out:z.1%} in cross-validation."
+    if passed and run.job.seen == "all":  # a small gap does not undo what the models saw
+        return Verdict(None, "The scores are not held out", said)
+    claim = "No sign of leakage" if passed else "The scores contain their own outcomes"
+    return Verdict(passed, claim, f"{said} The limit is {100 * MOST_LEAKAGE:.0f} points more.")
 
 
 def _verdict(run: Run, check: str, value: float, cases: int) -> Verdict:

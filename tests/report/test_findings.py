@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from doe_dask.ensemble.folds import event_dyads
 from doe_dask.job.schema import PastOnly
 from doe_dask.report.sections import SECTIONS
 from doe_dask.stages.session import read_inputs
+from doe_dask.store import layout
+from doe_dask.store.layout import TableName
 from doe_dask.validation.verdicts import clear_leader
 
 pytestmark = pytest.mark.slow
@@ -28,7 +31,7 @@ def altered(run, job=None, **tables):
     paths = {path.split("/")[1].split(".")[0]: path for path in run.files if "tables/" in path}
     contents = {}
     for name, table in tables.items():
-        path, buffer = paths.get(name, f"tables/{name}.parquet"), io.BytesIO()
+        path, buffer = paths.get(name) or layout.table_path(TableName[name.upper()]), io.BytesIO()
         (table.to_csv if path.endswith(".csv") else table.to_parquet)(buffer, index=False)
         contents[path] = buffer.getvalue()
     other = copy.copy(run)
@@ -87,12 +90,11 @@ def test_the_summarys_figures_and_gain_are_those_of_statsmodels(reader, drawn, d
     losses = table.pivot_table("loss", "event", "candidate")
     bias = loss["super_learner_corrected"] - loss["super_learner"]
     gains = 100 * (losses["year_only"] - losses["super_learner"] - bias) / loss["null_model"]
-    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": event_dyads(events)}}
+    clusters = {"use_t": True, "cov_type": "cluster", "cov_kwds": {"groups": event_dyads(events)}}
     low, high = sm.OLS(gains.to_numpy(), np.ones(len(gains))).fit(**clusters).conf_int()[0]
     assert finding.startswith("Clear gain.")
-    assert (
-        f"year alone is {gains.mean():.1f} points (95% interval {low:.1f} to {high:.1f})" in finding
-    )
+    said = f"year alone is {gains.mean():.1f} points (95% interval {low:.1f} to {high:.1f})"
+    assert said in reader.find("main li").text
 
     cinc = demo_run.table("imputations.parquet").query("imputation == 1")
     cinc = cinc.set_index(["ccode", "year"])["cinc"]
@@ -107,7 +109,9 @@ def test_the_summarys_figures_and_gain_are_those_of_statsmodels(reader, drawn, d
     assert shown["CINC alone, as a ratio"] == f"{1 - total / len(y) / loss['null_model']:z.1%}"
 
 
-@pytest.mark.parametrize(("more", "word"), [(0.11, "No clear gain."), (0.3, "Worse.")])
+@pytest.mark.parametrize(
+    ("more", "word"), [(0.11, "No clear gain over the year."), (0.3, "Worse than the year.")]
+)
 def test_the_gain_flips_with_the_loss(reader, drawn, demo_run, more, word):
     board = demo_run.table("leaderboard.csv")
     board.loc[board["candidate"] == "super_learner_corrected", "cv_loss"] += more
@@ -115,36 +119,69 @@ def test_the_gain_flips_with_the_loss(reader, drawn, demo_run, more, word):
     assert not reader.each(".finding.passed")
 
 
-def test_a_nested_gain_must_be_clear_over_every_model_of_the_year(drawn, tested_run):
+def test_a_nested_gain_must_be_clear_over_every_model_of_the_year(reader, drawn, tested_run):
     table = tested_run.table("evaluation.csv").assign(ensemble_gain=0.05, ensemble_gain_se=0.01)
     for section in ("headline", "evaluation"):
         assert drawn(altered(tested_run, evaluation=table), section).startswith("Clear gain.")
     table.loc[table.eval("model == 'null_model' and scheme == 'dyad'"), "ensemble_gain"] = 0.019
     run = altered(tested_run, evaluation=table)
     summary = drawn(run, "headline")
-    assert summary.startswith("No clear gain.")
-    assert "over the null model" in summary
-    assert "random" not in summary
-    assert drawn(run, "evaluation").startswith("No clear gain.")
+    assert summary.startswith("No clear gain over the year.")
+    [gains] = reader.each("main li")  # random folds are left to the evaluation
+    assert "over the null model" in gains
+    assert drawn(run, "evaluation") == summary
     forward = altered(tested_run, evaluation=table.replace({"scheme": {"random": "forward"}}))
     assert drawn(forward, "headline").startswith("The tests differ.")
 
 
-@pytest.mark.parametrize("prl", [-0.5, 0.5])
-def test_the_capability_ratio_is_a_rival_where_it_beats_the_year(drawn, tested_run, prl):
-    table = changed(tested_run, "evaluation.csv", "model == 'capability_ratio'", prl=prl)
-    finding = drawn(altered(tested_run, evaluation=table), "headline")
-    assert ("Their gain over the capability ratio is" in finding) == (prl > 0)
+@pytest.mark.parametrize(
+    ("prl", "gain", "word"),
+    [(-0.5, 0, "Clear gain."), (0.5, 0, "No clear gain over CINC."), (0.5, -1, "Worse than CINC.")],
+)
+def test_the_capability_ratio_is_a_rival_where_it_beats_the_year(
+    drawn, tested_run, prl, gain, word
+):
+    table = tested_run.table("evaluation.csv").assign(ensemble_gain=0.05, ensemble_gain_se=0.01)
+    table.loc[table["model"] == "capability_ratio", ["prl", "ensemble_gain"]] = prl, gain
+    assert drawn(altered(tested_run, evaluation=table), "headline").startswith(word)
+
+
+@pytest.mark.parametrize(
+    ("less", "word"),
+    [(-0.03, "Clear gain."), (-0.01, "No clear gain over CINC."), (0.03, "Worse than CINC.")],
+)
+def test_the_contests_against_cinc_count_and_fit_a_phone(reader, drawn, tested_run, less, word):
+    table = tested_run.table("evaluation.csv").assign(ensemble_gain=0.05, ensemble_gain_se=0.01)
+    table = table.replace({"scheme": {"random": "forward"}})
+    contests = pd.DataFrame({"kind": ["wars", "all", "all"], "measure": ["doe", "doe", "cinc"]})
+    contests = contests.assign(contests=99, loss=0.5, se_less_cinc=0.01)
+    contests["loss_less_cinc"] = [-less, less, np.nan]
+    run = altered(tested_run, evaluation=table, evaluation_contests=contests)
+    reader.use_screen(390)
+    assert drawn(run, "evaluation").startswith(word)
+    assert f"99 contests, their gain in log loss over CINC is {-less:.4f}" in reader.each("li")[-1]
+    assert [row[0] for row in rows(reader) if row[1] in ("DOE", "CINC")] == ["Wars", "All", "All"]
+    lines = "element.offsetHeight / parseFloat(getComputedStyle(element).lineHeight)"
+    assert reader.each(".finding", lines)[0] < 8
+
+
+def test_few_pairs_widen_the_gains_interval(drawn, demo_run, tested_run):
+    table = tested_run.table("evaluation.csv").assign(ensemble_gain=0.021, ensemble_gain_se=0.01)
+    events = demo_run.table("events.parquet")
+    for count, word in ((len(events), "Clear gain."), (10, "No clear gain")):
+        run = altered(tested_run, evaluation=table, events=events[:count])
+        assert drawn(run, "evaluation").startswith(word)
 
 
 def test_the_summary_says_which_folds_flatter(drawn, demo_run):
     assert "had not seen" in drawn(demo_run, "headline")
     scoring = demo_run.job.scoring.model_copy(update={"hold_out": "none"})
-    assert "Flattered gain. Tested on random folds" in drawn(
-        altered(demo_run, {"scoring": scoring}), "headline"
-    )
+    in_sample = altered(demo_run, {"scoring": scoring})
+    assert re.match("Flattered gain.* on random folds", drawn(in_sample, "headline"))
+    assert "out of 3" in drawn(in_sample, "validity")
+    assert "No sign of leakage" not in run_summary(in_sample)
     past_only = altered(demo_run, {"past_only": PastOnly()})
-    assert "not a test forward in time" in drawn(past_only, "headline")
+    assert re.match("Flattered gain.* not a test forward in time", drawn(past_only, "headline"))
     assert "out of 3" in drawn(past_only, "validity")  # its folds are no measure of leakage
 
 

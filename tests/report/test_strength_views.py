@@ -14,8 +14,9 @@ import doe_dask
 from doe_dask.data.countries import common_names, territory_holders
 from doe_dask.data.study import COMPONENTS
 from doe_dask.report import state_years
-from doe_dask.report.sections.strength import weights_finding
+from doe_dask.report.sections.strength import weights_section
 from tests.report.conftest import write_world
+from tests.report.test_findings import altered
 
 pytestmark = pytest.mark.slow
 
@@ -96,6 +97,29 @@ def test_the_parts_are_near_those_of_explain_and_add_up(reader, request, name, a
         np.testing.assert_allclose(shown, values, rtol=1e-6)
 
 
+def test_cincs_part_is_shared_out_as_explain_does(reader, client, tmp_path):
+    """Only CINC decides who wins here, and it is no sum of its components' logs."""
+    job = write_world(tmp_path, [0])
+    job.write_text(
+        JOB.split("[covariates")[0].replace("draws = 5", "draws = 0")
+        + "[candidates]\n"
+        + JOB.split("[candidates]")[1].replace("log_shares_year", "cinc_year")
+    )
+    states = pd.read_csv(tmp_path / "states.csv").fillna(100)
+    shares = states[list(COMPONENTS)] / states.groupby("year")[list(COMPONENTS)].transform("sum")
+    (states := states.assign(cinc=shares.mean(axis=1))).to_csv(tmp_path / "states.csv", index=False)
+    pairs = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
+    draw = np.random.default_rng(0).random((2, len(pairs)))
+    wins = np.where(draw[0] < expit(np.log(pairs["cinc_a"] / pairs["cinc_b"])), "win_a", "win_b")
+    pairs = pairs[["ccode_a", "ccode_b", "year"]]
+    outcome = np.where(draw[1] < 0.2, "stalemate", wins)
+    pairs.assign(outcome=outcome).to_csv(tmp_path / "events.csv", index=False)
+    run = doe_dask.run_job(job, tmp_path / "run", data=tmp_path, cluster=client)
+    shown = saved_parts(reader, run, 1, 4, 1998)["approximate_part_of_log_odds"][list(COMPONENTS)]
+    exact = pd.Series(doe_dask.explain_dyad(run, 1, 4, 1998, directed=False).parts)[shown.index]
+    assert (shown - exact).abs().sum() < 0.05 * exact.abs().sum()
+
+
 def test_inputs_have_units_and_imputed_ones_are_named(each_reader, contest_run):
     reader = each_reader
     reader.open(contest_run, "#a=260&b=2&year=1990")
@@ -130,8 +154,19 @@ def test_the_pairs_finding_follows_its_numbers(reader, contest_run):
         year, chance = rows["year"][row], rows["pr_win_a_if_decided"][row]
         reader.browser.get(f"{address}#a=365&b=710&year={year}")
         reader.settle()
-        assert words in (text := reader.find("#pair-finding").text)
-        assert f" is {max(chance, 1 - chance):.0%} (95% interval" in text
+        text = reader.find("#pair-finding").text
+        assert words in text
+        middle, low, high = map(float, re.findall(r"([\d.]+)%", text.replace("95% i", ""))[:3])
+        assert middle == pytest.approx(100 * max(chance, 1 - chance), abs=0.51)
+        assert low < middle < high
+
+
+def test_a_narrow_interval_keeps_its_ends_apart(reader, demo_run):
+    rows = demo_run.scores(directed=False).query("0.0004 < se_win_a_if_decided < 0.001")
+    row = next(rows.itertuples())
+    reader.open(demo_run, f"#a={row.ccode_a}&b={row.ccode_b}&year={row.year}")
+    low, high = re.search(r"interval (.+?)% to (.+?)%", reader.find("#pair-finding").text).groups()
+    assert float(high) - float(low) == pytest.approx(392 * row.se_win_a_if_decided, abs=0.12)
 
 
 def test_a_gap_leads_to_the_states_that_held_the_territory(each_reader, contest_run):
@@ -150,6 +185,17 @@ def test_territories_name_only_known_states():
     for ccode, holders in territory_holders().items():
         assert {ccode, *(holder.ccode for holder in holders)} <= set(common_names())
         assert all(holder.ccode != ccode and holder.first <= holder.last for holder in holders)
+
+
+def test_every_break_in_a_states_life_has_a_holder(data_dir):
+    spells = pd.read_csv(data_dir / "statelist2024.csv")
+    lived = {(s.ccode, y) for s in spells.itertuples() for y in range(s.styear, s.endyear + 1)}
+    for ccode, ends in spells.groupby("ccode"):
+        for year in range(ends["styear"].min(), ends["endyear"].max()):
+            holders = territory_holders().get(ccode, ())
+            present = [ccode, *(h.ccode for h in holders if h.first <= year <= h.last)]
+            if year != 1943 or ccode not in (600, 616):  # when France was itself no state
+                assert any((code, year) in lived for code in present), (ccode, year)
 
 
 def test_the_strongest_states_of_a_year(each_reader, contest_run):
@@ -195,13 +241,29 @@ def test_a_states_strength_is_drawn_with_its_error_beside_its_cinc(each_reader, 
 
 @pytest.mark.parametrize(
     ("se", "words"),
-    [(0.01, "pec matters most"), (0.1, "too wide"), (np.nan, "no standard errors")],
+    [(0.01, "consumption matters most"), (0.1, "too wide"), (np.nan, "no standard errors")],
 )
-def test_the_weights_finding_names_a_leader_only_if_it_is_clear(se, words):
-    names = ["irst", "pec", "gdp"]
-    table = pd.DataFrame({"input": names, "name": names, "effect": [0.1, 0.3, 0.9], "se": se})
-    assert "from 0.100 to 0.300" in (text := weights_finding(table, draws=20).text)
+def test_the_weights_finding_names_a_leader_only_if_it_is_clear(reader, show, demo_run, se, words):
+    table = pd.DataFrame({"input": ["irst", "pec", "gdp"], "effect": [0.1, 0.3, 0.9], "se": se})
+    run = altered(demo_run, component_weights=table.assign(era="1950-1999", change="doubled"))
+    run.files = {path: run.files[path] for path in run.files if "tables/" in path}  # as archived
+    show(reader, *weights_section(run).blocks)
+    assert "from 0.100 to 0.300" in (text := reader.find(".finding").text)
     assert words in text
+
+
+def test_the_strongest_states_lead_is_judged(reader, contest_run):
+    address, said = reader.open(contest_run), set()
+    scores = contest_run.scores(directed=False).set_index(["year", "ccode_a", "ccode_b"])
+    for year, states in contest_run.strengths().groupby("year"):
+        row = scores.loc[(year, *states.nlargest(2, "strength")["ccode"])]
+        is_close = row["pr_win_a_if_decided"] - 1.96 * row["se_win_a_if_decided"] <= 0.5
+        if is_close not in said:
+            reader.browser.get(f"{address}#year={year}")
+            reader.settle()
+            assert ("is not clear" in reader.find("#strongest-finding").text) == is_close
+        said.add(is_close)
+    assert len(said) == 2
 
 
 def test_a_phone_shows_each_rows_name_figure_and_projected_mark(reader, projected_run):

@@ -2,7 +2,8 @@
 
 const NAME = "name";
 const MAIN = "main number";
-const percent = (chance) => (chance < 0.005 ? "under 1%" : chance >= 0.995 ? "over 99%" : `${Math.round(100 * chance)}%`);
+const percent = (chance, digits = 0) =>
+  chance < 0.005 ? "under 1%" : chance >= 0.995 ? "over 99%" : `${(100 * chance).toFixed(digits)}%`;
 const fixed = (value, digits, signDisplay = "negative") =>
   Number.isFinite(value)
     ? value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay })
@@ -10,25 +11,6 @@ const fixed = (value, digits, signDisplay = "negative") =>
 const withError = (value, error, digits) => fixed(value, digits) + (Number.isFinite(error) ? ` (${fixed(error, digits)})` : "");
 const ordinal = (n) => n + (((n % 100 < 10 || n % 100 > 20) && ["th", "st", "nd", "rd"][n % 10]) || "th");
 const listed = (items) => items.flatMap((item, n) => [n === 0 ? "" : n < items.length - 1 ? ", " : " and ", item]);
-
-// A column is its header, with the classes that say whether it stays in view on a phone.
-function fillTable(table, columns, rows) {
-  const classes = columns.map(([, className = "number"]) => className);
-  const line = (tag, cells) => html("tr", {}, ...cells.map((cell, k) => html(tag, { className: classes[k] }, ...[cell].flat())));
-  const lines = rows.map((row) => line("td", row));
-  table.replaceChildren(
-    html(
-      "thead",
-      {},
-      line(
-        "th",
-        columns.map(([header]) => header),
-      ),
-    ),
-    html("tbody", {}, ...lines),
-  );
-  return lines;
-}
 
 // Calls `make` again only when its arguments change.
 function remembered(make) {

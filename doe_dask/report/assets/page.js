@@ -23,8 +23,7 @@ function startStateCharts(figure) {
   async function show() {
     complaints.replaceChildren();
     const code = chosen(key, codes, first, complaints);
-    const bytes = Uint8Array.from(atob(plots[codes.indexOf(code)]), (letter) => letter.charCodeAt(0));
-    const plot = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+    const plot = await new Response(await inflate(plots[codes.indexOf(code)])).json();
     if (code !== chosen(key, codes, first, html("p"))) return; // the reader has moved on
     const { headers, rows } = plot.values;
     const yearOf = (row) => row[headers.indexOf("Year")];

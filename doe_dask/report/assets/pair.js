@@ -26,13 +26,16 @@ function pairFinding(explorer, row, names) {
   }
   const [first, second] = row.doe[decided] >= 0.5 ? names : [...names].reverse();
   const [chance, reach] = [Math.max(row.doe[decided], 1 - row.doe[decided]), explorer.reach(row)];
+  // Enough digits to tell the interval's ends, or else the chance, from what lies next to them.
+  const digits = Math.min(2, Math.max(0, Math.ceil(-Math.log10(100 * (reach || chance - 0.5)))));
+  const [low, middle, high] = [-1, 0, 1].map((side) => percent(chance + side * reach, digits));
   const verdict =
     chance - reach > 0.5
       ? `${first} is the favourite against ${second}`
       : `neither ${first} nor ${second} is clearly the favourite`;
-  const interval = reach ? ` (95% interval ${percent(chance - reach)} to ${percent(chance + reach)})` : "";
+  const interval = reach ? ` (95% interval ${low} to ${high})` : "";
   const either = row.doe[settings.estimates.indexOf("pr_win_a")] + row.doe[settings.estimates.indexOf("pr_win_b")];
-  return `In ${explorer.when(row)}, ${verdict}. If one of them wins, the chance that it is ${first} is ${percent(chance)}${interval}. The chance that either wins is ${percent(either)}.`;
+  return `In ${explorer.when(row)}, ${verdict}. If one of them wins, the chance that it is ${first} is ${middle}${interval}. The chance that either wins is ${percent(either)}.`;
 }
 
 function startPair(explorer) {

@@ -21,13 +21,7 @@ function strengthPlot(explorer, rows, name) {
   };
   const subplots = [
     panel("Strength, in log odds", strength, "Strength", 0, String, hasErrors && band),
-    panel(
-      "CINC, as a share of the world",
-      (row) => 100 * row.cinc,
-      "CINC",
-      2,
-      (share) => `${share}%`,
-    ),
+    panel("CINC, as a share of the world", (row) => 100 * row.cinc, "CINC", 2, (share) => `${share}%`),
   ];
   return yearPlot(subplots, name, byId("strength-note").textContent);
 }

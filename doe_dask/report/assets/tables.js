@@ -22,6 +22,17 @@ function startTables() {
   fitAll();
 }
 
+// A column is its header, with the classes that say whether it stays in view on a phone.
+function fillTable(table, columns, rows) {
+  const classes = columns.map(([, className = "number"]) => className);
+  const line = (tag, cells) => html("tr", {}, ...cells.map((cell, k) => html(tag, { className: classes[k] }, ...[cell].flat())));
+  const lines = rows.map((row) => line("td", row));
+  const head = line("th", columns.map(([header]) => header));
+  for (const cell of head.cells) cell.scope = "col";
+  table.replaceChildren(html("thead", {}, head), html("tbody", {}, ...lines));
+  return lines;
+}
+
 // Four digits: of the column's largest number, or of each where they run into thousands.
 function numberText(column) {
   const largest = column.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
@@ -42,9 +53,6 @@ function showValues(table, { headers, rows }) {
   const main = columns.findIndex(({ words }) => !words);
   const texts = columns.map(({ cells, words }) => (words ? String : numberText(cells)));
   const role = (k) => [columns[k].header === "Year" && "year", !columns[k].words && "number", k < main && "name", k === main && "main"].filter(Boolean).join(" ");
-  const head = html("tr", {}, ...columns.map(({ header }, k) => html("th", { className: role(k), scope: "col" }, header)));
-  const line = (row) => html("tr", {}, ...columns.map(({ n }, k) => html("td", {}, row[n] === null ? "" : texts[k](row[n]))));
-  const body = html("tbody");
-  for (const row of rows) body.append(line(row));
-  table.replaceChildren(html("thead", {}, head), body);
+  const line = (row) => columns.map(({ n }, k) => (row[n] === null ? "" : texts[k](row[n])));
+  fillTable(table, columns.map(({ header }, k) => [header, role(k)]), rows.map(line));
 }

@@ -10,7 +10,6 @@ from doe_dask.report.blocks import (
     Finding,
     Folded,
     Section,
-    TableBlock,
     tabulate,
 )
 from doe_dask.report.plots import interval_plot
@@ -44,7 +43,7 @@ def _finding(run: Run, board: pd.DataFrame) -> Finding:
     return Finding(" ".join(said + ["These are the last refit's."] * bool(run.job.past_only)))
 
 
-def _leaderboard(run: Run, board: pd.DataFrame) -> TableBlock:
+def _leaderboard(run: Run, board: pd.DataFrame) -> Block:
     order = board["role"].map({"ensemble": 0, "candidate": 1, "baseline": 2})
     board = board.assign(order=order).sort_values(["order", "cv_loss"])
     names = model_names(run.job) | {"super_learner": "Super learner, optimistic"}
@@ -71,7 +70,7 @@ def _leaderboard(run: Run, board: pd.DataFrame) -> TableBlock:
     return tabulate("Cross-validation and weights", board, columns, note, main=list(weights))
 
 
-def _glossary(run: Run) -> Bullets:
+def _glossary(run: Run) -> Folded:
     names = coded_names(run)
     items = [
         f"{names[name]}. {algorithm_in_words(declared)} "
@@ -79,7 +78,7 @@ def _glossary(run: Run) -> Bullets:
         for group, declared in run.job.candidates.items()
         for name, features in declared.expanded(group).items()
     ]
-    return Bullets("What each candidate is, and its inputs", items, folded=True)
+    return Folded("What each candidate is, and its inputs", [Bullets(items)])
 
 
 def _weights_chart(run: Run, weights: pd.DataFrame) -> Chart:
@@ -98,7 +97,7 @@ def _weights_chart(run: Run, weights: pd.DataFrame) -> Chart:
     )
 
 
-def _eras_table(run: Run, weights: pd.DataFrame) -> TableBlock:
+def _eras_table(run: Run, weights: pd.DataFrame) -> Block:
     means = weights.groupby(["era", "candidate"], sort=False)[["cv_loss", "weight"]].mean()
     rows = []
     for era in weights["era"].unique():

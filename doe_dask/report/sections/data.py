@@ -2,9 +2,15 @@
 
 import pandas as pd
 
-from doe_dask.report.blocks import SHARE_BAR, Block, Finding, Section, TableBlock, tabulate
-from doe_dask.report.reading import PAPER, class_labels, events_noun, models_events, read_parquet
-from doe_dask.scores.names import variable_name, with_code
+from doe_dask.report.blocks import SHARE_BAR, Block, Finding, Section, tabulate
+from doe_dask.report.reading import (
+    PAPER,
+    class_labels,
+    coded_variables,
+    events_noun,
+    models_events,
+    read_parquet,
+)
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -13,11 +19,7 @@ _NOT_RECORDED = "After the source ends"
 _TRANSFORMS = {"asinh": "sinh⁻¹(θx)", "log": "log(x)", "log1p": "log(1 + x)", "none": "None"}
 
 
-def _coded(run: Run, names: pd.Series) -> list[str]:
-    return [with_code(variable_name(name, run.job), name) for name in names.astype(str)]
-
-
-def _outcomes(run: Run) -> tuple[str, TableBlock]:
+def _outcomes(run: Run) -> tuple[str, Block]:
     labels, noun = class_labels(run), events_noun(run)
     table = run.table(TableName.OUTCOMES).set_axis(list(run.manifest.outcomes.classes))
     table = table.loc[list(labels)].assign(outcome=list(labels.values()))
@@ -36,16 +38,16 @@ def _outcomes(run: Run) -> tuple[str, TableBlock]:
     return said, tabulate("Distribution of outcomes", table, columns, note, folded=True)
 
 
-def _left_out(run: Run) -> TableBlock:
+def _left_out(run: Run) -> Block:
     noun = events_noun(run).capitalize()
     table = pd.DataFrame(list(run.manifest.left_out.items()), columns=["reason", "count"])
     columns = {"reason": ("Reason", ""), "count": (noun, ",.0f")}
     return tabulate(f"{noun} left out", table, columns, folded=True)
 
 
-def _variables(run: Run) -> TableBlock:
+def _variables(run: Run) -> Block:
     table = run.table(TableName.VARIABLES)
-    table["variable"] = _coded(run, table["variable"])
+    table["variable"] = coded_variables(run, table["variable"])
     table["transform"] = table["transform"].replace(_TRANSFORMS)
     columns = {
         "variable": ("Variable", ""),
@@ -84,9 +86,9 @@ def _frozen(run: Run, row: pd.Series) -> str:
     return f"{last + 1} to {end}" if spec.carry_forward and pd.notna(last) and last < end else ""
 
 
-def _coverage(run: Run) -> tuple[str, TableBlock]:
+def _coverage(run: Run) -> tuple[str, Block]:
     table = run.table(TableName.COVERAGE)
-    table["name"] = _coded(run, table["column"])
+    table["name"] = coded_variables(run, table["column"])
     table["unused"] = table.apply(_unused, axis=1)
     table["frozen"] = table.apply(lambda row: _frozen(run, row), axis=1)
     table["last_year"] = table["last_year"].mask(table["frozen"] == _NOT_RECORDED)
@@ -108,7 +110,7 @@ def _coverage(run: Run) -> tuple[str, TableBlock]:
     return said, tabulate("Covariate coverage", table, columns, note, main=main)
 
 
-def _capability_ratio(run: Run) -> TableBlock:
+def _capability_ratio(run: Run) -> Block:
     table, labels = run.table(TableName.CAPABILITY_RATIO), class_labels(run)
     cutpoints = [" | ".join(map(labels.__getitem__, t.split("|"))) for t in table["term"][1:]]
     table["term"] = ["Capability ratio, logged", *(f"Cutpoint: {between}" for between in cutpoints)]

@@ -10,7 +10,7 @@ from doe_dask.common.messages import listed
 from doe_dask.data.contests import what_would_add
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.losses import FLOOR, calibration_bins, clustered_se
-from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, TableBlock, tabulate
+from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, tabulate
 from doe_dask.report.plots import (
     CALIBRATION_NOTE,
     Z_95,
@@ -31,7 +31,7 @@ from doe_dask.report.reading import (
     read_parquet,
     shorten,
 )
-from doe_dask.report.skill import TESTS, nested_finding
+from doe_dask.report.skill import evaluated, judge
 from doe_dask.scores.names import MODELS
 from doe_dask.store import layout
 from doe_dask.store.layout import TableName
@@ -179,7 +179,7 @@ _MEANINGS = {
 }
 
 
-def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> TableBlock:
+def _scheme_table(run: Run, scheme: str, rows: pd.DataFrame) -> Block:
     columns = {name: column for name, column in _COLUMNS.items() if name in rows}
     note = f"{rows['events'].iloc[0]:,} {events_noun(run)}. {_MEANINGS[scheme]}"
     return tabulate(SCHEMES[scheme], rows.sort_values("loss"), columns, note, folded=True)
@@ -213,15 +213,14 @@ def _contests(run: Run) -> list[Block]:
     if not run.has_table(TableName.EVALUATION_CONTESTS):
         return []
     table = run.table(TableName.EVALUATION_CONTESTS)
-    table["kind"] = table["kind"].str.capitalize().mask(table["kind"].duplicated())
+    table["kind"] = table["kind"].str.capitalize()
     table["measure"] = table["measure"].map(_MEASURES)
     notes = [
         "Each measure is fitted to the same events, with a slope and an initiator's advantage, and "
         "without the contests that it predicts. A side's states are summed. A negative difference "
         "in log loss is in favour of the row's measure.",
         *["Beckley's is GDP times GDP a head."] * ("loss_less_beckley" in table),
-        *["The last column is the share of major powers among a measure's top places."]
-        * ("major_share" in table),
+        *["“Major powers” is their share among a measure's top places."] * ("major_share" in table),
         *what_would_add(run.job, run.manifest.all_inputs),
     ]
     columns = {name: column for name, column in _CONTEST_COLUMNS.items() if name in table}
@@ -250,7 +249,7 @@ def section(run: Run) -> Section | None:
         high=table["prl"] + Z_95 * table["se"],
     )
     blocks: list[Block] = [
-        nested_finding(run, [scheme for scheme in TESTS if scheme in set(table["scheme"])]),
+        *judge(run, evaluated(run)),
         "The whole ensemble, with its tuning and its weights, was fitted without the "
         f"{events_noun(run)} that it predicts here (outer folds: {settings.folds}, repeats: "
         f"{settings.repeats}, imputations: {settings.imputations}). Standard errors are "

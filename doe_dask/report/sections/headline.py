@@ -6,13 +6,7 @@ import pandas as pd
 
 from doe_dask.report.blocks import Block, Caution, Finding, Section, Stat, Stats
 from doe_dask.report.reading import events_noun, has_scores, models_events, read_parquet
-from doe_dask.report.skill import (
-    CINC_AND_YEAR,
-    TESTS,
-    cross_validation,
-    nested_finding,
-    skill_finding,
-)
+from doe_dask.report.skill import CINC_AND_YEAR, TESTS, cross_validation, evaluated, judge
 from doe_dask.scores.names import model_names, variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
@@ -129,37 +123,41 @@ def _figures(run: Run, rows: pd.DataFrame, scheme: str) -> Stats:
     return Stats(stats, f"Reduction in log loss, {TESTS[scheme]}")
 
 
-def _nested(run: Run) -> tuple[Finding, list[Block]]:
-    table = run.table(TableName.EVALUATION).set_index("model")
-    order = ["forward", "dyad"] if run.job.past_only else ["dyad", "forward"]
-    schemes = [scheme for scheme in order if scheme in set(table["scheme"])] or ["random"]
-    figures = _figures(run, table[table["scheme"] == schemes[0]], schemes[0])
+def _nested(run: Run) -> tuple[dict[str, pd.DataFrame], str]:
+    tests = evaluated(run)
     text = "No figure here comes from a model that saw the outcomes that it predicts."
-    if run.job.past_only and schemes[0] != "forward":
+    if run.job.past_only and "forward" not in tests:
         text += " But these models saw the future, as past-only scores do not: that is optimistic."
-    return nested_finding(run, schemes), [figures, _READING, text + _chosen_on(run)]
+    return {scheme: tests[scheme] for scheme in tests if scheme != "random"} or tests, text
 
 
-def _cross_validated(run: Run) -> tuple[Finding, list[Block]]:
-    scheme = "dyad" if run.job.scoring.hold_out == "dyad" else "random"
-    rows = cross_validation(run)
-    finding = skill_finding(rows, scheme)
+def _cross_validated(run: Run) -> tuple[dict[str, pd.DataFrame], str]:
     prl = run.table(TableName.LEADERBOARD).set_index("candidate")["prl"]["super_learner"]
     text = (
         "Every model is tested on folds that it was not fitted to. The DOE scores' weights were "
         f"chosen on those folds, where they reached {prl:z.1%}, which is optimistic. Their figure "
         "and gains have Tibshirani and Tibshirani's correction, which is approximate; the command "
-        "'doe evaluate' gives a full test."
+        "'doe evaluate' gives a full test"
     )
+    text += "." if run.job.events else ", and can set them against CINC on wider disputes and wars."
     if run.job.past_only:
         loss = run.table(TableName.WEIGHTS).pivot_table("cv_loss", "era", "candidate")
         least = (1 - loss["super_learner_corrected"] / loss["null_model"]).min()
-        last = (
-            "These figures are the last refit's, and not a test forward in time. The weakest refit "
-            f"cuts the log loss by {least:z.1%}."
-        )
+        text += f" The weakest refit cuts the log loss by {least:z.1%}."
+    return {"dyad" if run.job.scoring.hold_out == "dyad" else "random": cross_validation(run)}, text
+
+
+def _skill(run: Run) -> tuple[Finding, list[Block]]:
+    is_nested = run.has_table(TableName.EVALUATION)
+    if not (is_nested or run.has_table(TableName.LEADERBOARD)):
+        return Finding("This folder holds no test of its models against the year alone."), []
+    tests, text = _nested(run) if is_nested else _cross_validated(run)
+    finding, gains = judge(run, tests)
+    if run.job.past_only and not is_nested:
+        last = "That is the last refit's, and not a test forward in time."
         finding = replace(finding, text=f"{finding.text} {last}")
-    return finding, [_figures(run, rows, scheme), _READING, text + _chosen_on(run)]
+    first = next(iter(tests))
+    return finding, [_figures(run, tests[first], first), gains, _READING, text + _chosen_on(run)]
 
 
 def _chosen_on(run: Run) -> str:
@@ -182,12 +180,7 @@ def _cautions(run: Run) -> list[Block]:
 def section(run: Run) -> Section | None:
     if not models_events(run):
         return None
-    finding = Finding("This folder holds no test of its models against the year alone.")
-    skill: list[Block] = []
-    if run.has_table(TableName.EVALUATION):
-        finding, skill = _nested(run)
-    elif run.has_table(TableName.LEADERBOARD):
-        finding, skill = _cross_validated(run)
+    finding, skill = _skill(run)
     sample = f" {_sample(run)}" if run.has_table(TableName.EVENTS) else ""
     about = [_definition(run), _sources(run) + sample, _what_the_scores_saw(run)]
     return Section("Summary", [finding, *_cautions(run), *about, *skill])

@@ -88,7 +88,7 @@ def section(run: Run) -> Section | None:
 
 def _screen_finding(points: pd.DataFrame) -> Finding:
     names = points["row"]
-    if points["series"].nunique() > 1:
+    if set(points["series"]) != {SCHEMES["dyad"]}:
         names = names + " (" + points["series"].str.lower() + ")"
     helps, harms = names[points["low"] > 0], names[points["high"] < 0]
     text = "No table of covariates clearly improves on the capabilities and the year."

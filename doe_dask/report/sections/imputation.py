@@ -9,10 +9,10 @@ from doe_dask.common.arrays import Floats
 from doe_dask.common.messages import counted
 from doe_dask.data.study import Variable
 from doe_dask.features.world import Scale
-from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, TableBlock, tabulate
+from doe_dask.report.blocks import Block, Chart, Finding, Folded, Section, tabulate
 from doe_dask.report.plots import Axis, Mark, Plot, Subplot, number_axis, year_axis
-from doe_dask.report.reading import read_parquet, shorten, state_names
-from doe_dask.scores.names import variable_name, with_code
+from doe_dask.report.reading import coded_variables, read_parquet, shorten, state_names
+from doe_dask.scores.names import variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 
@@ -86,8 +86,8 @@ def _series_chart(run: Run, scales: list[Scale]) -> Chart:
     return Chart("imputed_series", "Observed and imputed values", note, plot)
 
 
-def _overimputation(run: Run, table: pd.DataFrame) -> TableBlock:
-    names = [with_code(variable_name(name, run.job), name) for name in table["variable"]]
+def _overimputation(run: Run, table: pd.DataFrame) -> Block:
+    table = table.assign(variable=coded_variables(run, table["variable"]))
     columns = {
         "variable": ("Variable", ""),
         "cells": ("Hidden values", ",.0f"),
@@ -101,14 +101,7 @@ def _overimputation(run: Run, table: pd.DataFrame) -> TableBlock:
         "transformed scale. Coverage below the level means that the imputer is too sure of itself. "
         "Values that are truly missing may be harder to guess than these."
     )
-    return tabulate(
-        "A test of the imputations",
-        table.assign(variable=names),
-        columns,
-        note,
-        main=["rmse"],
-        folded=True,
-    )
+    return tabulate("A test of the imputations", table, columns, note, main=["rmse"], folded=True)
 
 
 def _finding(run: Run, tested: pd.DataFrame) -> Finding:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from doe_dask.common.messages import counted, stage_title
-from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Finding, Section, TableBlock, tabulate
+from doe_dask.report.blocks import SHARE_BAR, Block, Bullets, Finding, Section, tabulate
 from doe_dask.report.reading import PAPER, has_scores
 from doe_dask.store.columns import KEY_COLUMNS
 from doe_dask.store.run import Run
@@ -16,7 +16,7 @@ from doe_dask.store.run import Run
 _HASH_DIGITS = 16
 
 
-def _timing(run: Run) -> TableBlock:
+def _timing(run: Run) -> Block:
     stages = pd.DataFrame(
         {"stage": ": ".join(map(stage_title, name.split(": "))), **stage.model_dump()}
         for name, stage in run.manifest.stages.items()
@@ -47,12 +47,12 @@ def _settings(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, json.dumps(value, ensure_ascii=False)
 
 
-def _job_table(title: str, job: dict[str, Any]) -> TableBlock:
+def _job_table(title: str, job: dict[str, Any]) -> Block:
     settings = pd.DataFrame(_settings(job), columns=["key", "value"])
     return tabulate(title, settings, {"key": ("Key", ""), "value": ("Value", "")}, folded=True)
 
 
-def _inputs(run: Run) -> TableBlock:
+def _inputs(run: Run) -> Block:
     table = pd.DataFrame(map(asdict, run.manifest.all_inputs))
     table["sha256"] = table["sha256"].str[:_HASH_DIGITS]
     columns = {
@@ -65,7 +65,7 @@ def _inputs(run: Run) -> TableBlock:
     return tabulate("Input files", table, columns, note, main=["name"], folded=True)
 
 
-def _columns(run: Run) -> TableBlock:
+def _columns(run: Run) -> Block:
     """As the codebooks have them."""
     table = pd.DataFrame(map(asdict, [*KEY_COLUMNS, *run.manifest.columns]))
     columns = {"name": ("Column", ""), "label": ("Meaning", "")}
@@ -103,7 +103,7 @@ def section(run: Run) -> Section | None:
         *([_job_table("The other job", against["job"])] if against else []),
         tabulate("Software", versions, columns, f"Source code: {manifest.code}.", folded=True),
         *([_timing(run)] if manifest.stages else []),
-        Bullets("Please cite", manifest.citations),
+        Bullets(manifest.citations, "Please cite"),
         f"The captions refer to {PAPER}, the working paper behind the 2019 article.",
     ]
     return Section("What was run", blocks)

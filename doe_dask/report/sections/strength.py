@@ -6,14 +6,13 @@ import pandas as pd
 
 from doe_dask.data.study import COMPONENTS
 from doe_dask.report.blocks import Chart, Finding, Section, StrengthViews
-from doe_dask.report.plots import Z_95, interval_plot
+from doe_dask.report.plots import interval_plot
 from doe_dask.report.reading import has_scores
 from doe_dask.scores.names import variable_name
-from doe_dask.store.draws import draws_held
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.strengths import strength_notice
-from doe_dask.validation.verdicts import clear_leader
+from doe_dask.validation.verdicts import clear_leader, critical_value
 
 
 def section(run: Run) -> Section | None:
@@ -41,7 +40,8 @@ def weights_section(run: Run) -> Section | None:
     if (table := run.table(TableName.COMPONENT_WEIGHTS).dropna(subset="effect")).empty:
         return None
     table["name"] = [variable_name(str(name), run.job) for name in table["input"]]
-    reach = Z_95 * table["se"]
+    draws = run.job.scoring.draws
+    reach = critical_value(1, draws - 1) * table["se"]
     points = table.assign(
         row=table["name"] + ", " + table["change"],
         series=pd.Categorical(table["era"]),
@@ -61,4 +61,4 @@ def weights_section(run: Run) -> Section | None:
     plot = interval_plot(points, "Gain in log odds", headers=headers)
     plot = replace(plot, height=0.75 * plot.height)
     chart = Chart("component_weights", "The weight of each input, by era", note, plot)
-    return Section("What makes a state strong", [weights_finding(table, draws_held(run)), chart])
+    return Section("What makes a state strong", [weights_finding(table, draws), chart])
