@@ -40,6 +40,12 @@ CHECKS = {
         assert list(ccode_a) == list(study.statea) and list(year) == list(study.year)
         """
     ],
+    ("docs/large-tables.md", "python"): [
+        """
+        wanted = pd.read_csv("scores.csv").eval("top = abs(pr_win_a_if_decided - 0.5) + 0.5")
+        np.testing.assert_allclose(by_year.sort_index(), wanted.groupby("year").top.mean(), 1e-6)
+        """
+    ],
     ("docs/python.md", "python"): [
         """
         assert np.allclose(scores.pr_win_a + scores.pr_stalemate + scores.pr_win_b, 1)
@@ -137,6 +143,9 @@ def study(demo_run, request, tmp_path, monkeypatch):
     table = pd.DataFrame({"statea": rows.ccode_a, "stateb": rows.ccode_b, "year": rows.year} | own)
     table.to_stata("TRIANGLE.DTA", write_index=False)
     rows.to_csv("scores.csv")
+    Path("rows").mkdir()
+    for part in range(2):
+        table[part::2].to_parquet(f"rows/{part}.parquet", index=False)
     printed = run_command([*commands("compare")[0], "--json", "--repeats=1", "--folds=2"])
     pd.DataFrame(json.loads(printed)["coefficients"])[-8:][FIGURES].to_csv(
         "compared.csv", index=False
