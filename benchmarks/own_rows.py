@@ -49,7 +49,7 @@ def fingerprint(out):
 
 
 def compare(run, rows, ways=("1", "2"), peer=None, commands=tuple(COMMANDS)):
-    """What each way used, and the largest difference of its fingerprint from the first's."""
+    """What each way used, and the largest relative difference of its fingerprint from the first's."""
     found = {}
     with tempfile.TemporaryDirectory() as name:
         make_rows(run, rows, source := Path(name, "rows"))
@@ -67,7 +67,7 @@ def compare(run, rows, ways=("1", "2"), peer=None, commands=tuple(COMMANDS)):
                 written, sums = fingerprint(out)
                 first = sums if first is None else first
                 assert written == rows and list(sums) == list(first)
-                gap = (sums - first).abs().max(axis=None)
+                gap = ((sums - first).abs() / first.abs().clip(lower=1)).max(axis=None)
                 found[command, way] = used._asdict() | {"difference": f"{gap:.0e}"}
                 shutil.rmtree(out.parent)
     table = pd.DataFrame.from_dict(found, orient="index")

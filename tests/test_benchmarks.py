@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import grid_scoring, replay, screening, standard_errors, tuning_pass, validity
+from benchmarks import (
+    grid_scoring,
+    own_rows,
+    replay,
+    screening,
+    standard_errors,
+    tuning_pass,
+    validity,
+)
 from doe_dask import run_job
 from tests.stages.conftest import ALGORITHMS, CHEAP
 
@@ -22,6 +30,12 @@ def _no_report(monkeypatch):
 def test_each_can_be_imported_and_says_how_to_run_it():
     for path in set(ROOT.glob("benchmarks/*.py")) - {ROOT / "benchmarks/measuring.py"}:
         assert path.stem in importlib.import_module(f"benchmarks.{path.stem}").__doc__
+
+
+def test_a_folder_of_own_rows_gets_the_same_scores_with_a_cluster(demo_run, monkeypatch):
+    monkeypatch.setattr(own_rows, "FILE_ROWS", 700)
+    table = own_rows.compare(demo_run, 8000, ways=["here", "1"], commands=["score"])
+    assert float(table.at[("score", "1"), "difference"]) < 1e-9
 
 
 def test_grid_scoring_equals_row_scoring(demo_run):
