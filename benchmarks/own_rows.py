@@ -6,7 +6,7 @@
 The rows are the run's dyad-years, drawn with replacement, each with an army of a made-up size.
 The ways 1 and 2 are so many workers, which write a folder of parts; `file` is two workers whose
 parts are joined into one file; `here` is no cluster. A peer, such as an older `doe`, gets the same
-rows as one file. Each result is compared with the first, row by row, and then deleted.
+rows as one file. Each result is compared with the first, in the columns that both have.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def fingerprint(out):
 
 
 def compare(run, rows, ways=("1", "2"), peer=None, commands=tuple(COMMANDS)):
-    """What each way used, and the largest relative difference of its fingerprint from the first's."""
+    """What each way used, and how far its fingerprint is from the first's, relative to that."""
     found = {}
     with tempfile.TemporaryDirectory() as name:
         make_rows(run, rows, source := Path(name, "rows"))
@@ -66,7 +66,7 @@ def compare(run, rows, ways=("1", "2"), peer=None, commands=tuple(COMMANDS)):
                 used = measured(*doe, command, run.store, table, *options)
                 written, sums = fingerprint(out)
                 first = sums if first is None else first
-                assert written == rows and list(sums) == list(first)
+                assert written == rows and (way == "peer" or list(sums) == list(first))
                 gap = ((sums - first).abs() / first.abs().clip(lower=1)).max(axis=None)
                 found[command, way] = used._asdict() | {"difference": f"{gap:.0e}"}
                 shutil.rmtree(out.parent)
