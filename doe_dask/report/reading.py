@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from doe_dask.common.arrays import Ints
+from doe_dask.common.arrays import Floats, Ints
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
@@ -57,6 +57,20 @@ def has_scores(run: Run) -> bool:
 def read_parquet(run: Run, name: str, **options: Any) -> pd.DataFrame:
     """Part of a large table: `options` choose its columns and rows."""
     return parquet_frame(run.read(layout.table_path(name)), **options)
+
+
+def three_digits(values: Floats) -> Floats:
+    """A page gets passed on, which COW's data may not be. So it holds them only roughly."""
+    return np.array([float(f"{value:.3g}") for value in values.tolist()])
+
+
+def data_terms(run: Run) -> str:
+    said = "The data on capabilities are rounded to three digits."
+    releases = [i.release for i in run.manifest.all_inputs if i.role == "data.capabilities"]
+    return said + any(release.startswith("NMC") for release in releases) * (
+        " They are the Correlates of War project's, which asks to be cited and forbids commercial "
+        "use of its data, and passing them on. Get them from correlatesofwar.org."
+    )
 
 
 def state_names(states: pd.DataFrame) -> dict[int, str]:

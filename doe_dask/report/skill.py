@@ -9,7 +9,7 @@ from doe_dask.common.arrays import Floats
 from doe_dask.ensemble.folds import event_dyads
 from doe_dask.ensemble.losses import clustered_se, off_the_bounds, reduction_in_loss, row_losses
 from doe_dask.report.blocks import Bullets, Finding, State
-from doe_dask.report.reading import read_parquet
+from doe_dask.report.reading import events_noun, read_parquet
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.validation.verdicts import critical_value
@@ -26,7 +26,11 @@ TESTS = {
     "forward": "forward in time",
     "random": "on random folds, which flatter",
 }
-_CLEAR = {"passed": "clear of zero", "unclear": "not clear of zero", "failed": "clearly below zero"}
+_CLEAR = {
+    "passed": "clearly above zero",
+    "unclear": "not distinguishable from zero",
+    "failed": "clearly below zero",
+}
 
 
 def _ratio_losses(run: Run, events: pd.DataFrame, folds: pd.Series) -> Floats:
@@ -47,19 +51,24 @@ def _ratio_losses(run: Run, events: pd.DataFrame, folds: pd.Series) -> Floats:
     return row_losses(off_the_bounds(chances), np.unique(y, return_inverse=True)[1])
 
 
-def _held_out_losses(run: Run, events: pd.DataFrame) -> pd.DataFrame:
-    """Each event's loss by model, on average over the imputations."""
+def _of_cinc(run: Run) -> tuple[pd.Index, pd.Index]:
+    """For each of a dispute's questions, any best candidate that sees only CINC or the year."""
     board = run.table(TableName.LEADERBOARD).set_index("candidate").dropna(subset="cv_loss")
-    # For each of a dispute's questions, the best candidate that sees only CINC or the year.
     simple = board.sort_values("cv_loss").reindex(columns=["stage", "features"])
     decided = simple.query("stage == 'decided' and features in ['cinc_year', 'year']").index[:1]
-    winner = simple.query("stage == 'winner' and features == 'cinc_year'").index[:1]
+    return decided, simple.query("stage == 'winner' and features == 'cinc_year'").index[:1]
+
+
+def _held_out_losses(run: Run, events: pd.DataFrame) -> pd.DataFrame:
+    """Each event's loss by model, on average over the imputations."""
+    decided, winner = _of_cinc(run)
     models = ["super_learner", *_YEAR_MODELS, "capability_ratio", *decided, *winner]
     rows = read_parquet(run, TableName.OUT_OF_FOLD, filters=[("candidate", "in", models)])
     classes = pd.Index(run.manifest.outcomes.classes)
     chances = rows[list("pr_" + classes)].to_numpy()
     rows["loss"] = row_losses(chances, classes.get_indexer(rows["outcome"]))
-    losses, loss = rows.pivot_table("loss", "event", "candidate"), board["cv_loss"]
+    losses = rows.pivot_table("loss", "event", "candidate")
+    loss = run.table(TableName.LEADERBOARD).set_index("candidate")["cv_loss"]
     losses["super_learner"] += loss["super_learner_corrected"] - loss["super_learner"]
     if len(decided) and len(winner):  # each has the null model's answer to the other question
         losses[CINC_AND_YEAR] = losses[decided[0]] + losses[winner[0]] - losses["null_model"]
@@ -113,9 +122,29 @@ def _over_cinc(rows: pd.DataFrame, limit: float) -> list[_Gain]:
     return []
 
 
+def _on_winners(run: Run) -> list[_Gain]:
+    """In the run's own folds. It has no bias correction, but can only make the verdict worse."""
+    if not run.has_table(TableName.OUT_OF_FOLD) or (rival := _of_cinc(run)[1]).empty:
+        return []
+    models = ("candidate", "in", ["super_learner", *rival])
+    rows = read_parquet(run, TableName.OUT_OF_FOLD, filters=[models])
+    rows = rows[rows["outcome"].isin(["win_a", "win_b"])]
+    winners = rows["pr_win_a"].where(rows["outcome"] == "win_a", rows["pr_win_b"])
+    rows = rows.assign(loss=-np.log(winners / (rows["pr_win_a"] + rows["pr_win_b"])))
+    losses = rows.pivot_table("loss", "event", "candidate")
+    dyads = event_dyads(run.table(TableName.EVENTS).set_index("event").loc[losses.index])
+    gains = (losses[rival[0]] - losses["super_learner"]).to_numpy()
+    subject = (
+        f"On who won the {len(gains):,} {events_noun(run)} that had a winner, their gain in log "
+        "loss over CINC and the year, which is somewhat optimistic,"
+    )
+    reach = critical_value(1, len(set(dyads)) - 1) * clustered_se(gains, dyads)
+    return [_judged(subject, gains.mean(), reach, ".4f")]
+
+
 def _on_contests(run: Run) -> list[_Gain]:
     if not run.has_table(TableName.EVALUATION_CONTESTS):
-        return []
+        return [] if run.has_table(TableName.EVALUATION) else _on_winners(run)
     row = run.table(TableName.EVALUATION_CONTESTS).query("measure == 'doe'").iloc[-1]
     subject = f"On who won {row['contests']:,} contests, their gain in log loss over CINC"
     reach = critical_value(1, row["contests"] - 1) * row["se_less_cinc"]

@@ -26,6 +26,7 @@ from doe_dask.ensemble.losses import off_the_bounds
 from doe_dask.ensemble.model import Ensembles, by_row
 from doe_dask.ensemble.questions import DECIDED, chances
 from doe_dask.features.world import CINC, Pairs, World
+from doe_dask.report.reading import data_terms, three_digits
 from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store import layout
@@ -48,9 +49,9 @@ def _inputs(world: World) -> list[int]:
     return [j for j, name in enumerate(world.scales.names) if name != CINC.name]
 
 
-def _typical(world: World, draws: Floats) -> Floats:
-    """Over the imputations: the mean, or the commonest category."""
-    values = draws.mean(axis=0)
+def _typical(world: World, draws: Floats, middle: Any = np.mean) -> Floats:
+    """Over the imputations: the `middle`, or the commonest category."""
+    values = middle(draws, axis=0)
     for j, scale in enumerate(world.scales.states):
         if scale.variable.kind == "categorical":
             levels = np.arange(len(scale.variable.levels))
@@ -172,7 +173,7 @@ def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:
         world = unpack(run.read(layout.model_path(model.world)))
         rows = np.flatnonzero((world.year >= era["first_year"]) & (world.year <= era["last_year"]))
         draws, inputs = world.draws[:, rows], _inputs(world)
-        values = _typical(world, world.scales.invert(draws))
+        values = _typical(world, world.scales.invert(draws), np.median)
         columns = {"year": world.year[rows], "ccode": world.ccode[rows]}
         columns["projected"] = np.full(len(rows), world.projected)
         columns["log_cinc"] = draws[..., world.scales.names.index(CINC.name)].mean(axis=0)
@@ -180,7 +181,13 @@ def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:
             columns |= {f"value_{k}": values[:, j], f"gap_{k}": world.gaps[rows, j]}
         frames.append(pd.DataFrame(columns))
     table = pd.concat(frames).set_index(["year", "ccode"])
+    for k, name in enumerate(COMPONENTS):
+        if run.has_table(layout.TableName.PROJECTION):  # as the section on forecasts has them
+            ahead = run.table(layout.TableName.PROJECTION).set_index(["year", "ccode"])
+            table.update(ahead["median"][ahead["component"] == name].rename(f"value_{k}"))
+        table[f"value_{k}"] = three_digits(table[f"value_{k}"].to_numpy())
     about: dict[str, Any] = {
+        "terms": data_terms(run),
         "inputs": [_described(run, world.scales.states[j].variable) for j in inputs],
         "pairInputs": [variable_name(s.variable.name, run.job) for s in world.scales.dyads],
         "parts": None,

@@ -80,7 +80,7 @@ def _verdict(run: Run, check: str, value: float, cases: int) -> Verdict:
         )
     elif check == EXPLAINED:
         passed = value >= ENOUGH
-        claims = "One strength a state sums up the scores", "Strength is only a rough summary"
+        claims = "One ranking of states sums up the scores", "Strength is only a rough summary"
         evidence = f"{strength_notice(run)} The least allowed is {ENOUGH:.0%}."
     else:
         passed, claims = value == 0, ("No event is listed twice", "Some events seem to be repeated")

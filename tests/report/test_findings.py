@@ -96,6 +96,12 @@ def test_the_summarys_figures_and_gain_are_those_of_statsmodels(reader, drawn, d
     said = f"year alone is {gains.mean():.1f} points (95% interval {low:.1f} to {high:.1f})"
     assert said in reader.find("main li").text
 
+    won = table[table["outcome"] != "stalemate"]
+    won = won.assign(loss=won["loss"] + np.log(1 - won["pr_stalemate"]))
+    won = won.pivot_table("loss", "event", "candidate")
+    gain = (won["cinc_contest"] - won["super_learner"]).mean()
+    assert re.search(f"who won the {len(won)} .* is {gain:.4f} ", reader.each("main li")[-1])
+
     cinc = demo_run.table("imputations.parquet").query("imputation == 1")
     cinc = cinc.set_index(["ccode", "year"])["cinc"]
     a, b = (cinc[list(zip(events[f"ccode_{s}"], events["year"], strict=True))].array for s in "ab")

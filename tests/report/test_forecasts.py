@@ -116,7 +116,7 @@ def test_any_states_forecast_for_any_year_can_be_read_and_saved(each_reader, pro
     assert set(saved["State"]) == {"Solomon Islands"}
     np.testing.assert_allclose(saved.loc[stored.index, list(columns)], stored, rtol=1e-5)
     data = projected_run.table("observed.parquet").query("ccode == 940").set_index("year")["milex"]
-    np.testing.assert_allclose(saved["Data"].dropna(), 1000 * data, rtol=1e-5)
+    np.testing.assert_allclose(saved["Data"].dropna(), [1000 * float(f"{v:.3g}") for v in data])
     assert saved["Data"].dropna().index.tolist() == data.index.tolist()
 
 

@@ -94,7 +94,7 @@ def test_projected_years_come_with_the_finding_about_them(projected_run):
     text = sections(projected_run)
     assert "The events end in 1999" in text["headline"]
     assert "after 1999 are projected" in text["headline"]
-    assert "no better than repeating the last year's" in text["forecast"]
+    assert "no better than those of the last year's" in text["forecast"]
 
 
 def test_only_a_simulated_run_says_so(demo_run, awkward_run):

@@ -15,6 +15,7 @@ from doe_dask.data.countries import common_names, territory_holders
 from doe_dask.data.study import COMPONENTS
 from doe_dask.report import state_years
 from doe_dask.report.sections.strength import weights_section
+from doe_dask.store.layout import TableName
 from tests.report.conftest import write_world
 from tests.report.test_findings import altered
 
@@ -51,6 +52,7 @@ def contest_run(tmp_path_factory, client):
     job.write_text(JOB)
     rng, states = np.random.default_rng(1), pd.read_csv(folder / "states.csv")
     states["regime"] = rng.choice(["junta", "republic"], len(states))
+    states.loc[states.eval("ccode == 2 and year == 1990"), "upop"] = 0
     states.to_csv(folder / "states.csv", index=False)
     pairs = states.merge(states, on="year", suffixes=("_a", "_b")).query("ccode_a != ccode_b")
     lead = np.log(pairs["irst_a"] / pairs["irst_b"]) + (pairs["gdp_a"] - pairs["gdp_b"]) / 2
@@ -92,7 +94,7 @@ def test_the_parts_are_near_those_of_explain_and_add_up(reader, request, name, a
     for side in "ab":
         imputed = {name for name, sides in exact.imputed.items() if side in sides}
         assert set(saved.index[saved[f"imputed_{side}"] == 1]) == imputed
-        values = [1000 * exact.values[name][side] for name in COMPONENTS]
+        values = [1000 * float(f"{exact.values[name][side]:.3g}") for name in COMPONENTS]
         shown = saved.loc[list(COMPONENTS), f"value_{side}"].astype(float)
         np.testing.assert_allclose(shown, values, rtol=1e-6)
 
@@ -131,6 +133,14 @@ def test_inputs_have_units_and_imputed_ones_are_named(each_reader, contest_run):
     assert label.startswith("Military expenditure, current US dollars")
     assert cells[0].endswith("imputed")
     assert "Imputed for West Germany: Military expenditure." in reader.find("#parts-finding").text
+    assert "Recorded as zero for United States: Urban" in reader.find("#parts-finding").text
+
+
+def test_a_projected_input_is_the_median_forecast(reader, projected_run):
+    saved = saved_parts(reader, projected_run, 2, 710, 2001)
+    ahead = projected_run.table(TableName.PROJECTION).query("ccode == 710 and year == 2001")
+    np.testing.assert_allclose(saved["value_b"][ahead["component"]], 1000 * ahead["median"], 5e-3)
+    assert "rounded to three digits" in reader.find("#parts-note").text
 
 
 def test_parts_that_are_not_near_the_exact_ones_are_left_out(reader, projected_run, monkeypatch):
@@ -166,7 +176,7 @@ def test_a_narrow_interval_keeps_its_ends_apart(reader, demo_run):
     row = next(rows.itertuples())
     reader.open(demo_run, f"#a={row.ccode_a}&b={row.ccode_b}&year={row.year}")
     low, high = re.search(r"interval (.+?)% to (.+?)%", reader.find("#pair-finding").text).groups()
-    assert float(high) - float(low) == pytest.approx(392 * row.se_win_a_if_decided, abs=0.12)
+    assert float(high) - float(low) == pytest.approx(418.6 * row.se_win_a_if_decided, abs=0.12)
 
 
 def test_a_gap_leads_to_the_states_that_held_the_territory(each_reader, contest_run):
@@ -257,7 +267,7 @@ def test_the_strongest_states_lead_is_judged(reader, contest_run):
     scores = contest_run.scores(directed=False).set_index(["year", "ccode_a", "ccode_b"])
     for year, states in contest_run.strengths().groupby("year"):
         row = scores.loc[(year, *states.nlargest(2, "strength")["ccode"])]
-        is_close = row["pr_win_a_if_decided"] - 1.96 * row["se_win_a_if_decided"] <= 0.5
+        is_close = row["pr_win_a_if_decided"] - 2.776 * row["se_win_a_if_decided"] <= 0.5
         if is_close not in said:
             reader.browser.get(f"{address}#year={year}")
             reader.settle()

@@ -50,7 +50,7 @@ class Explorer {
   valueText = (row, model, k) => withError(row[model]?.[k], model === "doe" ? row.errors[k] : null, 4);
 
   // How far the 95% interval of the chance of winning, if decided, reaches to either side.
-  reach = (row) => this.settings.z * (row.errors[this.decided] ?? 0);
+  reach = (row) => this.settings.t * (row.errors[this.decided] ?? 0);
 
   flags = (row) => this.shades.filter(([flag]) => row[flag]);
 

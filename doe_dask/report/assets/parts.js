@@ -27,7 +27,7 @@ function partLines(explorer, row) {
   const logOdds = parts && chance > 0 && chance < 1 ? thousandths(Math.log(chance / (1 - chance))) : null;
   const split = logOdds === null ? [] : pairParts(parts, a, b, inputs.length);
   const lines = inputs.map(({ name, label, levels, unit, scale }, k) => {
-    const values = [a, b].map((state) => levels[state[`value_${k}`]] ?? +(scale * state[`value_${k}`]).toPrecision(7));
+    const values = [a, b].map((state) => levels[state[`value_${k}`]] ?? +(scale * state[`value_${k}`]).toPrecision(6));
     const part = split[k] ?? null;
     return { name, label, unit, values, part, imputed: [a, b].map((state) => state[`gap_${k}`] > 0 && !state.projected) };
   });
@@ -51,12 +51,15 @@ function partsFinding(lines, names, isImputed) {
       ? `For ${name}, ${most.label.replace(/^.(?=[a-z])/, (first) => first.toLowerCase())} counts most.`
       : `No input favours ${name}.`;
   });
-  const imputed = names.flatMap((name, side) => {
-    const labels = lines.filter((line) => line.imputed[side]).map(({ label }) => label);
-    return labels.length ? `Imputed for ${name}: ${labels.join("; ")}.` : [];
-  });
+  const named = (lead, has) =>
+    names.flatMap((name, side) => {
+      const labels = lines.filter((line) => has(line, side)).map(({ label }) => label);
+      return labels.length ? `${lead} for ${name}: ${labels.join("; ")}.` : [];
+    });
+  const imputed = named("Imputed", (line, side) => line.imputed[side]);
   if (isImputed && !imputed.length) imputed.push("A covariate of the pair is imputed.");
-  return [...(lines[0].part === null ? [] : favouring), ...imputed].join(" ");
+  const zeros = named("Recorded as zero", (line, side) => line.unit && line.values[side] === 0 && !line.imputed[side]);
+  return [...(lines[0].part === null ? [] : favouring), ...imputed, ...zeros].join(" ");
 }
 
 function showParts(explorer, row) {

@@ -24,6 +24,7 @@ from doe_dask.report.state_years import state_years
 from doe_dask.store.columns import IF_DECIDED, if_decided
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
+from doe_dask.validation.verdicts import critical_value
 
 CHANCE_AXIS = Axis(-0.05, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
 SHADES = {  # by flag; the marks lack only their places
@@ -153,6 +154,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
         "shades": {flag: vars(mark) | {"height": HEIGHTS[flag]} for flag, mark in SHADES.items()},
         "band": BAND,
         "z": Z_95,
+        "t": critical_value(1, max(1, run.job.scoring.draws - 1)),  # for what is said in words
         "figureNote": _figure_note(run),
     }
 
@@ -163,6 +165,8 @@ def _figure_note(run: Run) -> str:
         "The lines are probabilities. They are undirected: either state is as likely to initiate."
         + " “If decided” supposes that one of the two wins." * run.manifest.outcomes.has_winner
     )
+    if run.has_table(TableName.CAPABILITY_RATIO):
+        text += " “Capability ratio” is what an ordered logit on that ratio predicts."
     if not packing.errors(run):
         return f"{text} This run did not estimate their uncertainty, so there are no bands."
     return (
@@ -175,10 +179,8 @@ def _caption(run: Run, has_ratio: bool) -> str:
     text, noun = _figure_note(run), events_noun(run)
     if past_only := run.job.past_only:
         text += f" A jump in a year divisible by {past_only.refit} may only be the refit."
-    if has_ratio:
-        text += " For comparison, the figure also shows what the usual capability ratio predicts."
     if has_ratio and run.job.seen != "all":
-        text += f" Unlike the scores, that model was fitted on all {noun}."
+        text += f" Unlike the scores, the ratio's model was fitted on all {noun}."
     return f"{text} Compare Figure 2 of {PAPER}."
 
 

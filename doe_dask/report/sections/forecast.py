@@ -11,7 +11,7 @@ from doe_dask.common.arrays import Floats
 from doe_dask.forecast.history import INTERVALS
 from doe_dask.report.blocks import Block, Caution, Chart, Finding, Section, StateCharts, tabulate
 from doe_dask.report.plots import Mark, Plot, Subplot, band, joined, number_axis, year_axis
-from doe_dask.report.reading import state_choices, state_names
+from doe_dask.report.reading import data_terms, state_choices, state_names, three_digits
 from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
@@ -93,7 +93,7 @@ class Forecasts:
             chosen = rows["component"].to_numpy() == component
             title = self._title(component) + " (guessed)" * bool(guessed[chosen].any())
             past, ahead = (
-                observed[component].to_numpy() * COW_MULTIPLE,
+                three_digits(observed[component].to_numpy(float)) * COW_MULTIPLE,
                 quantiles[chosen] * COW_MULTIPLE,
             )
             subplots.append(self._subplot(title, past, ahead))
@@ -114,7 +114,7 @@ def _fan_charts(run: Run, forecasts: Forecasts) -> StateCharts:
     last = forecasts.observed[forecasts.observed["year"] == forecasts.origin]
     by_size = last.sort_values("cinc", ascending=False)["ccode"].tolist()
     plots = {ccode: forecasts.fan_figure(ccode) for ccode in by_size[:MOST_STATES]}
-    note = _BANDS
+    note = f"{_BANDS} {data_terms(run)}"
     if len(plots) < len(by_size):
         note += f" The page holds the {MOST_STATES} states with the highest CINC scores."
     chart = Chart("forecast", "A state's capabilities and their forecasts", note, plots[by_size[0]])
@@ -126,10 +126,10 @@ def backtest_finding(backtest: pd.DataFrame) -> Finding:
     ratio, held = backtest["to_no_change"].dropna(), backtest["coverage_80"].mean()
     wins, saving = int((ratio < 1).sum()), 1 - ratio.mean()
     text = (
-        f"In forecasts made since {backtest['first_origin'].iloc[0]}, the error was on average "
-        f"{abs(saving):.0%} {'below' if saving > 0 else 'above'} that of assuming no change, and "
-        f"was lower in {wins} of {len(ratio)} combinations of capability and years ahead. The 80% "
-        f"intervals held {held:.0%} of the true values"
+        f"In forecasts of capabilities made since {backtest['first_origin'].iloc[0]}, the error "
+        f"was on average {abs(saving):.0%} {'below' if saving > 0 else 'above'} that of assuming "
+        f"no change, and was lower in {wins} of {len(ratio)} combinations of capability and years "
+        f"ahead. The 80% intervals held {held:.0%} of the true values"
     )
     text += ", so they are too narrow." if held < 0.75 else "."
     if saving > 0 and wins >= 0.75 * len(ratio):
@@ -156,9 +156,9 @@ def section(run: Run) -> Section | None:
             f"forecast paths of the capabilities, for the states of {forecasts.origin}, with any "
             "covariates held at that year's values.",
             Caution(
-                "In tests on the Correlates of War data, scores projected five years ahead were no "
-                "better than repeating the last year's capabilities. Do not read a projected trend "
-                "as a finding."
+                "Better forecasts of capabilities need not give better scores. In tests on the "
+                "Correlates of War data, scores projected five years ahead were no better than "
+                "those of the last year's capabilities. Do not read a projected trend as a finding."
             ),
         ]
     blocks.append(_fan_charts(run, forecasts))

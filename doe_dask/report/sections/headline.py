@@ -25,14 +25,14 @@ def _definition(run: Run) -> str:
     if run.job.events:
         return (
             "A score on this page is the probability of one outcome, should an event of the kind "
-            "studied occur between two states in a given year. The method is that of Carroll and "
-            "Kenkel's (2019) Dispute Outcome Expectations (DOE) scores, fitted to other events."
+            "studied occur between two states in a given year. The idea is that of Carroll and "
+            "Kenkel's (2019) Dispute Outcome Expectations (DOE) scores, applied to other events."
         )
     return (
         "A Dispute Outcome Expectations (DOE) score answers this question: if two states had a "
         "militarized dispute in a given year, how likely is it that the one would win, that the "
         "other would, or that it would end in stalemate? It does not say how likely a dispute is. "
-        "The method is Carroll and Kenkel's (2019)."
+        "The idea is Carroll and Kenkel's (2019), but these are not their published scores."
     )
 
 
@@ -147,7 +147,8 @@ def _cross_validated(run: Run) -> tuple[dict[str, pd.DataFrame], str]:
     return {"dyad" if run.job.scoring.hold_out == "dyad" else "random": cross_validation(run)}, text
 
 
-def _skill(run: Run) -> tuple[Finding, list[Block]]:
+def summary_skill(run: Run) -> tuple[Finding, list[Block]]:
+    """Whether the scores beat the year and CINC, and the figures behind that."""
     is_nested = run.has_table(TableName.EVALUATION)
     if not (is_nested or run.has_table(TableName.LEADERBOARD)):
         return Finding("This folder holds no test of its models against the year alone."), []
@@ -180,7 +181,7 @@ def _cautions(run: Run) -> list[Block]:
 def section(run: Run) -> Section | None:
     if not models_events(run):
         return None
-    finding, skill = _skill(run)
+    finding, skill = summary_skill(run)
     sample = f" {_sample(run)}" if run.has_table(TableName.EVENTS) else ""
     about = [_definition(run), _sources(run) + sample, _what_the_scores_saw(run)]
     return Section("Summary", [finding, *_cautions(run), *about, *skill])

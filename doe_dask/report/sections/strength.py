@@ -53,11 +53,13 @@ def weights_section(run: Run) -> Section | None:
     note = (
         "What a change in one input adds to a state's log odds of winning a decided dispute, on "
         f"average over pairs{', with 95% intervals' * bool(reach.notna().any())}. Near even odds, "
-        "0.1 is 2.5 percentage points. A covariate of the pair counts for the initiator. "
-        "Capabilities move together, so their separate weights are much less certain than their "
-        "sum. None is a causal effect. A contest keeps them above zero, so do not test them "
-        "against it."
+        "0.1 is 2.5 percentage points. Capabilities move together, so their separate weights are "
+        "much less certain than their sum. None is a causal effect. The built-in models hold a "
+        "capability's weight at zero or more, so an interval that crosses zero tests nothing. Most "
+        "also give it one weight for all years, so like eras are no evidence of stability."
     )
+    of_pair = any(table.unit != "country-year" for table in run.job.covariates.values())
+    note += " A covariate of the pair counts for the initiator." * of_pair
     plot = interval_plot(points, "Gain in log odds", headers=headers)
     plot = replace(plot, height=0.75 * plot.height)
     chart = Chart("component_weights", "The weight of each input, by era", note, plot)
