@@ -1,8 +1,8 @@
 """
 A task a draw to refit and predict, and later another to write it into draws.zarr.
 
-The first leaves the draw's log odds in files, one a span. The tasks that score read those of all
-the draws, one at a time, and find the shifts that centre them. The second applies the shifts. So a
+The first leaves the draw's log odds in one file, span after span. A task that scores reads its span
+of each draw in turn, and finds the shifts that centre them. The second applies the shifts. So a
 further draw refits nothing else, and no task holds two draws.
 
 Log odds are bulky. If they are quick to predict, work/ keeps the refitted models, and the log odds
@@ -11,9 +11,9 @@ are dropped with the staged files. Otherwise it keeps the log odds.
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ import numpy as np
 from isal import isal_zlib
 
 from doe_dask.common.arrays import Floats, Ints
-from doe_dask.common.digest import derive_seed, digest, sha256
+from doe_dask.common.digest import derive_seed, sha256
 from doe_dask.common.messages import RunError
 from doe_dask.data.study import Outcomes, Study
 from doe_dask.ensemble.candidates import Library
@@ -51,12 +51,14 @@ _PROBES = 50
 # Every float16, since NumPy looks one up faster than it converts one.
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
+Extent = tuple[int, int]  # the start and the end, in bytes
 _Imputation = tuple[Floats, tuple[DyadImputer, ...]]
 
 
 class Draws(NamedTuple):
     folder: str  # of their log odds
-    contents: list[str]  # for each, a digest of all that it left
+    extents: list[Extent]  # of each span, which are the same in every draw's file
+    contents: list[str]  # for each, a digest of its log odds
     models: list[dict[str, str]]  # for each, by era, the name of its model among the learners
 
 
@@ -82,13 +84,13 @@ def _log_odds_bytes(years: Sequence[list[Floats]]) -> bytes:
     return zlib.compress(b"\n".join([shapes, values.data.cast("B")]), 0)
 
 
-def read_log_odds(store: Store, folder: str, number: int, first_year: int) -> list[list[Floats]]:
-    """A draw's `uncentred_years` for the span that starts then."""
-    path = f"{folder}/{number}/{first_year}"
+def read_log_odds(store: Store, folder: str, number: int, extent: Extent) -> list[list[Floats]]:
+    """A draw's `uncentred_years` for one span."""
+    path = f"{folder}/{number}"
     try:
-        header, _, body = isal_zlib.decompress(read_back(store, path)).partition(b"\n")
+        header, _, body = isal_zlib.decompress(store.read_range(path, *extent)).partition(b"\n")
     except isal_zlib.error:  # type: ignore[misc]  # its stub is wrong
-        raise RunError(f"{store}/{path} was changed during the run") from None
+        raise RunError(f"{store}/{path} was removed or changed during the run") from None
     values, end = _WIDENED.take(np.frombuffer(body, np.uint16)), 0
     return [
         [values[end : (end := end + prod(shape))].reshape(shape) for shape in year]
@@ -141,7 +143,7 @@ def _draw(
     number: int,
 ) -> Output:
     """A span is its era, world and years. `refits` is where the fits are kept, if they are."""
-    kept, files = dict[str, str](), dict[str, bytes]()
+    kept, files, by_span = dict[str, str](), dict[str, bytes](), list[bytes]()
     path = f"{refits}-{number}.npz"
     try:
         imputation, models = unpack((store.read(path) if refits else None) or b"", trust=True)
@@ -151,20 +153,18 @@ def _draw(
     observed = fetch_part(store, spec.world).filled(*imputation)
     for (era, world_name), group in groupby(spans, lambda span: span[:2]):
         model: DrawModel = models[era]
-        by_span = [years for *_, years in group]
+        of_era = [years for *_, years in group]
         # Past the data, a draw follows one of the forecast paths.
         world = observed if world_name == spec.world else fetch_part(store, world_name).only(number)
-        log_odds = uncentred_years(model, world, [*chain(*by_span)])
-        for years in by_span:
-            files[f"{folder}/{number}/{years[0]}"] = _log_odds_bytes(
-                [*islice(log_odds, len(years))]
-            )
+        log_odds = uncentred_years(model, world, [*chain(*of_era)])
+        by_span += [_log_odds_bytes([*islice(log_odds, len(years))]) for years in of_era]
         if spec.outcomes.has_winner and number <= DRAW_MODELS_KEPT and era not in kept:
             draw = who_wins(*model, world_name)
-            if content := _packed(store, draw, (by_span[0][0], by_span[-1][-1])):
+            if content := _packed(store, draw, (of_era[0][0], of_era[-1][-1])):
                 kept[era] = sha256(content)[:32]
                 files[learner_path(kept[era])] = content
-    return Output(kept, files)
+    files[f"{folder}/{number}"] = b"".join(by_span)
+    return Output((kept, np.cumsum([0, *map(len, by_span)])), files)
 
 
 def make_draws(
@@ -174,7 +174,7 @@ def make_draws(
     job, study, (world_name, world) = session.job, session.study, observed
     store, spans = session.writer.store, [span for span, _ in named]
     if not (job.scoring.draws and spans):
-        return Draws("", [], [])
+        return Draws("", [(0, 0)] * len(spans), [], [])
     pairs, training = event_pairs(study, world, 0), {s.era.name: s.era.training for s in spans}
     sample = EventSample.of(job, study)
     events = pairs.a, pairs.b, sample.y, sample.ended, event_dyads(study.events)
@@ -199,8 +199,9 @@ def make_draws(
     done = session.runner.run("draw", tasks)
     results = [done[task.key] for task in tasks]
     # Only the log odds count, since a draw that finds its fits kept does not write them again.
-    contents = [digest([r.files[path] for path in r.files if folder in path]) for r in results]
-    return Draws(folder, contents, [result.value for result in results])
+    contents = [result.files[f"{folder}/{n}"][1] for n, result in enumerate(results, 1)]
+    models, bounds = zip(*(result.value for result in results), strict=True)
+    return Draws(folder, list(pairwise(bounds[0].tolist())), contents, list(models))
 
 
 def keep_models(
@@ -221,7 +222,7 @@ def keep_models(
 def _write(
     store: Store,
     folder: str,
-    shifts: Mapping[int, str],
+    shifts: Sequence[tuple[Extent, str]],
     questions: tuple[Question, ...],
     place: tuple[Ints, Outcomes],
     number: int,
@@ -230,8 +231,8 @@ def _write(
     outcomes, strengths = place[1], list[Floats]()
 
     def centred_years() -> Iterator[tuple[Ints, Floats]]:
-        for first_year, path in shifts.items():
-            log_odds = read_log_odds(store, folder, number, first_year)
+        for extent, path in shifts:
+            log_odds = read_log_odds(store, folder, number, extent)
             for year, (ccode, shift) in zip(log_odds, fetch(store, path), strict=True):
                 probabilities = centred(questions, year, shift)
                 if outcomes.has_winner:
@@ -256,7 +257,7 @@ def writing_tasks(
     and centring shifts.
     """
     ccodes = np.unique(study.panel["ccode"])
-    by_span = {span.years[0]: path for span, path in zip(spans, shifts, strict=True)}
+    by_span = tuple(zip(draws.extents, shifts, strict=True))
     args = draws.folder, by_span, questions, (ccodes, study.outcomes)
     common = Task("writing a draw", _write, args, DRAW_WRITING * sum(span.dyads for span in spans))
     return [common.given(f"writing draw {n}", n, c) for n, c in enumerate(draws.contents, 1)]

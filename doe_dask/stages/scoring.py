@@ -14,7 +14,7 @@ from doe_dask.ensemble.resampling import with_errors
 from doe_dask.ensemble.year_scores import score_years
 from doe_dask.runtime.tasks import Output, Result, Task
 from doe_dask.stages.costs import TASK_OVERHEAD, ZARR_WRITING, scoring_cost
-from doe_dask.stages.drawing import Draws, read_log_odds, writing_tasks
+from doe_dask.stages.drawing import Draws, Extent, read_log_odds, writing_tasks
 from doe_dask.stages.fitting import fetch_model, learners_code, read_back
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
@@ -40,14 +40,14 @@ def _score(
     years: tuple[int, ...],
     columns: list[ScoreColumn],
     simulated: bool,
-    draws: tuple[str, int],
+    draws: tuple[str, int, Extent],
 ) -> Output:
-    """`draws` are their folder and their count."""
+    """`draws` are their folder, their count, and where in each file these years are."""
     model, load, world = fetch_model(store, model_name)
     scores, files, shifts_path = score_years(model, load, world, years), {}, ""
-    folder, count = draws
+    folder, count, extent = draws
     if count:
-        readers = [partial(read_log_odds, store, folder, n + 1, years[0]) for n in range(count)]
+        readers = [partial(read_log_odds, store, folder, n + 1, extent) for n in range(count)]
         scores, shifts = with_errors(model, scores, readers)
         centring = [(both[0].ccode, shift) for both, shift in zip(scores, shifts, strict=True)]
         shifts_path = f"{folder}/shifts/{digest(centring)}.npz"
@@ -67,17 +67,17 @@ def _score(
 def scoring_tasks(session: Session, spans: Sequence[tuple[Span, str]], draws: Draws) -> list[Task]:
     """Each span comes with the name of its model."""
     job, study, library = session.job, session.study, session.library
-    shared = session.writer.manifest.columns, study.simulated, (draws.folder, len(draws.contents))
+    shared = session.writer.manifest.columns, study.simulated
     code = *learners_code(library), digest(draws.contents)
     return [
         Task(
             span.label,
             _score,
-            (name, span.years, *shared),
+            (name, span.years, *shared, (draws.folder, len(draws.contents), extent)),
             scoring_cost(job, study, library, span),
             code=code,
         )
-        for span, name in spans
+        for (span, name), extent in zip(spans, draws.extents, strict=True)
     ]
 
 

@@ -120,6 +120,12 @@ class Store:
             return self._attempt("read", path, lambda fs, at: fs.cat_file(at))
         return None
 
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        """No bytes if the file is absent."""
+        with suppress(FileNotFoundError):
+            return self._attempt("read", path, lambda fs, at: fs.cat_file(at, start=start, end=end))
+        return b""
+
     def holds(self, files: FileIndex) -> bool:
         """Whether every one of these files is there, byte for byte."""
         return all(self.map(lambda path: matches(self.read(path), files[path]), files))

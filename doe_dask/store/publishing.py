@@ -47,6 +47,9 @@ class Staging(Store):
         content = super().read(self._staged(path))
         return super().read(path) if content == _AS_PUBLISHED else content
 
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        return super().read_range(self._staged(path), start, end)
+
     def write(self, path: str, content: bytes) -> None:
         super().write(self._staged(path), content)
 

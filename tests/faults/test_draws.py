@@ -71,7 +71,7 @@ def test_work_keeps_a_draws_log_odds_only_if_they_are_slow_to_predict(
 ):
     monkeypatch.setattr(drawing, "is_quick_to_score", lambda *_: is_quick)
     run_here({"scoring.draws": 3})
-    assert len(list(finished.glob("work/draws/*/*/1990"))) == (0 if is_quick else 3)
+    assert len(list(finished.glob("work/draws/*/[0-9]"))) == (0 if is_quick else 3)
     bench.computed()
     run_here(DRAWS)
     assert (refitted, bench.computed()["draw"]) == ([1, 2, 3, 4, 5], 5 if is_quick else 2)
@@ -93,7 +93,7 @@ def test_log_odds_that_change_during_the_run_are_noticed(bench, finished, all_at
     class Altering(Interrupting):
         def stage_finished(self):
             if self.current == self.stage:
-                path = min(finished.glob("work/staged/scores/draws/*/2/1990"))
+                path = min(finished.glob("work/staged/scores/draws/*/2"))
                 content = bytearray(path.read_bytes())
                 content[-20] ^= 1
                 path.write_bytes(content)
