@@ -108,8 +108,9 @@ def _summary(run: Run, failures: str, body: list[str]) -> str:
             "Failed, so given no weight:",
             (f"{f.candidate} ({counted(f.fits, 'fit')}): {f.error}" for f in failed),
         ),
-        f"Results are in {run.store}; start with report.html.",
         *_listed("Please cite:", run.manifest.citations),
+        "",
+        f"Results are in {run.store}; start with report.html.",
     ]
     return "\n".join(lines)
 
@@ -120,6 +121,16 @@ def _validity(run: Run) -> list[str]:
     return [run.manifest.hold_out_notice, *_listed("Validity:", checks), *model_warnings(run)]
 
 
+def _skill(run: Run) -> list[str]:
+    """The finding with which the report opens, and the gains behind it."""
+    from doe_dask.report.blocks import Bullets  # slow to import, like all of the report
+    from doe_dask.report.sections.headline import summary_skill
+
+    finding, blocks = summary_skill(run)
+    gains = (gain for block in blocks if isinstance(block, Bullets) for gain in block.items)
+    return ["", wrap(f"{finding.word}. {finding.text}"), *map(wrap, gains), ""]
+
+
 def run_summary(run: Run) -> str:
     board = run.table(TableName.LEADERBOARD)
     prl = board.set_index("candidate")["prl"]
@@ -127,6 +138,7 @@ def run_summary(run: Run) -> str:
     left_out = sum(run.manifest.left_out.values())
     weights = list(members.filter(regex="^weight_")) or ["weight"]
     body = [
+        "The candidate models, with their cross-validated log loss and their weight in the scores:",
         text_table(members[["candidate", "cv_loss", "prl", *weights]]),
         "",
         f"Disputes: {run.table(TableName.OUTCOMES)['count'].sum():,} used, {left_out:,} left out "
@@ -140,7 +152,7 @@ def run_summary(run: Run) -> str:
     ]
     if run.job.past_only:
         body.append("These are the figures of the last refit; tables/weights.csv has them all.")
-    body += _validity(run)
+    body += [*_skill(run), *_validity(run)]
     if run.job.scoring.universe:
         draws = f", with {run.job.scoring.draws} draws" if run.job.scoring.draws else ""
         body.append(
@@ -180,6 +192,7 @@ def evaluation_summary(run: Run) -> str:
             else []
         ),
         *_contests(run),
+        *_skill(run),
         *skill_warnings(run),
     ]
     return _summary(run, TableName.EVALUATION_FAILURES, body)

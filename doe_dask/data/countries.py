@@ -81,6 +81,18 @@ def common_names() -> dict[int, list[str]]:
     return names
 
 
+def former_names() -> dict[int, list[tuple[str, int, int]]]:
+    """What a state was called in other years, with the first and the last of them."""
+    names: dict[int, list[tuple[str, int, int]]] = {}
+    for line in _lines():
+        for meaning in line.meanings:
+            if line.names and meaning.claim == Standing.OWN:
+                names.setdefault(line.ccode, []).append(
+                    (line.names[0], meaning.first, meaning.last)
+                )
+    return names
+
+
 @cache
 def territory_holders() -> dict[int, Meanings]:
     """The states that held a state's territory in years in which it was none itself."""

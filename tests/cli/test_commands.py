@@ -6,6 +6,7 @@ import pytest
 
 from doe_dask import InputError, show_dyad
 from doe_dask.cli.summaries import run_summary
+from doe_dask.report.sections.headline import summary_skill
 
 
 def test_help_loads_no_numerical_library():
@@ -57,3 +58,6 @@ def test_the_summary_sets_the_year_alone_beside_the_headline(demo_run):
     summary = run_summary(demo_run)
     assert f"{prl['year_only']:.3f}  a model that sees only the year" in summary
     assert f"{prl['super_learner']:.3f}  super learner, on the predictions that chose" in summary
+    finding, _ = summary_skill(demo_run)
+    assert f"{finding.word}. {finding.text}" in " ".join(summary.split())
+    assert summary.endswith("start with report.html.")

@@ -295,3 +295,10 @@ def test_the_views_print_on_three_pages(reader, demo_run):
     pages = PdfReader(io.BytesIO(reader.printed())).pages
     assert len(pages) <= 3
     assert "The weight of each input" in pages[-1].extract_text()
+
+
+def test_a_ranking_calls_a_state_what_it_was_called_then(reader, projected_run):
+    for year, name in ((1991, "Soviet Union (Russia)"), (1994, "Russia")):
+        reader.open(projected_run, f"#state=2&year={year}")
+        for table in ("#ranks", "#strongest"):
+            assert name in reader.each(f"{table} a", "element.textContent")

@@ -33,6 +33,12 @@ class Explorer {
 
   name = (code) => this.states.get(code).name;
 
+  // "Soviet Union (Russia)": the boxes and the files know a state by one name in all years.
+  nameIn(code, year) {
+    const [then] = this.settings.formerNames[code]?.find(([, first, last]) => first <= year && year <= last) ?? [];
+    return then && then !== this.name(code) ? `${then} (${this.name(code)})` : this.name(code);
+  }
+
   stateYear = (code, year) => this.stateYears.get(year)?.get(code);
 
   history = (code) => this.years.flatMap((year) => this.stateYear(code, year) ?? []);

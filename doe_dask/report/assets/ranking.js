@@ -37,17 +37,17 @@ function startRanking(explorer) {
     function finding() {
       const top = ranked.find((row) => row !== itself);
       if (!top) return "";
-      const highest = `“${labels[by]}” is likeliest against ${explorer.name(top.a)}, at ${percent(top.doe[by])}.`;
-      const closest = `Its hardest opponent, ${explorer.name(top.a)}, has a chance of ${percent(top.doe[by])} if one of them wins.`;
+      const highest = `“${labels[by]}” is likeliest against ${explorer.nameIn(top.a, year)}, at ${percent(top.doe[by])}.`;
+      const closest = `Its hardest opponent, ${explorer.nameIn(top.a, year)}, has a chance of ${percent(top.doe[by])} if one of them wins.`;
       return `In ${explorer.when(own)}, ${by === explorer.decided ? `${name} ranks ${ordinal(rank(itself))} of ${rows.length}. ${closest}` : highest}`;
     }
-    const link = (code) => choiceLink(explorer.name(code), "ranking", { state: code, year });
+    const link = (code) => choiceLink(explorer.nameIn(code, year), "ranking", { state: code, year });
     byId("ranking-finding").replaceChildren(...(own ? [finding()] : explorer.absence(state, [year], link)));
     const shown = [by, ...[...labels.keys()].filter((k) => k !== by)];
     const lines = rows.map((row) => [
       rank(row),
       [
-        row === itself ? `${name} itself` : choiceLink(explorer.name(row.a), "explorer", { a: row.a, b: state, state, year }),
+        row === itself ? `${name} itself` : choiceLink(explorer.nameIn(row.a, year), "explorer", { a: row.a, b: state, state, year }),
         ...explorer.marks(row),
       ],
       ...shown.map((k) => explorer.valueText(row, "doe", k)),

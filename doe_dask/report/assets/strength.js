@@ -29,14 +29,14 @@ function strengthPlot(explorer, rows, name) {
 // `rows` is a year's states, the strongest first. The errors of two strengths do not give that of
 // their difference, but the pair's own score does.
 function strongestFinding(explorer, rows) {
-  const [first, ...next] = rows.slice(0, 3).map((row) => explorer.name(row.ccode));
+  const [first, ...next] = rows.slice(0, 3).map((row) => explorer.nameIn(row.ccode, row.year));
   const [top] = explorer.pairRows(rows[0].ccode, rows[1]?.ccode, rows[0].year);
   const isClose = top && explorer.reach(top) > 0 && top.doe[explorer.decided] - explorer.reach(top) <= 0.5;
   const largest = rows.reduce((one, other) => (other.cinc > one.cinc ? other : one));
   return [
     `In ${explorer.when(rows[0])}, the strongest state is ${first}, ahead of ${listed(next).join("") || "none"}.`,
     ...(isClose ? [`Its lead over ${next[0]} is not clear.`] : []),
-    `CINC puts ${largest === rows[0] ? "the same state" : explorer.name(largest.ccode)} first.`,
+    `CINC puts ${largest === rows[0] ? "the same state" : explorer.nameIn(largest.ccode, largest.year)} first.`,
   ].join(" ");
 }
 
@@ -46,7 +46,7 @@ function startStrength(explorer) {
   const showChart = yearChart("strength", (year) => choose("history", { year }));
   const statesOf = (year) => [...explorer.stateYears.get(year).values()];
   const rank = (row, by) => (Number.isFinite(row[by]) ? 1 + statesOf(row.year).filter((other) => other[by] > row[by]).length : "");
-  const link = (year) => (code) => choiceLink(explorer.name(code), "history", { of: code, year });
+  const link = (year) => (code) => choiceLink(explorer.nameIn(code, year), "history", { of: code, year });
 
   function save(file, rows) {
     const cut = (value) => (Number.isFinite(value) ? +value.toPrecision(5) : null);

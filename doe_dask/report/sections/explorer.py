@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from doe_dask.common.arrays import Floats
-from doe_dask.data.countries import territory_holders
+from doe_dask.data.countries import former_names, territory_holders
 from doe_dask.report import packing
 from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
 from doe_dask.report.plots import Z_95, Axis, Mark, Plot, Subplot, band, joined, year_axis
@@ -139,6 +139,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
     named = outcomes.has_winner
     return {
         "holders": {} if run.manifest.simulated else territory_holders(),
+        "formerNames": {} if run.manifest.simulated else former_names(),
         "states": state_choices(run, run.table(TableName.STATES), states),
         "pair": pair,
         "fields": packing.fields(run),
