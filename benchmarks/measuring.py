@@ -23,6 +23,7 @@ class Usage(NamedTuple):
     peak_mb: float  # resident, summed over them
     client_mb: float  # of the first alone
     largest_mb: float  # of any one
+    worker_mb: float  # of any one but the first
 
 
 def _children_seconds():
@@ -31,12 +32,13 @@ def _children_seconds():
 
 
 def measured(*command):
-    start, before, peaks = time.monotonic(), _children_seconds(), [0, 0, 0]
+    start, before, peaks = time.monotonic(), _children_seconds(), [0, 0, 0, 0]
     process = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             sizes = [p.memory_info().rss for p in (process, *process.children(recursive=True))]
-            peaks = list(map(max, peaks, (sum(sizes), sizes[0], max(sizes))))
+            now = sum(sizes), sizes[0], max(sizes), max(sizes[1:], default=0)
+            peaks = list(map(max, peaks, now))
         time.sleep(0.1)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)

@@ -47,6 +47,8 @@ def check_job(
     eras = plan_eras(job, study)
     spans = [span for era in eras for span in costs.spans_of(job, study, library, era)]
     stages, classes = costs.scores_work(job, study, library), study.outcomes.classes
+    dyads = sum(span.dyads for span in spans)
+    seconds = costs.client_cost(len(study.events), dyads) + sum(work.seconds for work in stages)
     counts = np.bincount(study.events["outcome"], minlength=len(classes))
     judged = library.candidates if study.outcomes.has_winner else {}
     foreseeing = library.candidates if is_dispute(study.outcomes) and job.seen != "past" else {}
@@ -62,7 +64,7 @@ def check_job(
         "left_out": study.left_out,
         "repeated_events": count_repeats(study.events, study.outcomes) if job.events else 0,
         "years": [eras[0].first_year, eras[-1].last_year],
-        "dyad_years": sum(span.dyads for span in spans),
+        "dyad_years": dyads,
         "projected_years": [year for span in spans if span.projected for year in span.years],
         "covariates": coverage.where(coverage.notna(), None).to_dict("records"),
         "notes": list(study.notes),
@@ -70,7 +72,7 @@ def check_job(
         "not_monotone": [name for name in judged if not library.is_monotone(name)],
         "singling_out_states": [name for name in foreseeing if library.singles_out_states(name)],
         "tasks": {work.stage: work.tasks for work in stages},
-        "estimated_cpu_seconds": round(costs.START + sum(work.seconds for work in stages)),
+        "estimated_cpu_seconds": round(seconds),
         "estimated_worker_bytes": costs.worker_bytes(job, study, library),
         "cite": citations(study.sources),
     }

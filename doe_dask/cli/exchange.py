@@ -91,7 +91,7 @@ def _written(done: "Written") -> list[str]:
     from doe_dask.store.layout import SIMULATED_NOTICE
 
     projected = (
-        f"{done.projected_rows:,} rows rest on forecast capabilities and are flagged projected."
+        f"Flagged projected, as resting on forecasts: {counted(done.projected_rows, 'row')}."
     )
     return [
         *[SIMULATED_NOTICE] * done.simulated,
@@ -141,7 +141,7 @@ def export(
     done = doe_dask.export_scores(**_given(context))
     if done.states:
         print(f"Only rows with {' or '.join(done.states)}.")
-    print(f"{done.rows:,} rows from {done.first_year} to {done.last_year}, {done.sides}.")
+    print(f"{counted(done.rows, 'row')} from {done.first_year} to {done.last_year}, {done.sides}.")
     print(*_written(done), sep="\n")
     _print_files(done)
 
@@ -217,9 +217,9 @@ def _merged(done: "Merged") -> list[str]:
     return [
         f"{keys.format(*states, done.sides)}. The year is from the column '{when}'.",
         *(f"{name!r} is taken for {state}." for name, state in done.settled.items()),
-        f"{done.matched:,} of {done.rows:,} rows have scores.",
+        f"{done.matched:,} of {counted(done.rows, 'row has', 'rows have')} scores.",
         *(f"  {cause}" for cause in done.unmatched),
-        *[f"Kept {done.rows_written:,} of the {done.rows:,} rows."]
+        *[f"Kept {done.rows_written:,} of {counted(done.rows, 'row')}."]
         * (done.rows_written < done.rows),
         *_written(done),
     ]

@@ -13,7 +13,7 @@ from doe_dask.cli.surroundings import record_status
 from doe_dask.common.messages import Listener, Work, counted, stage_title
 
 _FIRST_LOG_SECONDS, _LOG_EVERY_SECONDS = 10, 30
-_TRUST_SECONDS = 4  # the pace seen over so long counts as much as the pace that was expected
+_TRUST = 0.02  # the pace seen over this share of the work counts as much as the expected pace
 
 
 def _clock(seconds: float) -> str:
@@ -57,8 +57,9 @@ class _Display(Listener):
         self.log_at = self.start + _FIRST_LOG_SECONDS
         to_do = counted(tasks, "task") if tasks + reused > 1 else ""
         said = (f"{to_do}, {reused:,} reused" if reused else to_do) if tasks else "already done"
-        # The first stage that has work to do has not yet counted its workers.
-        self._show(said, self._left() if tasks and self.threads and names else None, in_full=True)
+        # Before the first result, neither the workers nor their pace are known.
+        can_tell = tasks and self.is_planned and self.origin is not None
+        self._show(said, self._left() if can_tell else None, in_full=True)
 
     def task_finished(self, cost: float) -> None:
         self.done, self.spent, now = self.done + 1, self.spent + cost, monotonic()
@@ -90,10 +91,11 @@ class _Display(Listener):
         rest = max(self.work.seconds / self._width(self.work) - so_far, 0)
         if not self.is_planned:  # its costs are in no unit
             return rest * (now - self.start) / so_far if so_far else 0
-        passed = 0 if self.origin is None else now - self.origin
-        pace = (_TRUST_SECONDS + passed) / (_TRUST_SECONDS + self.expected + so_far)
-        pace_here = (_TRUST_SECONDS * pace + now - self.start) / (_TRUST_SECONDS + so_far)
         later = sum(work.seconds / self._width(work) for work in self.ahead)
+        trust = _TRUST * (self.expected + so_far + rest + later)
+        passed = 0 if self.origin is None else now - self.origin
+        pace = (trust + passed) / (trust + self.expected + so_far)
+        pace_here = (trust * pace + now - self.start) / (trust + so_far)
         return rest * pace_here + later * pace
 
     def _show(self, state: str, left: float | None, in_full: bool) -> None:

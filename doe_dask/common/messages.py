@@ -20,7 +20,7 @@ _STAGE_TITLES = {
     "fit the other job": "Cross-validating the other job",
     "contests": "Comparing the measures of power",
     "forecast": "Forecasting capabilities",
-    "draw": "Refitting for standard errors",
+    "draw": "Resampling for standard errors",
     "score": "Scoring every dyad-year",
     "write Zarr": "Writing the scores",
     "write draws": "Writing the draws",  # this and "check" are in older runs' records
@@ -43,6 +43,9 @@ class Work(NamedTuple):
     stage: str
     tasks: int
     seconds: float  # of CPU, as estimated
+
+    def times(self, count: int) -> "Work":
+        return Work(self.stage, count * self.tasks, count * self.seconds)
 
 
 class Listener:

@@ -51,9 +51,10 @@ class Price:
     row: float  # and to score a row
     count: str = ""  # the setting that says how many trees or nets there are
     shared: tuple[str, ...] = ()  # settings whose values all come from one fit
+    setup: float = 0.0  # further seconds for a fit, however few its rows
     growth: float = 1.0  # the power of the number of rows
+    widening: float = 0.6  # and of features
     row_bytes: int = 6000  # memory for each row
-    pair_bytes: int = 0  # and for each two
 
 
 class Learner(ClassifierMixin, BaseEstimator):

@@ -35,7 +35,7 @@ class Contest(PeriodLogit):
     """
 
     summary = "A contest in which each of a state's capabilities can only add to its strength."
-    price = Price(0.004, 0.03, 0.12)
+    price = Price(0.006, 0.01, 0.06, setup=0.005, widening=1, row_bytes=500)
 
     ridge: Positive = 10.0
     lean: Positive = 0.25

@@ -36,7 +36,7 @@ class KernelLogit(Learner):
     """
 
     summary = "A logit with smooth effects of the year and of each side's profile at that time."
-    price = Price(0.15, 0.5, 35, row_bytes=12_000)
+    price = Price(0.06, 0.2, 15, growth=1.3, row_bytes=12_000)
 
     local: Positive = 0.9
     sharpness: Positive = 16.0

@@ -166,7 +166,7 @@ class NearestNeighbours(Learner):
     """
 
     summary = "How the most similar events ended."
-    price = Price(0.002, 0.6, 8, shared=("k",), growth=2)
+    price = Price(0.0012, 0.63, 2, shared=("k",), setup=3e-4, growth=2)
 
     k: Count = 100
 

@@ -25,7 +25,7 @@ class AveragedNets(Learner):
     """
 
     summary = "The average of several small neural networks."
-    price = Price(0.0006, 0.01, 0.17, "n_nets", growth=1.35)
+    price = Price(4.5e-4, 0.0015, 0.01, "n_nets", setup=5e-5, growth=1.5)
 
     size: Count = 5
     decay: NotNegative = 0.1

@@ -23,7 +23,7 @@ class OrderedLogit(Learner):
     """
 
     summary = "An ordered logit, with the outcomes in their order."
-    price = Price(0.003, 0.05, 0.1)
+    price = Price(0.0012, 0.01, 0.04, setup=6e-4)
     poor_score = True  # on classes that have no order
 
     def _fit(self, X: Floats, y: Ints) -> None:

@@ -34,7 +34,7 @@ class PairLogit(PeriodLogit):
     """
 
     summary = "A logit of the year and of how large and even a pair is, by earlier disputes."
-    price = Price(0.008, 0.05, 0.2)
+    price = Price(0.0016, 0.015, 0.1, setup=0.0024, widening=0.3, row_bytes=500)
     takes_end_years = True
     singles_out_states = False
 

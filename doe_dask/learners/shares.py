@@ -12,7 +12,7 @@ class ClassShares(Learner):
     """The null model, against which every reduction in loss is measured. It reads no feature."""
 
     summary = "How often each outcome happened, whoever the states and whatever the year."
-    price = Price(0.0, 0.01, 0.01)
+    price = Price(0.0, 0.003, 0.003)
     singles_out_states = False
     takes_pair_columns = True
     poor_score = True
@@ -37,7 +37,7 @@ class RecentShares(Learner):
     """
 
     summary = "How often each outcome happened in nearby years."
-    price = Price(0.001, 0.01, 0.1)
+    price = Price(1e-4, 0.007, 0.17)
     poor_score = True  # it reads one column
 
     half_life: Positive = 5.0

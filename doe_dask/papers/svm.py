@@ -162,7 +162,7 @@ class RbfSvm(Learner):
     """
 
     summary = "A support vector machine with a radial kernel."
-    price = Price(0.006, 0.2, 10, shared=("C",), growth=2)
+    price = Price(0.004, 0.11, 1.3, shared=("C",), setup=6e-4, growth=2)
     max_rows = MAX_ROWS
 
     sigma: Positive = 0.2

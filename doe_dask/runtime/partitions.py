@@ -18,6 +18,7 @@ import pandas as pd
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.tables import Table, from_frame
 from doe_dask.data.tables.extending import (
+    ADDING,
     Added,
     Done,
     Extension,
@@ -65,13 +66,16 @@ class _OnCluster(Here):
     is_shared = True
 
     def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
+        self._runner, self.listener = runner, runner.listener
 
-    def map(self, stage: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        return self._runner.map(stage, call, function, items) if items else []
+    def map(
+        self, stage: str, function: Callable[[Any], T], items: Sequence[Any], cost: float = 1
+    ) -> list[T]:
+        return self._runner.map(stage, call, function, items, cost) if items else []
 
     def extend(self, steps: Steps, parts: Sequence[Part]) -> list[Done]:
-        return self.map("Adding the scores", _Transformer(steps).extend, list(enumerate(parts)))
+        numbered = list(enumerate(parts))
+        return self.map(ADDING.stage, _Transformer(steps).extend, numbered, ADDING.seconds)
 
 
 @dataclass(frozen=True)

@@ -214,11 +214,16 @@ class Runner:
         return results
 
     def map(
-        self, stage: str, function: Callable[[Any, Any], T], data: Any, items: Sequence[Any]
+        self,
+        stage: str,
+        function: Callable[[Any, Any], T],
+        data: Any,
+        items: Sequence[Any],
+        cost: float = 1,
     ) -> list[T]:
-        """`function(data, item)` for each item."""
-        self.listener.stage_started(stage, len(items), 0, len(items))
-        calls = [Call(index, stage, item) for index, item in enumerate(items)]
+        """`function(data, item)` for each item, at an estimated `cost` each."""
+        self.listener.stage_started(stage, len(items), 0, cost * len(items))
+        calls = [Call(index, stage, item, cost) for index, item in enumerate(items)]
         computed = self._compute(partial(require_code, code_fingerprint()), function, data, calls)
         self.listener.stage_finished()
         return [computed[call.key] for call in calls]

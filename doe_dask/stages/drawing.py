@@ -36,7 +36,7 @@ from doe_dask.impute.dyads import DyadImputer
 from doe_dask.impute.methods import impute_inputs
 from doe_dask.runtime.tasks import Output, Task, fetch, share, work_digest
 from doe_dask.scores.probes import TOLERANCE, drawn_at
-from doe_dask.stages.costs import DRAW_WRITING, draw_costs, is_quick_to_score
+from doe_dask.stages.costs import DRAW_WRITING, draw_cost, is_quick_to_score
 from doe_dask.stages.fitting import fetch_part, learner_path, learners_code, read_back
 from doe_dask.stages.session import Session
 from doe_dask.store import layout
@@ -192,7 +192,7 @@ def make_draws(
     code, is_quick = learners_code(session.library), is_quick_to_score(session.library, study)
     refits = f"work/draws/{work_digest(_refit, (spec,), code)}" if is_quick else None
     places = tuple((s.era.name, fetch_part(store, name).world, s.years) for s, name in named)
-    cost = sum(draw_costs(job, study, session.library, spans))
+    cost = draw_cost(job, study, session.library, spans)
     common = Task("a draw", _draw, (spec, places, refits), cost, "draw", code)
     folder = f"{'' if is_quick else 'work/'}draws/{common.key}"
     tasks = [common.given(f"draw {n}", folder, n) for n in range(1, job.scoring.draws + 1)]

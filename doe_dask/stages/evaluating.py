@@ -139,7 +139,7 @@ def compute_evaluation(
     for stage, inputs in (("fit", session), ("fit the other job", other)):
         if inputs:
             fitting = _nested_work(stage, inputs.job, [inputs.library] * count, trials)
-            stages += [imputing_work([inputs.study], count), fitting]
+            stages += [imputing_work(inputs.job, [inputs.study], count), fitting]
     if contests:  # their splits are about as many as one scheme's
         alike = [trial for trial in trials if trial.scheme == trials[0].scheme]
         libraries = [for_winners_only(session.library)] * count
@@ -184,7 +184,7 @@ def compute_importance(session: Session) -> None:
     trials, drops = importance_design(session)
     libraries = libraries_to_compare(session.library, drops)
     fitting = _nested_work("fit", job, libraries, trials)
-    session.runner.listener.work_planned([imputing_work([study], 1), fitting, REPORT])
+    session.runner.listener.work_planned([imputing_work(job, [study], 1), fitting, REPORT])
     [world] = impute_worlds(job, session.runner, [study], "training", 1)
     fitter = Fitter(study, world, session.writer.store)
     results = _cross_validate(session, job, [(fitter, library) for library in libraries], trials)
@@ -202,7 +202,7 @@ def compute_screen(session: Session) -> None:
     job, named = session.job, plan_variants(session.study, session.library)
     studies, libraries = zip(*named.values(), strict=True)
     fitting = _nested_work("fit", job, libraries, trials := screen_trials(session))
-    session.runner.listener.work_planned([imputing_work(studies, 1), fitting, REPORT])
+    session.runner.listener.work_planned([imputing_work(job, studies, 1), fitting, REPORT])
     worlds = impute_worlds(job, session.runner, studies, "training", 1)
     variants = [
         (Fitter(study, world, session.writer.store), library)

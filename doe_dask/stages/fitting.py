@@ -97,9 +97,8 @@ class Fitter:
             stores_learner=will_score and (self.stores_folds or not len(cut.held_out)),
         )
         label = f"{order.name}, imputation {plan.imputation + 1}, fold {order.cut + 1}"
-        cost = TASK_OVERHEAD + fit_cost(
-            candidate, len(cut.training), len(terms), sample.inner_folds
-        )
+        size = len(cut.training), len(terms), sample.inner_folds
+        cost = TASK_OVERHEAD + fit_cost(candidate, *size, grouped=sample.groups is not None)
         code = self._code(candidate.algorithm)
         return Task(label, _fit, (spec,), cost, candidate.algorithm, (code,))
 

@@ -37,8 +37,8 @@ def _complete(job: Job, runner: Runner, wanted: Sequence[_Wanted]) -> list[tuple
     tasks = []
     for panel, dyad_columns, purpose, count in wanted:
         shared = share(runner.store, (panel, dyad_columns))
-        rows, variables = panel.values.shape
-        cost = imputation_cost(rows, variables, dyad_columns)
+        gaps = int(np.isnan(panel.values).sum())
+        cost = imputation_cost(job.imputer, panel.values.size, gaps, len(dyad_columns))
         seeds = [derive_seed(job.seed, "impute", purpose, index) for index in range(count)]
         tasks.append(
             [

@@ -13,7 +13,7 @@ from doe_dask.ensemble.questions import Question, chances
 from doe_dask.ensemble.resampling import with_errors
 from doe_dask.ensemble.year_scores import score_years
 from doe_dask.runtime.tasks import Output, Result, Task
-from doe_dask.stages.costs import TASK_OVERHEAD, ZARR_WRITING, scoring_cost
+from doe_dask.stages.costs import TASK_OVERHEAD, ZARR_WRITING, scoring_costs
 from doe_dask.stages.drawing import Draws, Extent, read_log_odds, writing_tasks
 from doe_dask.stages.fitting import fetch_model, learners_code, read_back
 from doe_dask.stages.session import Session
@@ -69,15 +69,16 @@ def scoring_tasks(session: Session, spans: Sequence[tuple[Span, str]], draws: Dr
     job, study, library = session.job, session.study, session.library
     shared = session.writer.manifest.columns, study.simulated
     code = *learners_code(library), digest(draws.contents)
+    costs = scoring_costs(job, study, library, [span for span, _ in spans])
     return [
         Task(
             span.label,
             _score,
             (name, span.years, *shared, (draws.folder, len(draws.contents), extent)),
-            scoring_cost(job, study, library, span),
+            cost,
             code=code,
         )
-        for (span, name), extent in zip(spans, draws.extents, strict=True)
+        for (span, name), extent, cost in zip(spans, draws.extents, costs, strict=True)
     ]
 
 

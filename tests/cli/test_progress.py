@@ -59,7 +59,8 @@ def test_right_prices_give_the_time_of_the_whole_run(played, threads, queued):
 
 @pytest.mark.parametrize("slowness", [0.5, 3])
 def test_wrong_prices_are_corrected_by_the_pace(played, slowness):
-    said, truth = zip(*estimates(played(2, slowness))[3:], strict=True)
+    found = estimates(played(2, slowness))
+    said, truth = zip(*found[len(found) // 6 :], strict=True)
     assert said == pytest.approx(truth, abs=30, rel=0.1)
 
 

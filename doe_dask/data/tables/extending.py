@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from doe_dask.common.arrays import Bools, Ints
-from doe_dask.common.messages import InputError, Listener
+from doe_dask.common.messages import InputError, Listener, Work
 from doe_dask.data.tables import limits, partitions, read_table
 from doe_dask.data.tables.destination import Outputs, finish_parts, is_folder, part_file
 from doe_dask.data.tables.locations import ending, read_bytes
@@ -27,6 +27,8 @@ from doe_dask.data.tables.table import RowError, Table
 
 T = TypeVar("T")
 Part = list[Piece] | Table
+# For each partition. The pace corrects their seconds.
+_CHECKING, ADDING = Work("Checking the other rows", 1, 0.1), Work("Adding the scores", 1, 1.0)
 FEW_PARTS = 10  # one process reads so many at once, and then need not read them twice
 
 
@@ -122,14 +124,16 @@ class Here:
     is_shared = False
 
     def __init__(self, listener: Listener | None = None) -> None:
-        self._listener = listener or Listener()
+        self.listener = listener or Listener()
 
-    def map(self, stage: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        listener, results = self._listener if len(items) > FEW_PARTS else Listener(), []
-        listener.stage_started(stage, len(items), 0, len(items))
+    def map(
+        self, stage: str, function: Callable[[Any], T], items: Sequence[Any], cost: float = 1
+    ) -> list[T]:
+        listener, results = self.listener if len(items) > FEW_PARTS else Listener(), []
+        listener.stage_started(stage, len(items), 0, cost * len(items))
         for item in items:
             results.append(function(item))
-            listener.task_finished(1)
+            listener.task_finished(cost)
         listener.stage_finished()
         return results
 
@@ -138,7 +142,7 @@ class Here:
             table = steps.read(parts[number])
             return steps.write(number, table, steps.extension.check(table).added())
 
-        return self.map("Adding the scores", one, range(len(parts)))
+        return self.map(ADDING.stage, one, range(len(parts)), ADDING.seconds)
 
 
 def in_order(tables: Iterable[Table | None]) -> Table:
@@ -177,9 +181,9 @@ class Partitioned(Generic[C_co]):
             return
         # What the first partition has shown, the others need not send again.
         found = place.map("Checking the first rows", steps.survey, parts[:1])
-        found += place.map(
-            "Checking the other rows", replace(steps, lent=found[0][1]).survey, parts[1:]
-        )
+        place.listener.work_planned([_CHECKING.times(len(parts) - 1), ADDING.times(len(parts))])
+        survey = replace(steps, lent=found[0][1]).survey
+        found += place.map(_CHECKING.stage, survey, parts[1:], _CHECKING.seconds)
         self._parts = [part for part, (rows, _) in zip(parts, found, strict=True) if rows]
         if not self._parts:
             raise InputError(f"{source.name} has no rows.")

@@ -33,7 +33,7 @@ class BoostedTrees(TreeLearner):
     """
 
     summary = "Small decision trees, each of which corrects those before it."
-    price = Price(0.0011, 0.002, 0.05, "n_rounds", ("n_rounds",), growth=0.6)
+    price = Price(1.6e-4, 5e-4, 0.02, "n_rounds", ("n_rounds",), setup=4.5e-4, widening=0.35)
 
     n_rounds: Count = 200
     max_depth: Count = 3

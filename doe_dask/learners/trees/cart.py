@@ -27,7 +27,7 @@ class Cart(ShareLearner):
     """
 
     summary = "One decision tree."
-    price = Price(0.005, 0.02, 0.05, shared=("max_depth", "cp"))
+    price = Price(6e-4, 0.008, 0.03, shared=("max_depth", "cp"), setup=0.002)
 
     max_depth: Count = 30
     cp: NotNegative = 0.01

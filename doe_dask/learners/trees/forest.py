@@ -32,7 +32,7 @@ class RandomForest(ShareLearner):
     """
 
     summary = "The average of many decision trees, each grown on a resample of the events."
-    price = Price(0.00015, 0.001, 0.05, "n_trees", ("smoothing",), growth=1.35)
+    price = Price(1e-4, 5e-4, 0.018, "n_trees", ("smoothing",), setup=2e-5, growth=1.3)
 
     n_trees: Count = 1000
     mtry: OptionalCount = None

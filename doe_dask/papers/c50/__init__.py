@@ -171,7 +171,7 @@ class C50(Learner):
     """
 
     summary = "The decision trees or rules of Quinlan's C5.0, which may be boosted."
-    price = Price(0.0009, 0.002, 0.06, "trials", ("trials",), growth=1.3)
+    price = Price(8e-4, 0.002, 0.06, "trials", ("trials",), setup=5e-5, growth=1.3)
 
     trials: Count = 1
     rules: Flag = False
