@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks import estimates
 from doe_dask.ensemble.candidates import Candidate
 from doe_dask.stages import costs
 from doe_dask.stages.session import read_inputs
@@ -47,3 +48,11 @@ def test_a_forest_is_tuned_out_of_bag_only_if_the_folds_are_random():
     forest = Candidate("forest", "components", grid={"mtry": [2, 4, 6]})
     bag, folds = (costs.fit_cost(forest, 1400, 13, 10, grouped=g) for g in (False, True))
     assert 5 * bag < folds < 10 * bag
+
+
+def test_the_benchmark_sets_every_stage_and_candidate_beside_its_record(demo, demo_run):
+    stages = estimates.by_stage(demo, demo_run, cpu_seconds=100)
+    assert np.sum(list(stages.values())[:-1], axis=0) == pytest.approx(stages["total"])
+    estimated, recorded = np.sum(list(estimates.by_candidate(demo, demo_run).values()), axis=0)
+    overhead = costs.TASK_OVERHEAD * demo_run.manifest.stages["fit"].tasks
+    assert (estimated + overhead, recorded) == pytest.approx(stages["fit"], rel=1e-3)
