@@ -131,7 +131,7 @@ def select_sample(run: Run, study: Specification, frame: pd.DataFrame | None = N
         projected_rows=int(projected.sum()),
         reading_notes=[*table.notes, *names, *examples],
         notes=matching.direction_warnings(
-            dyads.headers, matching.telling_pairs(dyads, sides), len(table)
+            dyads.headers, matching.telling_pairs(dyads, sides, table), len(table)
         )
         + unmatched,
     )

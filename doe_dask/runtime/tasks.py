@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from doe_dask.common.digest import digest
 from doe_dask.common.messages import RunError
 from doe_dask.common.source import classes_in, edited_modules, source_digest
-from doe_dask.store.codec import DamagedError, pack, unpack
 from doe_dask.store.files import FileIndex, Store
 from doe_dask.store.manifest import numeric_libraries, require_code
 from doe_dask.store.run import describe_file
@@ -64,6 +64,13 @@ class Result:
     files: FileIndex = field(default_factory=dict)
 
 
+def _codec() -> ModuleType:
+    """It imports scikit-learn, for which a merge on a cluster would wait twice in a row."""
+    from doe_dask.store import codec
+
+    return codec
+
+
 def result_path(key: str) -> str:
     return f"{RESULTS}/{key}.npz"
 
@@ -71,8 +78,8 @@ def result_path(key: str) -> str:
 def stored_result(store: Store, key: str) -> Result | None:
     """The task's result, if it and every file it wrote are intact."""
     try:
-        result = Result(**unpack(store.read(result_path(key)) or b""))
-    except DamagedError:
+        result = Result(**_codec().unpack(store.read(result_path(key)) or b""))
+    except _codec().DamagedError:
         return None
     return result if store.holds(result.files) else None
 
@@ -84,7 +91,7 @@ def share(store: Store, value: Any) -> str:
     It waits among the new results, and is dropped when they are published.
     """
     name = digest(value, source_digest(*classes_in(value)))
-    path, content = f"inputs/{name}.npz", pack(value)
+    path, content = f"inputs/{name}.npz", _codec().pack(value)
     if store.read(path) != content:
         store.write(path, content)
     return path
@@ -94,8 +101,8 @@ def share(store: Store, value: Any) -> str:
 def fetch(store: Store, path: str) -> Any:
     """Paths name their content, so what is cached cannot go stale."""
     try:
-        return unpack(store.read(path) or b"", trust=True)  # the job's own work
-    except DamagedError:
+        return _codec().unpack(store.read(path) or b"", trust=True)  # the job's own work
+    except _codec().DamagedError:
         raise RunError(f"{store}/{path} was removed or changed during the run") from None
 
 
@@ -145,5 +152,5 @@ def execute(requirements: WorkerRequirements, task: Task) -> Result:
     index = {path: describe_file(content) for path, content in files.items()}
     result = Result(value, time.thread_time() - start, index)
     if not failed:
-        store.write(result_path(task.key), pack(vars(result)))
+        store.write(result_path(task.key), _codec().pack(vars(result)))
     return result

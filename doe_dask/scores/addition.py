@@ -216,7 +216,7 @@ class Addition:
             int(self.kept[own].sum()),
             int((projected & self.kept)[own].sum()),
             matching.count_unmatched(self.lookup, self.dyads, self.table, list(lacking)),
-            matching.telling_pairs(self.dyads, self.request.sides, own),
+            matching.telling_pairs(self.dyads, self.request.sides, self.table),
         )
 
     def added(self) -> Added:

@@ -169,11 +169,11 @@ def _example(table: Table, dyads: Dyads, row: int) -> str:
     return f"{table.place(row)} ({keys})"
 
 
-def telling_pairs(dyads: Dyads, sides: Sides, rows: Bools | bool = True) -> Ints:
+def telling_pairs(dyads: Dyads, sides: Sides, table: Table) -> Ints:
     """A, B and the year of the rows that `direction_warnings` needs. Of many, a few will do."""
-    rows = dyads.complete & (dyads.a != dyads.b) & rows & sides.directed
+    rows = dyads.complete & (dyads.a != dyads.b) & table.own & sides.directed
     a, b, _ = pairs = np.array([dyads.a[rows], dyads.b[rows], dyads.year[rows]], np.int16)
-    if len(dyads.a) <= _ROWS_OF_A_PANEL or len(a) <= _ROWS_FOR_A_PATTERN:
+    if (table.rows_of_whole or len(table)) <= _ROWS_OF_A_PANEL or len(a) <= _ROWS_FOR_A_PATTERN:
         return pairs
     return pairs[:, [*range(_ROWS_FOR_A_PATTERN), a.argmin(), a.argmax(), (a > b).argmax()]]
 

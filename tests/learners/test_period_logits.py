@@ -156,6 +156,20 @@ def test_a_batch_predicts_as_each_of_its_fits_does(learner, n_batches, n_classes
             np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("pieces", [1, 2])
+def test_contests_with_eras_predict_in_a_batch_as_each_does(pieces):
+    X, y = sample(0)
+    fits = [Contest(eras=2, pieces=pieces, **COLUMNS).fit(X, np.roll(y, k)) for k in (0, 1)]
+    assert fits[0].batch_key() == fits[1].batch_key()
+    batch, from_b = fits[0].batch(fits[1]), np.array([0, 0, 1, 1, 0, 0], bool)
+    for year in 1800, 1925, 2050:
+        a = np.c_[X[:20, :2], np.zeros((20, 2)), X[:20, 4], np.full(20, year)]
+        grid = StateGrid(a, X[:15] * from_b, from_b)
+        expected = [fit.predict_proba(grid.rows()) for fit in fits]
+        for found in batch.predict_rows(grid.rows()), batch.predict_grid(grid).reshape(2, -1, 2):
+            np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
 def test_a_contest_with_eras_finds_weights_that_change_and_scores_a_grid_as_rows():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=(20_000, 5)), rng.integers(1900, 1950, 20_000)]

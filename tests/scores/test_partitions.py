@@ -18,6 +18,7 @@ import pytest
 from doe_dask import InputError, add_scores, merge_scores, score_table
 from doe_dask.common.messages import Listener
 from doe_dask.data.tables import delimited, extending, partitions, read_table
+from doe_dask.scores import matching
 from tests.scores.runs import STATES, YEARS
 
 ROWS = 400
@@ -171,6 +172,53 @@ def test_typed_columns_come_out_alike(run, cut, client, tmp_path, ending):
     assert outcome(*job, directed=True) == whole == outcome(*job, directed=True, cluster=client)
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (np.linspace(0, 1, 100, dtype=np.float32), [np.nan, *[0.123456789012] * 99]),
+        (np.arange(100), 5.0),
+        (pd.Categorical(["a"] * 100), pd.Categorical(["a"] * 100, ["a", *map(str, range(300))])),
+    ],
+)
+def test_a_wider_type_in_a_later_file_is_every_parts(run, cut, tmp_path, first, second):
+    table = pairs(np.random.default_rng(0), 100).assign(gap=np.nan)
+    table.assign(x=first).to_parquet(tmp_path / "in.1.parquet", index=False)
+    table.assign(x=second).to_parquet(tmp_path / "in.2.parquet", index=False)
+    job = merge_scores, run, tmp_path / "in.*", tmp_path / "o.parquet"
+    whole = outcome(*job, directed=True)
+    cut(100)
+    assert not isinstance(whole, str) and outcome(*job, directed=True) == whole
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_file_that_grows_between_the_passes_is_refused(run, cut, tmp_path, ending):
+    def write(rows):
+        getattr(pairs(np.random.default_rng(0), rows), f"to_{ending}")(path, index=False)
+
+    class Writer(Listener):
+        def stage_started(self, stage, *_):
+            if stage == "Adding the scores":
+                write(ROWS + 1)
+
+    path = tmp_path / f"t.{ending}"
+    write(ROWS)
+    cut(50)
+    with pytest.raises(InputError, match=f"t.{ending} changed while it was being read"):
+        merge_scores(run, path, tmp_path / "o.csv", directed=True, listener=Writer())
+    assert os.listdir(tmp_path) == [path.name]
+
+
+def test_small_parts_of_a_large_table_send_back_few_pairs(run, cut, tmp_path, monkeypatch):
+    """Or the memory would grow with a wide table, whose partitions have few rows."""
+    sent = []
+    monkeypatch.setattr(matching, "_ROWS_OF_A_PANEL", ROWS - 1)
+    monkeypatch.setattr(matching, "direction_warnings", lambda _, p, n: sent.extend(p.T) or [])
+    pairs(np.random.default_rng(0)).to_parquet(path := tmp_path / "t.parquet")
+    cut(100)
+    merge_scores(run, path, tmp_path / "o.csv", directed=True)
+    assert 0 < len(sent) < ROWS / 2
+
+
 @pytest.mark.parametrize("rows", [ROWS, 50])
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_a_folder_is_one_table(run, cut, tmp_path, ending, rows):
@@ -280,10 +328,11 @@ def test_a_dask_frame_gives_a_lazy_one(run, demo_run):
         score_table(demo_run, dd.from_pandas(cases, 3)).compute()
 
 
-def test_a_small_merge_imports_no_dask(run, tmp_path):
+def test_a_small_merge_imports_no_dask_and_a_large_one_no_sklearn(run, tmp_path):
     pairs(np.random.default_rng(0)).to_csv(path := tmp_path / "t.csv", index=False)
     code = "import sys, doe_dask; doe_dask.merge_scores(*sys.argv[1:], directed=True)\n"
-    code += "assert not {'dask', 'sklearn'} & set(sys.modules)"
+    code += "assert 'dask' not in sys.modules\n"
+    code += "import doe_dask.runtime.runner; assert 'sklearn' not in sys.modules"
     subprocess.run(
         [sys.executable, "-c", code, str(run.store), path, tmp_path / "o.csv"], check=True
     )

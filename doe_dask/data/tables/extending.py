@@ -88,7 +88,9 @@ class Steps:
         """How many rows it has, and those that tell more than the ones that are lent."""
         if not (table := self.read(part)).own.any():
             return 0, None
-        rows = table.telling()
+        # Its type may be wider than that of the rows that are lent, though no value shows it.
+        typed = (table.frame.notna().to_numpy() & table.own[:, None]).argmax(axis=0)
+        rows = np.union1d(table.telling(), typed)
         with suppress(InputError):  # `check` meets it again, and in its turn
             rows = np.union1d(rows, self.extension.telling(replace(table, is_part=True)))
         return int(table.own.sum()), table.where(rows[table.own[rows]])
@@ -107,12 +109,10 @@ class Steps:
             with part_file(self.path(number)) as file:
                 how = {"header": alone or not number, "to_join": not alone}
                 write_extended(file, table, added.frame, self.labels, self.out, rows=rows, **how)
+        if not self.gather:
+            return added.tally, None
         own = slice(int((~table.own).sum()), None)
-        return added.tally, (
-            table.where(own),
-            added.frame[own],
-            added.kept[own],
-        ) if self.gather else None
+        return added.tally, (table.where(own), added.frame[own], added.kept[own])
 
     def path(self, number: int) -> str:
         return f"{self.folder}/part-{number:06}{ending(self.out)}"
@@ -192,7 +192,8 @@ class Partitioned(Generic[C_co]):
             self.checked = extension.check(self.sample)
         except RowError:
             self._refuse()
-        self._steps = replace(steps, lent=to_lend(self.sample, self.checked.deciding))
+        lent = to_lend(self.sample, self.checked.deciding)
+        self._steps = replace(steps, lent=replace(lent, rows_of_whole=self.rows))
 
     def _refuse(self) -> NoReturn:
         """With the error that the table would get as one partition, which counts all such rows."""

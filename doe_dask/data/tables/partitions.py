@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import IO, Any, NamedTuple, Self
@@ -54,6 +54,7 @@ class Piece(NamedTuple):
     stop: int = 0
     head: tuple[int, int] = (0, 0)  # the bytes and lines at the top, which show a text's layout
     line: int = 0  # the lines before `start`
+    version: object = None  # of the file when it was cut
 
 
 def _naturally(name: str) -> list[list[str | int]]:
@@ -133,9 +134,19 @@ class Files:
 
     def cut(self, rows: int, file: int) -> list[Piece]:
         """Into pieces of at most about so many rows, if its format allows."""
-        (location, name, kind), choices = self._about(file), Choices.parse(self.choices)
-        if location.startswith(("http:", "https:")) or choices.part:
+        if self.root.startswith(("http:", "https:")) or Choices.parse(self.choices).part:
             return [Piece(file, 1)]
+        version = self._version(file)
+        return [piece._replace(version=version) for piece in self._cut(rows, file)]
+
+    def _version(self, file: int) -> object:
+        """It is the same on every machine, until the file is written to."""
+        with reaching(self._about(file)[0], "read") as (filesystem, path):
+            filesystem.invalidate_cache()
+            return [*map(filesystem.info(path).get, ("size", "mtime", "ETag", "etag"))]
+
+    def _cut(self, rows: int, file: int) -> list[Piece]:
+        (location, name, kind), choices = self._about(file), Choices.parse(self.choices)
         with reaching(location, "read") as (filesystem, path):
             length = filesystem.size(path) or 0
             share = length / (rows * _SHORT_ROW)
@@ -164,10 +175,20 @@ class Files:
         """It may have no rows."""
         tables, rows = [], 0
         for piece in pieces:
-            with suppress(*[NoRowsError] * bool(self.names or piece.stop)):
+            with self._unchanged(piece), suppress(*[NoRowsError] * bool(self.names or piece.stop)):
                 tables.append(table := self._with_keys(self._read(piece), piece.file))
                 limits.check_shape(self.name, rows := rows + len(table), table.frame.shape[1])
         return stacked(tables) if tables else Table(self.name, "", pd.DataFrame(), np.zeros(0, int))
+
+    @contextmanager
+    def _unchanged(self, piece: Piece) -> Iterator[None]:
+        """In a file that has changed, the cuts would lose rows, or fall within them."""
+        try:
+            yield
+        finally:
+            if piece.version and piece.version != self._version(piece.file):
+                name = self._about(piece.file)[1]
+                raise InputError(f"{name} changed while it was being read. Run the command again.")
 
     def _read(self, piece: Piece) -> Table:
         location, name, kind = self._about(piece.file)

@@ -78,6 +78,7 @@ class Table:
     notes: tuple[str, ...] = ()  # what was taken for granted in reading
     files: tuple[str, ...] = ()  # if it has several: each adds `LINES_A_FILE` to the lines
     is_part: bool = False
+    rows_of_whole: int = 0  # of a partition, once they have been counted
 
     @property
     def own(self) -> Bools:
