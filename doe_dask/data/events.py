@@ -71,7 +71,7 @@ def read_events(
             "outcome": outcome,
         }
     )
-    outcomes = Outcomes(_suffixes(labels), spec.ordered, _mirror(table, spec, labels))
+    outcomes = Outcomes(class_names(labels), spec.ordered, _mirror(table, spec, labels))
     notes = [*table.notes, *settled_names(columns)]
     return events[kept].reset_index(drop=True), outcomes, left_out, notes
 
@@ -158,7 +158,7 @@ def _in_a_name(character: str) -> str:
     return character if character != "_" and f"x{character}".isidentifier() else " "
 
 
-def _suffixes(labels: list[str]) -> tuple[str, ...]:
+def class_names(labels: list[str]) -> tuple[str, ...]:
     """Names that are safe after "pr_" in R, Stata, formulas and file names."""
     owners: dict[str, str] = {}
     for position, label in enumerate(labels):

@@ -86,7 +86,7 @@ class StrengthViews:
     """The place for what assets/strength.js draws from the explorer's data."""
 
     notice: str
-    has_errors: bool
+    reach: float | None  # of a band, in standard errors
 
 
 @dataclass(frozen=True)

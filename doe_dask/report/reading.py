@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from doe_dask.common.arrays import Floats, Ints
+from doe_dask.data.events import class_names
 from doe_dask.data.states import search_names
 from doe_dask.data.study import DISPUTE_OUTCOMES
 from doe_dask.report.blocks import Block, Caution, tabulate
@@ -16,6 +17,7 @@ from doe_dask.store.columns import shown_classes
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
 from doe_dask.store.score_files import parquet_frame
+from doe_dask.validation.verdicts import critical_value
 
 _DISPUTE_LABELS = {"win_a": "Initiator wins", "stalemate": "Stalemate", "win_b": "Target wins"}
 PAPER = "Carroll and Kenkel (2016)"  # the working paper, whose numbering the captions cite
@@ -38,7 +40,16 @@ def coded_variables(run: Run, names: pd.Series) -> list[str]:
 def class_labels(run: Run) -> dict[str, str]:
     """By class, in the order of the score columns."""
     names = shown_classes(run.manifest.outcomes)
-    return _DISPUTE_LABELS if names == list(_DISPUTE_LABELS) else {name: name for name in names}
+    if names == list(_DISPUTE_LABELS):
+        return _DISPUTE_LABELS
+    listed = [str(label) for label in (run.job.events and run.job.events.classes) or ()]
+    as_written = dict(zip(class_names(listed), listed, strict=True))
+    return {name: as_written.get(name, name.replace("_", " ")) for name in names}
+
+
+def errors_to_a_side(run: Run) -> float:
+    """Of a 95% interval. Student's t, since the standard errors rest on few draws."""
+    return round(critical_value(1, max(1, run.job.scoring.draws - 1)), 2)
 
 
 def events_noun(run: Run) -> str:

@@ -156,7 +156,7 @@ def _verdict(over_year: dict[str, _Gain], over_cinc: list[_Gain], is_fair: bool)
     said = (f"{_CLEAR[gain.state]} {TESTS[scheme]}" for scheme, gain in over_year.items())
     text = f"The scores' gain over knowing only the year is {', and '.join(said)}."
     cinc: State = max((gain.state for gain in over_cinc), key=list(_CLEAR).index, default="passed")
-    text += f" Their gain over CINC is {_CLEAR[cinc]}." * bool(over_cinc)
+    text += f" Their gain over the best model of CINC is {_CLEAR[cinc]}." * bool(over_cinc)
     year, *others = {gain.state for gain in over_year.values()}
     if others:
         return Finding(text, "unclear", "The tests differ")

@@ -236,7 +236,8 @@ def test_a_states_strength_is_drawn_with_its_error_beside_its_cinc(each_reader, 
     np.testing.assert_allclose(years, rows.index, atol=1e-3)
     np.testing.assert_allclose(strength, rows["strength"], atol=1e-4)
     low = reader.plotted("Strength", "area", plot="strength")[1][: len(rows)]
-    np.testing.assert_allclose(low, rows["strength"] - 1.96 * rows["se_strength"], atol=1e-4)
+    # Student's t for five draws.
+    np.testing.assert_allclose(low, rows["strength"] - 2.78 * rows["se_strength"], atol=1e-4)
     cinc = reader.plotted("CINC", subplot=1, plot="strength")[1]
     np.testing.assert_allclose(cinc, 100 * rows["cinc"], atol=1e-3)
     assert f"highest in {rows['strength'].idxmax()}" in reader.find("#history-finding").text
@@ -246,7 +247,7 @@ def test_a_states_strength_is_drawn_with_its_error_beside_its_cinc(each_reader, 
     ActionChains(reader.browser).move_to_element(reader.find("#strength-plot .target")).perform()
     assert readout.text.startswith(f"1992. Strength {rows['strength'][1992]:z.3f}")
     drawing = reader.download("strength-svg", "doe_strength_710.svg").read_text()
-    assert "The band reaches 1.96 standard errors" in re.sub("<[^>]*>", "", drawing)
+    assert "The band reaches 2.78 standard errors" in re.sub("<[^>]*>", "", drawing)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 // The scores of the pair that the reader picks.
 
 function pairPlot(explorer, rows, names) {
-  const { mirror, errors, band, z, chanceAxis, heading, figureNote } = explorer.settings;
+  const { mirror, errors, band, t, chanceAxis, heading, figureNote } = explorer.settings;
   const [x, shades] = [yearAxis(rows), shading(rows, explorer.shades, chanceAxis)];
   const subplots = explorer.models.flatMap(([model, title]) => {
     const all = explorer.labels(names).map((label, k) => {
-      const value = (row, side) => Math.min(1, Math.max(0, (row[model]?.[k] ?? NaN) + side * z * (row.errors[k] ?? 0)));
+      const value = (row, side) => Math.min(1, Math.max(0, (row[model]?.[k] ?? NaN) + side * t * (row.errors[k] ?? 0)));
       return seriesMarks(rows, value, k, label, model === "doe" && errors.length && band);
     });
     return [

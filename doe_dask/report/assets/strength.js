@@ -7,9 +7,9 @@ const cincText = (cinc) =>
 const strengthText = (row) => withError(row.strength, row.se_strength, 3);
 
 function strengthPlot(explorer, rows, name) {
-  const { band, z } = explorer.settings;
+  const { band, t } = explorer.settings;
   const hasErrors = rows.some((row) => row.se_strength >= 0);
-  const strength = (row, side) => row.strength + side * z * (row.se_strength || 0);
+  const strength = (row, side) => row.strength + side * t * (row.se_strength || 0);
   const panel = (title, value, label, series, text, shownBand) => {
     const y = numberAxis(rows.flatMap((row) => [value(row, -1), value(row, 1)]).filter(Number.isFinite), text);
     return {

@@ -11,10 +11,11 @@ from doe_dask.common.arrays import Floats
 from doe_dask.data.countries import former_names, territory_holders
 from doe_dask.report import packing
 from doe_dask.report.blocks import Block, Caution, Chart, Explorer, Section
-from doe_dask.report.plots import Z_95, Axis, Mark, Plot, Subplot, band, joined, year_axis
+from doe_dask.report.plots import Axis, Mark, Plot, Subplot, band, joined, year_axis
 from doe_dask.report.reading import (
     PAPER,
     class_labels,
+    errors_to_a_side,
     events_noun,
     has_scores,
     spells,
@@ -24,7 +25,6 @@ from doe_dask.report.state_years import state_years
 from doe_dask.store.columns import IF_DECIDED, if_decided
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
-from doe_dask.validation.verdicts import critical_value
 
 CHANCE_AXIS = Axis(-0.05, 1, [(tick / 4, f"{tick / 4:g}") for tick in range(5)])
 SHADES = {  # by flag; the marks lack only their places
@@ -66,7 +66,7 @@ def _shading(rows: pd.DataFrame) -> list[Mark]:
     return marks
 
 
-def _series(values: pd.Series, errors: pd.Series | None, index: int, label: str) -> list[Mark]:
+def _series(values: pd.Series, reach: pd.Series | None, index: int, label: str) -> list[Mark]:
     stretches = spells(values.dropna().index)
     alone = [years[0] for years in stretches if len(years) == 1]
     marks = [
@@ -74,8 +74,8 @@ def _series(values: pd.Series, errors: pd.Series | None, index: int, label: str)
     ]
     if alone:
         marks.append(Mark("dots", alone, values[alone], index, size=0.7))
-    if errors is not None:
-        low, high = ((values + sign * Z_95 * errors).clip(0, 1) for sign in (-1, 1))
+    if reach is not None:
+        low, high = ((values + sign * reach).clip(0, 1) for sign in (-1, 1))
         x, y = joined(band(years, low[years], high[years]) for years in stretches)
         marks.insert(0, replace(BAND, x=x, y=y, series=index, label=label))
     return marks
@@ -103,7 +103,8 @@ def pair_plot(settings: dict[str, Any], rows: pd.DataFrame, log_cinc: pd.Series)
         series = []
         for index, (name, label) in enumerate(zip(estimates, settings["labels"], strict=True)):
             errors = table.get(name.replace("pr_", "se_", 1))
-            series.append(_series(table[name], errors, index, _worded(label, sides)))
+            reach = None if errors is None else settings["t"] * errors
+            series.append(_series(table[name], reach, index, _worded(label, sides)))
         for suffix, shown in (("", series[:n_classes]), (", if decided", series[n_classes:])):
             marks = [*_shading(rows), *(mark for marks in shown for mark in marks)]
             subplots += [Subplot(x, CHANCE_AXIS, marks, title + suffix)] * bool(shown)
@@ -154,8 +155,7 @@ def _settings(run: Run, states: list[int], pair: list[int]) -> dict[str, Any]:
         "chanceAxis": CHANCE_AXIS,
         "shades": {flag: vars(mark) | {"height": HEIGHTS[flag]} for flag, mark in SHADES.items()},
         "band": BAND,
-        "z": Z_95,
-        "t": critical_value(1, max(1, run.job.scoring.draws - 1)),  # for what is said in words
+        "t": errors_to_a_side(run),
         "figureNote": _figure_note(run),
     }
 
@@ -171,8 +171,9 @@ def _figure_note(run: Run) -> str:
     if not packing.errors(run):
         return f"{text} This run did not estimate their uncertainty, so there are no bands."
     return (
-        f"{text} Bands reach {Z_95} standard errors to either side, for about 95% confidence. The "
-        f"errors come from {run.job.scoring.draws:,} refits on resampled {events_noun(run)}."
+        f"{text} Bands reach {errors_to_a_side(run)} standard errors to either side, for about "
+        f"95% confidence. The errors come from {run.job.scoring.draws:,} refits on resampled "
+        f"{events_noun(run)}."
     )
 
 

@@ -197,7 +197,7 @@ def _backtest(run: Run, table: pd.DataFrame) -> list[Block]:
             main=["pooled", "no_change"],
         ),
         tabulate(
-            "Breaks",
+            "Breaks in the data",
             breaks,
             {"component": ("Capability", ""), "year": ("Year", ".0f")},
             "Years in which most states jumped at once. The models do not take them for growth.",

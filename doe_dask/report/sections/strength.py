@@ -7,7 +7,7 @@ import pandas as pd
 from doe_dask.data.study import COMPONENTS
 from doe_dask.report.blocks import Chart, Finding, Section, StrengthViews
 from doe_dask.report.plots import interval_plot
-from doe_dask.report.reading import has_scores
+from doe_dask.report.reading import errors_to_a_side, has_scores
 from doe_dask.scores.names import variable_name
 from doe_dask.store.layout import TableName
 from doe_dask.store.run import Run
@@ -19,7 +19,8 @@ def section(run: Run) -> Section | None:
     if not (has_scores(run) and run.manifest.outcomes.has_winner):
         return None
     has_errors = "se_win_a_if_decided" in {column.name for column in run.columns}
-    return Section("The strongest states", [StrengthViews(strength_notice(run), has_errors)])
+    reach = errors_to_a_side(run) if has_errors else None
+    return Section("The strongest states", [StrengthViews(strength_notice(run), reach)])
 
 
 def weights_finding(table: pd.DataFrame, draws: int) -> Finding:
