@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from doe_dask.common.messages import InputError, Listener
 from doe_dask.data.tables.destination import Outputs, check_table_name
 from doe_dask.data.tables.extending import Partitioned, open_source
-from doe_dask.data.tables.output import check_columns
+from doe_dask.data.tables.output import check_columns, notes_on_types
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
 from doe_dask.runtime.partitions import columns_of, extend_lazily, is_lazy, place_of_work
@@ -107,4 +107,6 @@ def score_table(
         added = kept[1].set_axis(list(scoring.labels), axis=1).reset_index(drop=True)
         scores = pd.concat([key_columns(kept[0], keys, codes), added], axis=1)
         scores.index = table.index if isinstance(table, pd.DataFrame) else scores.index
-    return ScoredRows.total(rows.checked.reading, tallies, scores)
+    result = ScoredRows.total(rows.checked.reading, tallies, scores)
+    result.notes.extend(notes_on_types(rows.sample, out) if out else ())
+    return result

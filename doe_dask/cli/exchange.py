@@ -22,6 +22,7 @@ from doe_dask.cli.options import (
     Scores,
     Sharing,
     Workers,
+    refuse_more_tables,
     text_option,
 )
 from doe_dask.common.messages import InputError, counted, without_credentials
@@ -146,7 +147,7 @@ def export(
     _print_files(done)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def merge(
     context: typer.Context,
     run: Scores,
@@ -191,6 +192,7 @@ def merge(
     """Add scores to a copy of your dyad-year table, or strengths to one of state-years."""
     from doe_dask.cli.progress import shown_progress
 
+    refuse_more_tables(context)
     with shown_progress() as listener:
         done = doe_dask.merge_scores(**_given(context, "as_json"), listener=listener)
     if as_json:

@@ -46,7 +46,7 @@ def _job_command(command: Callable[..., str]) -> None:
         from doe_dask.cli.progress import shown_progress
 
         own |= job_options(data, settings)
-        with shown_progress() as listener:
+        with shown_progress(resumable=True) as listener:
             summary = command(
                 **own, cluster=cluster, workers=workers, replace=replace, listener=listener
             )

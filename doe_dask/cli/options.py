@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.job import CodeSystem, built_in_jobs
 
 JOB_HELP = f"A TOML file, or one of {', '.join(built_in_jobs())}."
@@ -52,3 +53,12 @@ def job_options(data: str | None, settings: list[str] | None) -> dict[str, Any]:
 
 def text_option(metavar: str, meaning: str) -> Any:
     return Option(metavar=metavar, help=meaning)
+
+
+def refuse_more_tables(context: Context) -> None:
+    """For a command that allows extra arguments, as the shell makes of a bare pattern."""
+    if context.args:
+        raise InputError(
+            f"{without_credentials(context.args[0])} is one argument too many. Name one file or "
+            "folder, or put a pattern in quotes, as 'rows/*.csv'."
+        )

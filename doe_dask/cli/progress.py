@@ -113,14 +113,15 @@ class _Display(Listener):
 
 
 @contextmanager
-def shown_progress() -> Iterator[Listener]:
+def shown_progress(*, resumable: bool = False) -> Iterator[Listener]:
     columns = BarColumn(24), TextColumn("{task.description}")
     console, in_a_log = Console(stderr=True), not sys.stderr.isatty()
     with Progress(*columns, console=console, transient=True, disable=in_a_log) as bar:
         try:
             yield (display := _Display(bar))
         except KeyboardInterrupt:
-            console.out("Interrupted. Finished work is kept; the same command resumes it.")
+            kept = " Finished work is kept; the same command resumes it."
+            console.out("Interrupted." + kept * resumable)
             raise
         if display.steps:
             display.notice(f"{_clock(monotonic() - display.began)} Finished.")

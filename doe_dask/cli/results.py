@@ -17,6 +17,7 @@ from doe_dask.cli.options import (
     Scores,
     Sharing,
     Workers,
+    refuse_more_tables,
 )
 from doe_dask.common.messages import counted
 
@@ -87,8 +88,9 @@ def report(run: RunFolder) -> None:
     print(f"Wrote {doe_dask.draw_report(run)}")
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def score(
+    context: typer.Context,
     run: RunFolder,
     table: Annotated[
         str,
@@ -113,6 +115,7 @@ def score(
     from doe_dask.scores.what_if import why_no_errors
     from doe_dask.store.layout import SIMULATED_NOTICE
 
+    refuse_more_tables(context)
     keys = Keys(ccode_a=ccode_a, ccode_b=ccode_b, year=year)
     opened = doe_dask.open_run(run)
     with shown_progress() as listener:

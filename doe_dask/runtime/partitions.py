@@ -199,4 +199,5 @@ def _uncounted() -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        raise InputError(error.message) from None
+        counting = "Rows are counted from 1, after any filter and whatever the index."
+        raise InputError(f"{error.message} {counting}") from None

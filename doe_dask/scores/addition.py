@@ -223,10 +223,10 @@ class Addition:
         return Added(self.frame, self.kept, self.tally)
 
     def notes(self, total: Tally) -> list[str]:
-        return (
-            matching.direction_warnings(self.dyads.headers, total.pairs, total.rows)
-            + self.renamings
-        )
+        notes = matching.direction_warnings(self.dyads.headers, total.pairs, total.rows)
+        if total.unmatched and not self.request.codes:
+            notes += matching.mixed_code_warnings(self.table, self.dyads)
+        return notes + self.renamings
 
     def number_rows(self, column: ScoreColumn) -> str:
         """Add a column that numbers the rows that are kept, unless there is one. Gives its name."""

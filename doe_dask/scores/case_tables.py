@@ -187,7 +187,8 @@ def _require_inputs(
             if key != year_header
             else "is in a row that names no two states of the run"
         )
-        table.refuse(blank & unknown, key, f"{problem}; correct it, or give the row's {header}")
+        remedy = f"correct it, or for a made-up state give every input, such as {header}"
+        table.refuse(blank & unknown, key, f"{problem}; {remedy}")
         if (
             covered is not None
             and name in covered.index

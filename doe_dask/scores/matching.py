@@ -12,6 +12,7 @@ from doe_dask.common.arrays import Bools, Ints
 from doe_dask.common.messages import InputError, nearest
 from doe_dask.data.codes import NO_STATE, read_states, state_column, state_columns, stateless_causes
 from doe_dask.data.study import CODE_LIMIT, dyad_keys
+from doe_dask.data.tables.cells import as_text
 from doe_dask.data.tables.table import Table, has_dyad_columns
 from doe_dask.job import CodeSystem
 from doe_dask.job.input_schema import Keys
@@ -202,6 +203,17 @@ def direction_warnings(headers: Sequence[str], pairs: Ints, rows: int) -> list[s
             "and 0 where it did not as --initiator-probability."
         ]
     return []
+
+
+def mixed_code_warnings(table: Table, dyads: Dyads) -> list[str]:
+    """One stray word, such as Total, is no system of codes."""
+    columns = (as_text(table.cells(header)).dropna().unique() for header in dyads.headers[:-1])
+    if len(words := {cell for cells in columns for cell in cells if cell[:2].isalpha()}) < 2:
+        return []
+    return [
+        f"Some rows give states by letters, such as {min(words)[:40]!r}. Merge those rows by "
+        "themselves, with --codes iso3 or --codes name."
+    ]
 
 
 def pair_ids(dyads: Dyads, *, directed: bool) -> Ints:

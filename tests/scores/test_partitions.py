@@ -250,7 +250,7 @@ def test_a_folder_is_one_table(run, cut, tmp_path, ending, rows):
 @pytest.mark.parametrize(
     ("name", "text", "out", "message"),
     [
-        ("b.csv", "ccode_a,ccode_b,yr\n2,20,1990", "o.csv", "a.csv and b.csv differ in the column"),
+        ("b.csv", "ccode_a,ccode_b,yr\n2,20,1990", "o.csv", "'year', which only a.csv has"),
         ("b.csv", "ccode_a;ccode_b;year\n2;20;1990", "o.csv", "differ in their separators"),
         ("b.csv", "ccode_a,ccode_b,year\n2,20,1990\n2", "o.csv", "b.csv, row 3"),
         ("b.dta", "", "o.csv", "all Parquet or all CSV"),
@@ -265,6 +265,23 @@ def test_a_folder_that_is_no_one_table_is_refused(run, tmp_path, name, text, out
     with pytest.raises(InputError, match=message):
         merge_scores(run, tmp_path / "in", f"{tmp_path}/{out}", directed=True)
     assert len(list(tmp_path.rglob("*"))) == 3
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_file_that_is_unlike_the_others_is_pointed_out(run, cut, tmp_path, ending):
+    table = pairs(np.random.default_rng(0), 100).assign(trade=1.5, name="x").drop(columns="year")
+    odd = table.assign(trade="n.a.", ccode_a=["DEU", "FRA"] * 50)
+    (folder := tmp_path / "year=1990").mkdir()
+    for number, part in enumerate([table, table, odd]):
+        getattr(part, f"to_{ending}")(folder / f"p{number}.{ending}", index=False)
+    job = merge_scores, run, folder, tmp_path / "o.parquet"
+    whole = outcome(*job, directed=False)
+    letters, _, trade = whole[0]["notes"]
+    assert "--codes iso3" in letters and trade.startswith(f"trade is written as text: p2.{ending}")
+    cut(100)
+    assert outcome(*job, directed=False) == whole
+    with pytest.raises(InputError, match=r"no file in .*nope.\*\.csv"):
+        merge_scores(run, tmp_path / "nope/*.csv", tmp_path / "o.csv", directed=False)
 
 
 def test_a_stata_file_keeps_its_labels_and_letters_when_it_is_shared_out(

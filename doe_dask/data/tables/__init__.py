@@ -239,10 +239,12 @@ def naming_damage(name: str, kind: str) -> Iterator[None]:
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:  # each library fails in its own ways on a damaged file
+        encoding = f" Or else name its encoding, as in {name}#encoding=cp1250."
         raise InputError(
             f"{name} cannot be read as a {kind or 'text'} file ({str(error)[:200]}). It may be cut "
-            "short, of another format than its name says, or in an encoding that you must name, "
-            f"as in {name}#encoding=cp1250."
+            "short, or of another format than its name says."
+            + encoding
+            * (READERS.get(kind) not in (_parquet, _workbook))
         ) from error
 
 

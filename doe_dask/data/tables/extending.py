@@ -122,6 +122,7 @@ class Here:
     """Partitions stream through this process. `runtime.partitions` shares them out instead."""
 
     is_shared = False
+    is_long = False  # short work shows no progress
 
     def __init__(self, listener: Listener | None = None) -> None:
         self.listener = listener or Listener()
@@ -129,7 +130,7 @@ class Here:
     def map(
         self, stage: str, function: Callable[[Any], T], items: Sequence[Any], cost: float = 1
     ) -> list[T]:
-        listener, results = self.listener if len(items) > FEW_PARTS else Listener(), []
+        listener, results = self.listener if self.is_long else Listener(), []
         listener.stage_started(stage, len(items), 0, cost * len(items))
         for item in items:
             results.append(function(item))
@@ -258,9 +259,13 @@ def _partitions(source: Files | Table, place: Here, whole: bool, uncut: bool) ->
                 for piece in listed
             ]
         size, is_cut = sum(piece.share for piece in pieces), len(pieces) > 1
+        place.is_long = size > 2
         if not whole and (is_cut or size < 1 if place.is_shared else is_cut and size > FEW_PARTS):
             return grouped(pieces) or [[]]
-        source = source.read(pieces if source.names else [Piece(0, 1)])
+        here = Here() if place.is_shared else place
+        [source] = here.map(
+            "Reading the table", source.read, [pieces if source.names else [Piece(0, 1)]]
+        )
         if not len(source):
             raise InputError(f"{source.name} has no rows.")
     if whole or uncut or len(source) <= rows:

@@ -16,9 +16,9 @@ from pandas.io.stata import StataWriterUTF8
 
 from doe_dask.common.arrays import Bools
 from doe_dask.common.messages import InputError
-from doe_dask.data.tables.cells import EITHER_WAY, telling
+from doe_dask.data.tables.cells import EITHER_WAY, as_text, telling
 from doe_dask.data.tables.locations import ending
-from doe_dask.data.tables.table import StataLabels, Table, plain
+from doe_dask.data.tables.table import RowError, StataLabels, Table, plain
 
 _LABEL_LENGTH = 80
 _SHORT = 2045 // 4  # letters that surely fit a string of fixed width
@@ -207,7 +207,27 @@ def _renamed(table: Table, out: str) -> dict[str, str]:
 def notes_on_writing(table: Table, out: str) -> list[str]:
     """For the user: how the table was read, and which columns have to be renamed."""
     changes = ", ".join(f"{old!r} is {new}" for new, old in _renamed(table, out).items())
-    return [*table.notes, *([f"Stata does not allow some names, so {changes}."] if changes else [])]
+    renamed = [f"Stata does not allow some names, so {changes}."] if changes else []
+    return [*table.notes, *renamed, *notes_on_types(table, out)]
+
+
+def notes_on_types(table: Table, out: str) -> list[str]:
+    """Each column of a folder's files that becomes text on account of some of them."""
+    notes = []
+    for header, column in table.frame.items() if table.files else ():
+        odd, alone = np.zeros(0, int), replace(table, frame=column.to_frame("x"))
+        if column.dtype == object and len(types := column.dropna().map(type)):
+            odd = np.flatnonzero(column.notna())[pd.factorize(types)[0] > 0]
+        elif table.delimiter and ending(out) != ".csv":
+            try:
+                alone.numbers("x")
+            except RowError as error:
+                odd = np.flatnonzero(table.lines == error.line)
+                odd = odd[odd > as_text(column).notna().argmax()]  # or else it began as text
+        if len(odd) and _typed(alone, 0).dtype == "str":
+            cell = f"{table.place(odd[0])} has {str(column.iloc[odd[0]])[:40]!r}"
+            notes.append(f"{header} is written as text: {cell}, of another type than those above.")
+    return notes
 
 
 def for_writing_often(table: Table, out: str) -> Table:

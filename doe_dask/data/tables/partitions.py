@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import IO, Any, NamedTuple, Self
 from urllib.parse import unquote
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.utils import glob_translate
 
-from doe_dask.common.messages import InputError
+from doe_dask.common.messages import InputError, without_credentials
 from doe_dask.data.tables import (
     COMPRESSION,
     READERS,
@@ -92,6 +92,8 @@ class Files:
             listed = [found[top:] for found in filesystem.find(path, maxdepth=depth)]
         files = cls(name, root, (), choices, pattern)
         files = replace(files, names=tuple(sorted(filter(files._takes, listed), key=_naturally)))
+        if not files.names:
+            raise InputError(f"There is no file in {without_credentials(given)}.")
         files._require_one_format()
         return files
 
@@ -100,8 +102,6 @@ class Files:
 
     def _require_one_format(self) -> None:
         kinds = {Choices.parse(self.choices).kind(name): name for name in reversed(self.names)}
-        if not kinds:
-            raise InputError(f"There is no file in {self.name}.")
         if len(kinds) > 1 or (set(kinds) & {*READERS, ".zip"} - {*_PARQUET} and self.names[1:]):
             raise InputError(
                 f"{self.name} has {' and '.join(kinds.values())}, but the files of a table must be "
@@ -206,11 +206,13 @@ class Files:
         return table.where(slice(np.searchsorted(table.lines, piece.line, "right"), None))
 
     def _with_keys(self, table: Table, file: int) -> Table:
-        """A folder such as year=1990 stands for a column."""
+        """A folder such as year=1990 stands for a column, even if it is the one that was named."""
         if not self.names:
             return table
         keys: dict[str, Any] = {}
-        for key, value in re.findall("([^/=]+)=([^/]*)/", self.names[file]):
+        above = takewhile(lambda folder: "=" in folder, re.split(r"[/\\]", self.root)[::-1])
+        path = "/".join([*reversed([*above]), self.names[file]])
+        for key, value in re.findall("([^/=]+)=([^/]*)/", path):
             is_number = not table.delimiter and re.fullmatch("0|-?[1-9][0-9]{0,17}", value)
             cell = None if value == _NO_KEY else int(value) if is_number else unquote(value)
             if not table.find(unquote(key)):
@@ -279,6 +281,8 @@ def _arranged(table: Table, first: Table) -> pd.DataFrame:
     if table.delimiter != first.delimiter or (ours != theirs and odd):
         one, other = (t.place(0).rpartition(", row")[0] or "a partition" for t in (first, table))
         how = "their separators" if ours == theirs or not odd else f"the column {odd[0]!r}"
+        if odd and (odd[0] in ours) != (odd[0] in theirs):
+            how += f", which only {one if odd[0] in ours else other} has"
         raise InputError(f"{table.name}: {one} and {other} differ in {how}. Make them alike.")
     frame = table.frame if ours == theirs else table.frame.iloc[:, [*map(theirs.index, ours)]]
     return frame.set_axis(first.frame.columns, axis=1)
