@@ -208,6 +208,20 @@ def test_a_file_that_grows_between_the_passes_is_refused(run, cut, tmp_path, end
     assert os.listdir(tmp_path) == [path.name]
 
 
+@pytest.mark.parametrize("out", ["o.csv", "o.csv/"])
+def test_a_part_on_a_workers_own_disk_leaves_no_result(run, cut, tmp_path, out):
+    class Elsewhere(Listener):
+        def stage_finished(self):
+            for part in tmp_path.glob("*/part-000002.csv"):
+                part.unlink()
+
+    pairs(np.random.default_rng(0)).to_csv(path := tmp_path / "t.csv", index=False)
+    cut(50)
+    with pytest.raises(InputError, match="shared file system"):
+        merge_scores(run, path, f"{tmp_path}/{out}", directed=True, listener=Elsewhere())
+    assert os.listdir(tmp_path) == [path.name]
+
+
 def test_small_parts_of_a_large_table_send_back_few_pairs(run, cut, tmp_path, monkeypatch):
     """Or the memory would grow with a wide table, whose partitions have few rows."""
     sent = []

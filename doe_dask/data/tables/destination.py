@@ -126,7 +126,7 @@ class _Place(NamedTuple):
             rename_over(self.path, to.path)
         elif self.path.endswith(".parts") or to.path.endswith(".parts"):
             # `DONE` sorts first, and is the first to go and the last to come.
-            for path in self._inside()[:: -1 if self.path.endswith(".parts") else 1]:
+            for path in self.inside()[:: -1 if self.path.endswith(".parts") else 1]:
                 moved = to.path + path.removeprefix(self.path)
                 _Place(self.filesystem, path).move(_Place(self.filesystem, moved))
         else:  # `mv` would take a name with [ or * for a pattern
@@ -140,10 +140,10 @@ class _Place(NamedTuple):
             elif self.local:
                 self.filesystem.rm(self.path, recursive=True)
             else:
-                for path in self._inside():
+                for path in self.inside():
                     self.filesystem.rm_file(path)
 
-    def _inside(self) -> list[str]:
+    def inside(self) -> list[str]:
         """Other processes write parts, so no listing can be kept."""
         self.filesystem.invalidate_cache()
         return sorted(self.filesystem.find(self.path))
@@ -340,10 +340,17 @@ def part_file(part: str) -> Iterator[IO[bytes]]:
             place.filesystem.pipe_file(place.path, content.getvalue())
 
 
-def finish_parts(folder: str) -> None:
+def finish_parts(folder: str, parts: Collection[str], name: str) -> None:
     """Remove what killed workers left in a folder of parts, and mark it as whole."""
     place = _Place.of(folder)
     for left in Path(place.path).glob(f"{PARTIAL}*") if place.local else ():
         left.unlink(missing_ok=True)
+    with _naming_the_cause(name):
+        found = set(map(posixpath.basename, place.inside()))
+    if not found.issuperset(map(posixpath.basename, parts)):
+        raise InputError(
+            f"Workers wrote parts of {without_credentials(name)} that are not to be seen from "
+            "here. Give --out a shared file system or an S3 URL."
+        )
     with part_file(f"{folder}/{DONE}"):
         pass

@@ -235,12 +235,13 @@ class Partitioned(Generic[C_co]):
         if gather:
             tables, frames, kept = zip(*(rows for _, rows in done if rows), strict=True)
             table, added = replace(stacked(tables), is_part=False), pd.concat(frames)
-        if is_folder(out):
-            finish_parts(folder)
-        elif outputs:
+        paths = [*map(steps.path, range(len(done)))]
+        if folder:
+            finish_parts(folder, paths, out)
+        if outputs and not is_folder(out):
             with outputs.file(out) as file:
                 if folder:
-                    _join([*map(steps.path, range(len(done)))], file)
+                    _join(paths, file)
                 else:
                     write_extended(file, table, added, labels, out, rows=np.concatenate(kept))
         return [tally for tally, _ in done], (table, added) if gather else None
