@@ -22,7 +22,7 @@ from doe_dask.common.messages import InputError, RunError, lack_of_room
 
 _RESUMES = "A run folder keeps its finished work; the same command resumes it."
 _NO_MEMORY = (
-    "there is not enough memory. A table is held in memory whole, so keep only the rows and "
+    "there is not enough memory. If a table is large, keep only the rows and "
     "columns that you need. Otherwise use fewer --workers, or a machine with more memory."
 )
 

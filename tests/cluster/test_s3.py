@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import pandas as pd
 import pytest
 
 import doe_dask
@@ -76,6 +77,20 @@ def test_data_is_read_from_s3(s3, own_data):
     s3.s3("put", data, "doe/data")
     done = s3.doe("check", job, "--data", "s3://doe/data", "--json")
     assert json.loads(done.stdout) == json.loads(json.dumps(doe_dask.check_job(job, data=data)))
+
+
+def test_workers_merge_a_folder_on_s3_into_another(s3, demo_run, tmp_path):
+    rows = demo_run.scores(directed=True, years=[1990])[["ccode_a", "ccode_b", "year"]]
+    (tmp_path / "rows").mkdir()
+    for number in range(2):
+        rows.to_parquet(tmp_path / f"rows/{number}.parquet", index=False)
+    s3.s3("put", tmp_path / "rows", "doe/rows")
+    options = "--directed", "--cluster", "local", "--workers", 1, "--out", "s3://doe/with.parquet/"
+    s3.run(*DOE, "merge", demo_run.store, "s3://doe/rows", *options)
+    copy = s3.s3("get", "doe/with.parquet", tmp_path / "with")
+    expected = doe_dask.add_scores(demo_run, pd.concat([rows, rows]), directed=True)
+    assert pd.read_parquet(copy)["pr_win_a"].tolist() == expected["pr_win_a"].tolist()
+    assert (copy / "_SUCCESS").exists()
 
 
 @pytest.mark.parametrize("out", ["s3://doe/refused", "s3://me:open-sesame/2@doe/refused"])
