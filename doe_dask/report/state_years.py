@@ -27,7 +27,7 @@ from doe_dask.ensemble.model import Ensembles, by_row
 from doe_dask.ensemble.questions import DECIDED, chances
 from doe_dask.features.world import CINC, Pairs, World
 from doe_dask.report.reading import data_terms, three_digits
-from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name
+from doe_dask.scores.names import COW_MULTIPLE, UNITS, variable_name, variable_unit
 from doe_dask.scores.what_if import StoredModels
 from doe_dask.store import layout
 from doe_dask.store.codec import unpack
@@ -157,8 +157,9 @@ def _with_parts(run: Run, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, 
 
 
 def _described(run: Run, variable: Variable) -> dict[str, Any]:
-    unit, label = UNITS.get(variable.name, ""), variable_name(variable.name, run.job)
-    return vars(variable) | {"label": label, "unit": unit, "scale": COW_MULTIPLE if unit else 1}
+    name, scale = variable.name, COW_MULTIPLE if variable.name in UNITS else 1
+    label, unit = variable_name(name, run.job), variable_unit(name, run.job)
+    return vars(variable) | {"label": label, "unit": unit, "scale": scale}
 
 
 def state_years(run: Run) -> tuple[pd.DataFrame, dict[str, Any]]:

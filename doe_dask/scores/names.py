@@ -43,6 +43,7 @@ _COVARIATES = {
     "vdem.polyarchy": "V-Dem's electoral democracy index",
     "world_bank.wb_gdppc": "The World Bank's GDP a head",
 }
+_COVARIATE_UNITS = dict.fromkeys(["gdp.gdp", "sdp.sdp", "maddison.maddison_gdppc"], "2011 dollars")
 MODELS = {
     "super_learner": "Super learner",
     "super_learner_corrected": "Super learner, bias-corrected",
@@ -103,6 +104,14 @@ def variable_name(name: str, job: Job | None = None) -> str:
             plain = _COVARIATES.get(f"{spec.ready_made or table}.{name}", name)
             return plain + f", lagged by {column.lag}" * bool(column.lag)
     return _VARIABLES.get(name, name)
+
+
+def variable_unit(name: str, job: Job) -> str:
+    """Empty if it is not known. A capability's is that of COW's value times `COW_MULTIPLE`."""
+    for table, spec in job.covariates.items():
+        if name in spec.columns:
+            return _COVARIATE_UNITS.get(f"{spec.ready_made or table}.{name}", "")
+    return UNITS.get(name, "")
 
 
 def table_name(table: str, job: Job) -> str:

@@ -6,7 +6,7 @@ from doe_dask.job import built_in_jobs
 from doe_dask.job.loading import load_job
 from doe_dask.job.schema import Job
 from doe_dask.scores.descriptions import algorithm_in_words, codebook, features_in_words
-from doe_dask.scores.names import model_names, table_name, variable_name
+from doe_dask.scores.names import model_names, table_name, variable_name, variable_unit
 
 
 @pytest.mark.parametrize("name", built_in_jobs())
@@ -42,3 +42,10 @@ def test_a_codebook_uses_the_same_names(demo_run):
     text = " ".join(codebook(demo_run, "directed", {}, []).split())
     for name in demo_run.table("leaderboard.csv").query("role == 'candidate'")["candidate"]:
         assert f"{model_names(demo_run.job)[name]} ({name})" in text
+
+
+def test_money_has_its_currency_only_where_we_know_it():
+    job = load_job("ready-made")
+    assert variable_unit("gdp", job) == variable_unit("sdp", job) == "2011 dollars"
+    assert "dollars" in variable_unit("milex", job)
+    assert variable_unit("gdp_per_head", load_job("covariates")) == ""

@@ -26,7 +26,7 @@ class Explorer {
     Object.assign(this, { settings, pairRows, stateYears, years: years.map(({ year }) => year) });
     this.states = new Map(settings.states.map((state) => [state.code, state]));
     this.codes = [...this.states.keys()];
-    this.models = [["doe", "DOE scores"], ...(settings.ratio ? [["ratio", "Capability ratio"]] : [])];
+    this.models = [["doe", "DOE scores"], ...(settings.ratio ? [["ratio", "Capability-ratio model"]] : [])];
     this.shades = Object.entries(settings.shades);
     this.decided = settings.estimates.indexOf("pr_win_a_if_decided");
   }

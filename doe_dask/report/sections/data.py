@@ -68,8 +68,8 @@ def _unused(row: pd.Series) -> str:
     """Why rows were not matched. A folder of format 1 or 2 has only their number."""
     causes, codes = list(row.get("left_out", [])), row["unmatched_codes"]
     if rest := row["rows"] - row["rows_matched"] - row.get("rows_left_out", 0):
-        unknown = "" if "left_out" in row else " names no state, or"
-        causes.append(f"{rest:,} where the row{unknown} is of no state-year or pair in the run")
+        unknown = "" if "left_out" in row else " names no state or"
+        causes.append(f"{rest:,} where the row{unknown} matches no state-year or pair of the run")
     if len(codes):
         more = f" and {len(codes) - MOST_CODES} more" if len(codes) > MOST_CODES else ""
         causes.append(f"the capabilities lack {', '.join(map(str, codes[:MOST_CODES]))}{more}")

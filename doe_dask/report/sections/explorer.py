@@ -95,7 +95,8 @@ def pair_plot(settings: dict[str, Any], rows: pd.DataFrame, log_cinc: pd.Series)
     if settings["ratio"]:
         logs = log_cinc.unstack().loc[rows.index, settings["pair"]]
         scores = ratio_scores(settings, *logs.to_numpy().T)
-        models["Capability ratio"] = ratio = pd.DataFrame(scores, rows.index, estimates[:n_classes])
+        ratio = pd.DataFrame(scores, rows.index, estimates[:n_classes])
+        models["Capability-ratio model"] = ratio
         if IF_DECIDED.name in estimates:
             ratio[IF_DECIDED.name] = if_decided(ratio)
     x, subplots = year_axis(rows.index[0], rows.index[-1]), []
@@ -167,7 +168,7 @@ def _figure_note(run: Run) -> str:
         + " “If decided” supposes that one of the two wins." * run.manifest.outcomes.has_winner
     )
     if run.has_table(TableName.CAPABILITY_RATIO):
-        text += " “Capability ratio” is what an ordered logit on that ratio predicts."
+        text += " The capability-ratio model is an ordered logit on that ratio."
     if not packing.errors(run):
         return f"{text} This run did not estimate their uncertainty, so there are no bands."
     return (
