@@ -133,7 +133,8 @@ def test_a_bad_input_fails_once_and_lost_pods_are_replaced(cluster, bench, own_d
     doe(cluster, *command)
     bench.held("fit", count=1)
     status = doe(cluster, "status", "doe-mine")
-    assert status.startswith("doe-mine: Running, worker pods running: 1\nfit: ")
+    assert status.startswith("doe-mine: Running, worker pods running: 1\n[2/")
+    assert "Cross-validating the models" in status
     assert cluster.exposed() == []
     for role in ("runner", "watcher", "worker"):
         delete(role)
