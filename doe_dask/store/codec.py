@@ -27,6 +27,8 @@ from doe_dask.store.records import RECORDS, record_class, stored_fields
 
 Trust: TypeAlias = Sequence[str] | Literal[True]
 _installed = cache(packages_distributions)
+# NumPy reads headers with Python's parser, which before 3.11.8 can fail in two threads at once.
+_ONE_READER = threading.Lock()
 
 
 def _stored(learner: Learner, declared: Algorithm) -> dict[str, Any]:
@@ -81,13 +83,10 @@ def _load_imported(path: str, archive: np.ndarray, trust: Trust) -> Learner:
         raise InputError(f"this run's model cannot be loaded: {error}") from error
     wanted = skops.io.get_untrusted_types(data=archive.tobytes())
     trusted = [name for name in wanted if _is_trusted(name, packages)]
-    stored = skops.io.loads(archive.tobytes(), trusted=trusted)
+    with _ONE_READER:
+        stored = skops.io.loads(archive.tobytes(), trusted=trusted)
     stored.pop("probe_", None)  # formats 1 and 2 kept some rows here, and their predictions
     return _restored(Imported, IMPORTED, stored)
-
-
-# NumPy reads headers with Python's parser, which before 3.11.8 can fail in two threads at once.
-_ONE_READER = threading.Lock()
 
 
 class DamagedError(ValueError):
