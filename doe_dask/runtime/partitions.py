@@ -87,6 +87,9 @@ class _Transformer:
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
+    def __dask_tokenize__(self) -> int:
+        return id(self)  # its graphs are computed at once, so hashing the steps would be wasted
+
     def extend(self, numbered: tuple[int, Part]) -> Done:
         """The worker builds the graph, since a scheduler may have neither dask-ml nor our code."""
         import dask.dataframe as dd
