@@ -3,12 +3,15 @@
 import html
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
+from doe_dask.data.study import Outcomes
+from doe_dask.job.input_schema import Events
 from doe_dask.job.schema import FeatureSet, Job
 from doe_dask.report.plots import calibration_plot, row_plot, year_axis
 from doe_dask.report.plotting import choose_fonts, figure_files, house_style, to_figure
@@ -172,3 +175,10 @@ def test_a_folder_without_scores_shows_the_parts_that_it_has(tested_run):
     for row in tested_run.table("evaluation.csv").query("model == 'super_learner'").itertuples():
         assert (f"{row.prl:z.1%} DOE scores" in text["headline"]) == (row.scheme == "dyad")
         assert f"Super learner {row.prl:z.1%} {row.se:.1%}" in text["evaluation"]
+
+
+def test_outcomes_are_called_what_the_user_called_them():
+    events = Events(file="claims.csv", classes=["B gains!", -1, 7])
+    outcomes = Outcomes(("b_gains", "minus_1", "labelled_in_stata"), ordered=True, mirror=(0, 1, 2))
+    run = Mock(job=Mock(events=events), manifest=Mock(outcomes=outcomes))
+    assert list(class_labels(run).values()) == ["B gains!", "-1", "labelled in stata"]
