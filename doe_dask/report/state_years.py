@@ -7,6 +7,7 @@ Capabilities do not add up within CINC, so its part is shared out for each pair,
 """
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -82,7 +83,7 @@ def _gains(scorer: CaseScorer, rows: Ints, own: Floats, others: Floats, ccodes: 
     cases.dyads[:] = [usual_value(column) for column in world.dyad_columns]
     cases.states[:, 1, cinc] = np.tile(own[:, cinc], width)  # or it would follow its components
     for j in range(width):
-        cases.states[j * n : (j + 1) * n, 1, j] = own[:, j] / np.e if j == cinc else others[:, j]
+        cases.states[j * n : (j + 1) * n, 1, j] = own[:, j] / math.e if j == cinc else others[:, j]
     # Whether a dispute is decided has little bearing on who wins it, so those fits are not read.
     members = tuple(member for member in scorer.model.members if member.stage != DECIDED)
     fits = Ensembles(model := replace(scorer.model, members=members), scorer.load)
